@@ -1,0 +1,1 @@
+"""Learning with a matrix parameter, from kernel matrices alone."""

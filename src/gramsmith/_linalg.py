@@ -1,0 +1,143 @@
+"""Dense linear algebra: every LAPACK call, and the BLAS calls of hot loops.
+
+NumPy's and SciPy's wheels each bundle an OpenBLAS with its own threads, which spin for a while after a call.
+Alternating between the two makes them fight for the cores, so a loop that factorises through this module should also
+multiply through it. Arrays keep their precision, float32 or float64.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import NDArray
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
+
+Array = NDArray[Any]
+EPS = float(np.finfo(np.float64).eps)
+_BLOCK = 128  # rows of a tile whose transpose stays in cache
+
+
+def _column_major(A: Array) -> tuple[Array, bool]:
+    """A itself or its transpose, whichever BLAS can read without a copy, and whether it was transposed."""
+    return (A.T, True) if A.flags.c_contiguous and not A.flags.f_contiguous else (A, False)
+
+
+def matmul(A: Array, B: Array) -> Array:
+    """A @ B, row-major, for a matrix A and a matrix or vector B."""
+    if A.size == 0 or B.size == 0:
+        return np.asarray(A @ B)
+    product: Array
+    if B.ndim == 1:
+        a, transposed = _column_major(A)
+        product = get_blas_funcs("gemv", (a, B))(1.0, a, B, trans=int(transposed))
+        return product
+    (b, b_transposed), (a, a_transposed) = _column_major(B.T), _column_major(A.T)
+    product = get_blas_funcs("gemm", (a, b))(1.0, b, a, trans_a=int(b_transposed), trans_b=int(a_transposed))
+    return product.T
+
+
+def gram(F: Array) -> Array:
+    """F @ F.T, exactly symmetric, at half the cost of a general product."""
+    if F.size == 0:
+        return np.zeros((len(F), len(F)), F.dtype)
+    f, transposed = _column_major(F)
+    return mirror_lower(get_blas_funcs("syrk", (f,))(1.0, f, trans=int(transposed)).T)
+
+
+def symmetric_product(A: Array, B: Array) -> Array:
+    """A @ B.T + B @ A.T, exactly symmetric."""
+    if A.size == 0:
+        return np.zeros((len(A), len(A)), A.dtype)
+    a, transposed = _column_major(A)
+    b = B.T if transposed else B
+    return mirror_lower(get_blas_funcs("syr2k", (a, b))(1.0, a, b, trans=int(transposed)).T)
+
+
+def mirror_lower(A: Array) -> Array:
+    """Copy the lower triangle over the upper one, in place."""
+    for start in range(0, len(A), _BLOCK):
+        stop = start + _BLOCK
+        tile = A[start:stop, start:stop]
+        np.copyto(tile, tile.T.copy(), where=~np.tri(len(tile), dtype=bool))
+        A[start:stop, stop:] = A[stop:, start:stop].T
+    return A
+
+
+def inner(A: Array, B: Array) -> float:
+    """The sum of the entrywise product."""
+    if A.size == 0:
+        return 0.0
+    return float(get_blas_funcs("dot", (A, B))(A.ravel(), B.ravel()))
+
+
+def norm(A: Array) -> float:
+    """The Frobenius norm, safe from overflow and underflow."""
+    square = inner(A, A)
+    limits = np.finfo(np.float32 if A.dtype == np.float32 else np.float64)
+    if float(limits.tiny) ** 0.5 < square < float(limits.max) or A.size == 0:
+        return float(np.sqrt(square))
+    return float(get_blas_funcs("nrm2", (A,))(A.ravel()))
+
+
+def eigh(A: Array, *, overwrite: bool = False) -> tuple[Array, Array]:
+    """Ascending eigenvalues of a symmetric matrix, and its eigenvectors as column-major columns."""
+    if A.size == 0:
+        return np.zeros(0, A.dtype), A.copy()
+    values, vectors, info = get_lapack_funcs("syevd", (A,))(_column_major(A)[0], lower=1, overwrite_a=overwrite)
+    if info != 0:
+        raise np.linalg.LinAlgError("The symmetric eigenvalue decomposition did not converge.")
+    return values, vectors
+
+
+def eigvalsh(A: Array) -> Array:
+    """Ascending eigenvalues of a symmetric matrix."""
+    return np.asarray(scipy.linalg.eigvalsh(_column_major(A)[0], driver="evd", check_finite=False))
+
+
+def svd(A: Array) -> tuple[Array, Array, Array]:
+    """The thin decomposition A = U diag(s) Vt."""
+    try:
+        U, s, Vt = scipy.linalg.svd(A, full_matrices=False, check_finite=False)
+    except np.linalg.LinAlgError:  # divide and conquer fails on rare inputs that QR iteration takes
+        U, s, Vt = scipy.linalg.svd(A, full_matrices=False, check_finite=False, lapack_driver="gesvd")
+    return U, s, Vt
+
+
+def qr(A: Array) -> tuple[Array, Array]:
+    """The thin decomposition A = Q R."""
+    Q, R = scipy.linalg.qr(A, mode="economic", check_finite=False)
+    return Q, R
+
+
+def cholesky(A: Array, *, shift: float | Array = 0.0) -> Array | None:
+    """The lower Cholesky factor of the symmetric A + diag(shift), or None if that is not definite."""
+    work = np.array(_column_major(A)[0], order="F")
+    if work.size == 0:
+        return work
+    np.einsum("ii->i", work)[...] += shift
+    factor, info = get_lapack_funcs("potrf", (work,))(work, lower=1, overwrite_a=1)
+    return factor if info == 0 and np.isfinite(factor.diagonal()).all() else None
+
+
+def cholesky_solve(L: Array, B: Array) -> Array:
+    """Solve L L' X = B."""
+    if B.size == 0:
+        return B.copy()
+    solution: Array = get_lapack_funcs("potrs", (L, B))(L, B, lower=1)[0]
+    return solution
+
+
+def cholesky_inverse(L: Array) -> Array:
+    """The inverse of L L', exactly symmetric and row-major."""
+    inverse: Array = mirror_lower(get_lapack_funcs("potri", (L,))(L, lower=1)[0])
+    return inverse.T
+
+
+def solve_triangular(L: Array, B: Array, *, transpose: bool = False) -> Array:
+    """Solve L X = B, or L' X = B, for a lower triangular L."""
+    return np.asarray(scipy.linalg.solve_triangular(L, B, lower=True, trans=int(transpose), check_finite=False))
+
+
+def least_squares(A: Array, B: Array, *, cutoff: float | None = None) -> Array:
+    """The least-norm minimiser of ||A X - B||; singular values below `cutoff` times the largest count as zero."""
+    return np.asarray(scipy.linalg.lstsq(A, B, cond=cutoff, check_finite=False)[0])

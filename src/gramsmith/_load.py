@@ -1,0 +1,47 @@
+"""Opening whatever a `save` method stored."""
+
+from importlib import import_module
+from inspect import signature
+from typing import Any
+
+from gramsmith._errors import InputError
+from gramsmith._storage import PathLike, load_state
+
+# A file names its kind, never a class, so classes can move and a file cannot choose what is imported.
+_CLASS_OF_KIND = {
+    "repair": "_repair.result:Repair",
+    "certificate": "_repair.certificate:Certificate",
+    "completion": "_complete.result:Completion",
+    "approximation": "_budget.result:Approximation",
+    "kernel_completer": "estimators:KernelCompleter",
+    "kernel_approximator": "estimators:KernelApproximator",
+    "pairwise_regressor": "estimators:PairwiseRegressor",
+    "pairwise_classifier": "estimators:PairwiseClassifier",
+    "matrix_eg": "estimators:MatrixEGRegressor",
+    "online_pca": "estimators:OnlineKernelPCA",
+}
+
+
+def load(path: PathLike, **functions: Any) -> Any:
+    """Open a result, a certificate or a model that its ``save`` method stored.
+
+    Stored files hold no code. A model that was built on your own function needs it again, under the keyword that it
+    was first given by: ``load(path, kernel=my_kernel)``.
+
+    Raises
+    ------
+    InputError
+        If the file is absent, damaged, not gramsmith's, or from a newer format.
+    """
+    kind, state = load_state(path)
+    if not isinstance(kind, str) or kind not in _CLASS_OF_KIND:
+        raise InputError(f"{path} holds a {kind!r}, which this gramsmith does not know. Upgrade gramsmith to open it.")
+    module, name = _CLASS_OF_KIND[kind].split(":")
+    restore = getattr(import_module(f"gramsmith.{module}"), name)._from_state
+    for keyword in functions:
+        if keyword not in signature(restore).parameters:
+            raise InputError(f"{path} holds a {name}, which takes no {keyword}. Leave that argument out.")
+    try:
+        return restore(state, **functions)
+    except (KeyError, TypeError, IndexError) as error:
+        raise InputError(f"{path} is damaged: its {name} is incomplete ({error!r}).") from error
