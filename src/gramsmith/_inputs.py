@@ -119,7 +119,7 @@ def _from_objects(source: Any, raw: Array, name: str) -> Array:
         if cell is None or cell is pandas_na:
             values[position] = np.nan
         elif isinstance(cell, numbers.Number | np.bool_) and not isinstance(cell, complex | np.timedelta64):
-            values[position] = cell
+            values[position] = cells[position]
         else:
             where: Any = (source.index[position[0]], source.columns[position[1]]) if is_frame(source) else position
             kind = "text" if isinstance(cell, str | bytes) else type(cell).__name__
@@ -207,7 +207,7 @@ def require_finite(values: Array, name: str, labels: Labels = None) -> None:
 def round_off_of(value: Any) -> float:
     """The relative asymmetry that counts as round-off in the precision that `value` came in."""
     dtypes = set(value.dtypes) if is_frame(value) else {getattr(value, "dtype", None)}
-    sizes = [dtype.itemsize for dtype in dtypes if getattr(dtype, "kind", "") == "f"]
+    sizes = [getattr(dtype, "itemsize", 8) for dtype in dtypes if getattr(dtype, "kind", "") == "f"]
     return _ROUND_OFF[min([*sizes, 8])]
 
 
