@@ -1,0 +1,57 @@
+"""The table of commands. Each module imports what is slow inside its function, so that --help is quick."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from gramsmith._cli.common import guarded
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        with guarded():
+            return super().invoke(ctx)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode="markdown",
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"gramsmith {version('gramsmith')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Turn a similarity matrix with holes or errors into a valid kernel, prove how close it is, and learn from it.
+
+    Start with `gramsmith demo`, or with `gramsmith check FILE` on a matrix of your own.
+
+    Exit codes: 0 done, 1 invalid (check, verify), 2 bad input or usage, 3 infeasible, 4 not converged.
+    """
+
+
+for _name in ("demo", "check", "repair", "complete", "verify", "entry_range", "approximate", "pairs", "pca"):
+    if find_spec(f"gramsmith._cli.{_name}"):
+        _module = import_module(f"gramsmith._cli.{_name}")
+        if _name == "pairs":
+            app.add_typer(_module.app, name="pairs")
+        else:
+            app.command("range" if _name == "entry_range" else _name)(getattr(_module, _name))

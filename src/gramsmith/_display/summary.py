@@ -1,0 +1,107 @@
+"""One description of a result, shown alike at the prompt, in a notebook and by a command."""
+
+import html
+import numbers
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gramsmith._display.text import aligned, formatted, printable, shortened
+
+_LINE_WIDTH = 100
+_INDENT = "  "
+
+
+def escaped(text: str) -> str:
+    """Text for HTML. A dollar gets an element of its own, or a notebook would typeset what lies between two."""
+    return html.escape(printable(text)).replace("$", "<span>$</span>")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A few rows under a heading. The first `n_labels` columns hold labels, which are never formatted as numbers."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    n_labels: int = 0
+
+    def _cells(self) -> list[list[str]]:
+        return [[*map(shortened, row[: self.n_labels]), *map(formatted, row[self.n_labels :])] for row in self.rows]
+
+    def _numeric(self) -> list[bool]:
+        return [
+            k >= self.n_labels and any(isinstance(row[k], numbers.Real) for row in self.rows)
+            for k in range(len(self.columns))
+        ]
+
+    def lines(self) -> list[str]:
+        return aligned([list(map(printable, self.columns)), *self._cells()], self._numeric())
+
+    def html(self) -> str:
+        sides = ["right" if numeric else "left" for numeric in self._numeric()]
+
+        def row(tag: str, cells: Sequence[str]) -> str:
+            parts = (
+                f'<{tag} style="text-align:{side}">{escaped(cell)}</{tag}>'
+                for cell, side in zip(cells, sides, strict=True)
+            )
+            return f"<tr>{''.join(parts)}</tr>"
+
+        body = "".join(row("td", cells) for cells in self._cells())
+        return f"<table><thead>{row('th', self.columns)}</thead><tbody>{body}</tbody></table>"
+
+
+def facts_html(facts: Sequence[tuple[str, object]]) -> str:
+    rows = (
+        f'<tr><th style="text-align:left">{escaped(name)}</th>'
+        f'<td style="text-align:left">{escaped(formatted(value))}</td></tr>'
+        for name, value in facts
+    )
+    return f'<table class="facts"><tbody>{"".join(rows)}</tbody></table>' if facts else ""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A headline, named values, sentences and small tables. All of it is plain text: nothing is read as markup."""
+
+    headline: str
+    facts: Sequence[tuple[str, object]] = ()
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()
+
+    def text(self, width: int = _LINE_WIDTH) -> str:
+        lines = [printable(self.headline)]
+        facts = [[printable(name), formatted(value)] for name, value in self.facts]
+        lines += [_INDENT + line for line in aligned(facts, (False, False))]
+        if self.notes:
+            lines.append("")
+        for note in self.notes:
+            lines += textwrap.wrap(
+                printable(note), width, initial_indent="- ", subsequent_indent=_INDENT, break_on_hyphens=False
+            )
+        for table in self.tables:
+            if table.rows:
+                lines += ["", printable(table.title), *(_INDENT + line for line in table.lines())]
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        notes = "".join(f"<li>{escaped(note)}</li>" for note in self.notes)
+        tables = "".join(f"<p>{escaped(table.title)}</p>{table.html()}" for table in self.tables if table.rows)
+        return (
+            f"<div><p><strong>{escaped(self.headline)}</strong></p>{facts_html(self.facts)}"
+            f"{notes and f'<ul>{notes}</ul>'}{tables}</div>"
+        )
+
+
+class Displayed:
+    """Gives a result its display from `_summary`. A dataclass must say `repr=False` to inherit it."""
+
+    def _summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
