@@ -1,0 +1,96 @@
+"""How a file is to be read, and the error that asks for an option where the file alone does not say."""
+
+import codecs
+from dataclasses import dataclass
+
+from gramsmith._errors import InputError
+from gramsmith._inputs import check_choice, check_integer
+
+FORMATS = ("csv", "tsv", "xlsx", "parquet", "npy", "npz", "mtx", "long", "blast", "phylip", "libsvm", "matrix")
+LABELS = ("both", "rows", "columns", "none")
+LABELS_FROM = ("rows", "columns")
+TRIANGLES = ("upper", "lower", "both")
+DUPLICATES = ("mean", "max", "min", "first", "last")
+_DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
+
+
+class NeedsOption(InputError):
+    """The file can be read in more than one way, and `option` chooses."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The keywords of `read_matrix`. None leaves the choice to the file."""
+
+    format: str | None = None
+    labels: str | None = None
+    labels_from: str | None = None
+    delimiter: str | None = None
+    decimal_mark: str | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
+    missing: tuple[str, ...] = ()
+    percent: bool | None = None
+    triangle: str | None = None
+    duplicates: str | None = None
+    value_column: str | int | None = None
+    sheet: str | None = None
+    key: str | None = None
+    sparse: bool | None = None
+    as_flags: bool = False  # messages spell options as the command line does
+
+    def __post_init__(self) -> None:
+        choices = {
+            "format": FORMATS,
+            "labels": LABELS,
+            "labels_from": LABELS_FROM,
+            "decimal_mark": (".", ","),
+            "percent": (True, False),
+            "triangle": TRIANGLES,
+            "duplicates": DUPLICATES,
+            "sparse": (True, False),
+        }
+        for option, allowed in choices.items():
+            if getattr(self, option) is not None:
+                check_choice(getattr(self, option), self.name(option), allowed)
+        if self.skip_rows is not None:
+            check_integer(self.skip_rows, self.name("skip_rows"))
+        if self.value_column is not None and not isinstance(self.value_column, str):
+            check_integer(self.value_column, self.name("value_column"), minimum=1)
+        if self.delimiter is not None:
+            delimiter = _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
+            if not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter not in ",;\t |:!~^&/":
+                raise InputError(
+                    f"{self.name('delimiter')} must be comma, semicolon, tab, space, pipe or one of the characters "
+                    f", ; | : ! ~ ^ & /, not {self.delimiter!r}."
+                )
+            object.__setattr__(self, "delimiter", delimiter)
+        if self.encoding is not None:
+            try:
+                "".encode(codecs.lookup(self.encoding).name)
+            except (LookupError, TypeError, ValueError):
+                raise InputError(
+                    f"{self.name('encoding')} must name a text encoding, such as utf-8, cp1252 or shift_jis, "
+                    f"not {self.encoding!r}."
+                ) from None
+
+    def name(self, option: str) -> str:
+        return "--" + option.replace("_", "-") if self.as_flags else option
+
+    def spell(self, option: str, value: object) -> str:
+        """An option with its value, as the user would type it."""
+        if not self.as_flags:
+            return f'{option}="{value}"' if isinstance(value, str) else f"{option}={value}"
+        if isinstance(value, bool):
+            return self.name(option if value else f"no_{option}")
+        plain = str(value).replace("_", "").replace("-", "").isalnum()
+        return f"{self.name(option)} {value}" if plain else f"{self.name(option)} '{value}'"
+
+    def ask(self, option: str, cause: str, *answers: tuple[object, str]) -> NeedsOption:
+        """The error for an ambiguous file. Each answer is a value of the option and when to choose it."""
+        remedies = ", or ".join(f"{self.spell(option, value)} {when}".strip() for value, when in answers)
+        return NeedsOption(f"{cause} Pass {remedies}.", option)
