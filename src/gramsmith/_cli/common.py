@@ -43,7 +43,7 @@ class _Run:
 
 _run: ContextVar[_Run] = ContextVar("run")
 _WIDEST_PROSE = 100
-# A keyword as the library's messages spell it: name=value, or a bare name with an underscore. Quoted labels are skipped.
+# A keyword as the library spells it: name=value, or a bare name with an underscore. Quoted labels are skipped.
 _KEYWORD = re.compile(
     r"""(?<!\w)'[^']*'|(?<![\w/.\\-])(?P<name>[a-z]+(?:_[a-z]+)*)(?:=(?P<value>"[^"]*"|'[^']*'|[\w+-]+(?:\.[\w+-]+)?))?"""
     r"(?![\w/\\=-]|\.\w)"
