@@ -1,6 +1,7 @@
 """How results look. Everything here takes arrays and plain values, and knows no result class."""
 
-from gramsmith._display.plots import plot_change, plot_matrix, shown_positions
+from gramsmith._display.heat import shown_positions
+from gramsmith._display.plots import plot_change, plot_matrix
 from gramsmith._display.summary import Displayed, Summary, Table
 from gramsmith._display.text import counted
 

@@ -1,0 +1,116 @@
+"""What a heat map shows, whoever draws it: its cells, its colours and their limits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gramsmith._linalg import Array
+
+MAX_CELLS = 500  # along one side: about the pixels that a panel gets
+ALL_LABELLED = 40  # more labels than this along one side would overlap
+UNKNOWN_COLOUR = "#b9b9b9"
+BEFORE_COLOUR, AFTER_COLOUR = "#c8553d", "#1f6fa8"
+_SEQUENTIAL = ("#fbfcfe", "#cfe3f0", "#7fb4d6", "#2f7db5", "#123f6d")
+_DIVERGING = ("#7a2415", "#c8553d", "#f0b49a", "#fbfcfe", "#a3cae3", "#2f7db5", "#123f6d")
+_CHANGE = ("#7f4a07", "#d9922e", "#f3d5a0", "#fcfcfa", "#a5d8cd", "#35978f", "#064e46")
+
+_MAX_SAMPLED = 1000
+# In a large matrix a few outliers must not bleach the rest.
+_COLOUR_QUANTILE = 0.995
+# Negative entries this small beside the largest do not earn half of the colour scale.
+_NEGLIGIBLY_NEGATIVE = 0.1
+# Beyond this ratio between diagonal entries, the objects of small variance would be invisible.
+_UNLIKE_VARIANCES = 100.0
+
+
+@dataclass(frozen=True)
+class ColourScale:
+    colours: tuple[str, ...]  # evenly spaced from low to high
+    low: float
+    high: float
+    clipped: bool = False  # whether some entry lies beyond the limits
+
+    def shares(self, values: Array) -> Array:
+        """Each value's place on the scale, from 0 to 1."""
+        limit = self.high  # divided first, since the scale's width may overflow
+        return np.asarray((np.clip(values, self.low, limit) / limit - self.low / limit) / (1 - self.low / limit))
+
+    def palette(self, levels: int) -> Array:
+        """Red, green and blue bytes of evenly spaced colours."""
+        anchors = np.array([list(bytes.fromhex(colour[1:])) for colour in self.colours])
+        places = np.linspace(0, len(anchors) - 1, levels)
+        channels = [np.interp(places, np.arange(len(anchors)), channel) for channel in anchors.T]
+        return np.asarray(np.column_stack(channels).round().astype(np.uint8))
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    title: str
+    values: Array
+    scale: ColourScale
+    keep_peaks: bool = False  # whether a cell that stands for several entries shows the largest, or a typical one
+
+    def reordered(self, order: Array) -> "HeatMap":
+        return replace(self, values=self.values[np.ix_(order, order)])
+
+    def cells(self) -> Array:
+        """At most MAX_CELLS by MAX_CELLS values to draw."""
+        n = len(self.values)
+        if n <= MAX_CELLS:
+            return self.values
+        starts = np.arange(MAX_CELLS) * n // MAX_CELLS
+        if not self.keep_peaks:
+            return self.values[np.ix_(starts, starts)]
+        top, bottom = (f.reduceat(f.reduceat(self.values, starts, 0), starts, 1) for f in (np.fmax, np.fmin))
+        return np.where(top >= -bottom, top, bottom)
+
+
+def shown_positions(n: int) -> Array:
+    """Evenly spread objects, few enough that their matrix can be built and drawn."""
+    return np.linspace(0, n - 1, min(n, _MAX_SAMPLED)).round().astype(np.intp)
+
+
+def _value_scale(*matrices: Array) -> ColourScale:
+    positions = shown_positions(len(matrices[0]))
+    small = len(positions) <= ALL_LABELLED
+    # The diagonal of a large kernel towers over the rest, and says little.
+    counts = np.ones((len(positions),) * 2, bool) if small else ~np.eye(len(positions), dtype=bool)
+    sample = np.concatenate([matrix[np.ix_(positions, positions)][counts] for matrix in matrices])
+    sample = sample[~np.isnan(sample)]
+    peak = max(_peak(matrix) for matrix in matrices)
+    limit = peak if small or not sample.size else float(np.quantile(np.abs(sample), _COLOUR_QUANTILE))
+    limit = limit or peak or 1.0
+    if sample.size and sample.min() < (0 if small else -_NEGLIGIBLY_NEGATIVE * limit):
+        return ColourScale(_DIVERGING, -limit, limit, peak > limit)
+    return ColourScale(_SEQUENTIAL, 0.0, limit, peak > limit)
+
+
+def _peak(values: Array) -> float:
+    return float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0))
+
+
+def difference_map(title: str, difference: Array) -> HeatMap:
+    limit = _peak(difference) or 1.0
+    return HeatMap(title, difference, ColourScale(_CHANGE, -limit, limit), keep_peaks=True)
+
+
+def value_maps(matrices: dict[str, Array]) -> tuple[list[HeatMap], bool]:
+    """Maps on one colour scale, and whether they were put on the correlation scale of the last to be readable."""
+    diagonal = list(matrices.values())[-1].diagonal()
+    rescaled = bool((diagonal > 0).all() and diagonal.max() / _UNLIKE_VARIANCES > diagonal.min())
+    if rescaled:
+        root = np.sqrt(diagonal)
+        matrices = {title: matrix / root / root[:, None] for title, matrix in matrices.items()}
+    scale = _value_scale(*matrices.values())
+    return [HeatMap(title, matrix, scale) for title, matrix in matrices.items()], rescaled
+
+
+def change_maps(before: Array, after: Array) -> tuple[list[HeatMap], bool]:
+    """Before, after and the change of the known entries; and whether they are on the correlation scale."""
+    maps, rescaled = value_maps({"Before": before, "After": after})
+    return [*maps, difference_map("Change", maps[1].values - maps[0].values)], rescaled
+
+
+def labelled_positions(n: int) -> Array:
+    """The objects that get a label on an axis."""
+    return np.arange(n) if n <= ALL_LABELLED else np.linspace(0, n - 1, 9).round().astype(np.intp)
