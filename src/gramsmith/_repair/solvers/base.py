@@ -1,0 +1,65 @@
+"""What passes between a solver and the driver.
+
+A solver is a generator over a scaled `Problem`, whose floor is zero. It yields an `Iterate` whenever it believes that
+it has met `control.tol`, and a `Ray` whenever it suspects that the constraints are infeasible. If the verifier agrees
+the generator is closed; otherwise it is resumed and should do better. Before it returns, because `control.step` said
+so or because it can gain no more, it yields its best `Iterate`.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gramsmith._linalg import Array
+from gramsmith._progress import Report, silent
+from gramsmith._repair.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """A nearly feasible matrix and a nearly feasible dual. The driver removes what error is left in each."""
+
+    slack: Array  # the symmetric S, semidefinite off the problem's null space
+    multipliers: Array | None = None  # y, with W o W o (X - A) = S + sum y_k M_k on entries that no bound holds
+    matrix: Array | None = None  # exactly symmetric; taken as it is, once clipped to the box, if that is valid
+    factor: Array | None = None  # F with X = F F'; at least one of `matrix` and `factor` is given
+    centred: bool = False  # the solver has shown that the tie-break leaves nothing to move
+
+
+@dataclass(frozen=True, eq=False)
+class Ray:
+    """A direction in which the dual seems to grow without limit."""
+
+    slack: Array
+    multipliers: Array | None = None
+
+
+@dataclass
+class Control:
+    """The tolerance, the limits and the progress of one call, over all of its stages."""
+
+    tol: float
+    max_iter: int | None = None
+    max_time: float | None = None
+    report: Report = silent
+    n_iter: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def limit_reached(self) -> str | None:
+        if self.max_iter is not None and self.n_iter >= self.max_iter:
+            return "max_iter"
+        if self.max_time is not None and time.monotonic() - self.started >= self.max_time:
+            return "max_time"
+        return None
+
+    def step(self, stage: str, residual: float = np.nan) -> bool:
+        """Count an iteration that has just been done, and say whether there may be another."""
+        self.n_iter += 1
+        self.report(stage, self.n_iter, None, "" if np.isnan(residual) else f"residual {residual:.1e}")
+        return self.limit_reached is None
+
+
+Solver = Callable[[Problem, Control], Iterator[Iterate | Ray]]
