@@ -1,0 +1,173 @@
+"""Decompositions of X C Y' and X C X' from the kernel matrices X'X and Y'Y alone.
+
+With K = F F', the matrix X C Y' has the singular values of the small matrix F' C G (the efficiency lemma of Warmuth,
+Kotlowski and Zhou, 2012).
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gramsmith import _inputs
+from gramsmith._errors import InputError
+from gramsmith._inputs import Labels
+from gramsmith._linalg import EPS, Array, eigh, matmul, norm, svd
+
+
+@dataclass(frozen=True)
+class _Span:
+    """An orthonormal basis X @ basis of the objects' span, and the objects' coordinates in it."""
+
+    coordinates: Array
+    basis: Array
+    lengths: Array
+    noise: float  # combinations of unit-length objects that are shorter than this are lost in the kernel's round-off
+    labels: Labels
+
+    def cancels(self, combinations: Array, lengths: Array) -> Array:
+        """Which of the vectors X @ combinations, of these lengths, cannot be told from zero."""
+        terms = self.lengths[:, None] * combinations
+        return np.asarray(lengths <= self.noise * np.hypot.reduce(terms, axis=0))
+
+
+def kernel_svd(Kx: Any, C: Any, Ky: Any) -> tuple[Any, Array, Any]:
+    """The singular value decomposition of X C Y', from ``Kx = X'X`` and ``Ky = Y'Y``.
+
+    ``X C Y' = (X U) diag(s) (Y V)'``, where ``X U`` and ``Y V`` have orthonormal columns. The kernels may be singular
+    and may repeat objects. Directions that round-off cannot tell from zero are dropped.
+
+    Parameters
+    ----------
+    Kx, Ky : arrays or DataFrames of shapes (n, n) and (m, m)
+        Positive semidefinite kernel matrices.
+    C : array, sparse matrix or DataFrame of shape (n, m)
+        The coefficients. A vector stands for a diagonal matrix.
+
+    Returns
+    -------
+    U : shape (n, k), labelled if `Kx` is
+    s : shape (k,), positive and descending
+    V : shape (m, k), labelled if `Ky` is
+
+    Raises
+    ------
+    InputError
+        If a kernel is asymmetric, indefinite or has unknown entries, or if the shapes or labels do not match.
+
+    Examples
+    --------
+    >>> X, Y = np.array([[3.0, 3.0, 0.0], [0.0, 0.0, 1.0]]), np.eye(3)
+    >>> U, s, V = kernel_svd(X.T @ X, np.eye(3), Y.T @ Y)
+    >>> s.round(4)
+    array([4.2426, 1.    ])
+    >>> np.allclose((X @ U) * s @ (Y @ V).T, X)
+    True
+    """
+    x, y = _span_of(Kx, "Kx"), _span_of(Ky, "Ky")
+    coefficients = _coefficients(C, x, y)
+    CG, CtF = matmul(coefficients, y.coordinates), matmul(coefficients.T, x.coordinates)
+    A, s, Bt = svd(matmul(x.coordinates.T, CG))
+    keep = _above_round_off(s, coefficients) & ~x.cancels(matmul(CG, Bt.T), s) & ~y.cancels(matmul(CtF, A), s)
+    U, V = matmul(x.basis, A[:, keep]), matmul(y.basis, Bt[keep].T)
+    signs = leading_signs(U)
+    return _labelled(U * signs, x.labels), s[keep], _labelled(V * signs, y.labels)
+
+
+def kernel_eigh(K: Any, C: Any) -> tuple[Array, Any]:
+    """The eigenvalue decomposition of X C X', from ``K = X'X``.
+
+    ``X C X' = (X U) diag(w) (X U)'``, where ``X U`` has orthonormal columns. The kernel may be singular and may repeat
+    objects. Directions whose eigenvalue round-off cannot tell from zero are dropped.
+
+    Parameters
+    ----------
+    K : array or DataFrame of shape (n, n)
+        A positive semidefinite kernel matrix.
+    C : array, sparse matrix or DataFrame of shape (n, n)
+        Symmetric coefficients, which may be indefinite. A vector stands for a diagonal matrix.
+
+    Returns
+    -------
+    w : shape (k,), descending, of either sign
+    U : shape (n, k), labelled if `K` is
+
+    Raises
+    ------
+    InputError
+        If `K` or `C` is asymmetric or has unknown entries, if `K` is indefinite, or if shapes or labels do not match.
+
+    Examples
+    --------
+    >>> X = np.array([[2.0, 2.0, 0.0], [0.0, 0.0, 1.0]])
+    >>> w, U = kernel_eigh(X.T @ X, [1.0, 1.0, -1.0])
+    >>> w.round(4)
+    array([ 8., -1.])
+    """
+    x = _span_of(K, "K")
+    coefficients = _coefficients(C, x, x)
+    # A computed C carries the round-off of its largest entries everywhere, so it is judged as a whole.
+    if norm(coefficients - coefficients.T) > _inputs.round_off_of(C) * norm(coefficients):
+        remedy = "Pass (C + C.T) / 2, or use kernel_svd(K, C, K)."
+        _inputs.symmetrized(coefficients, "C", x.labels, round_off=0.0, remedy=remedy)
+    CF = matmul(coefficients / 2 + coefficients.T / 2, x.coordinates)
+    w, A = eigh(matmul(x.coordinates.T, CF))
+    w, A = w[::-1], A[:, ::-1]
+    keep = _above_round_off(np.abs(w), coefficients) & ~x.cancels(matmul(CF, A), np.abs(w))
+    U = matmul(x.basis, A[:, keep])
+    return w[keep], _labelled(U * leading_signs(U), x.labels)
+
+
+def leading_signs(U: Array) -> Array:
+    """The sign of each column's largest entry, which removes the freedom that LAPACK has in a vector's sign."""
+    return np.where(U.max(axis=0) >= -U.min(axis=0), 1.0, -1.0)
+
+
+def _above_round_off(values: Array, coefficients: Array) -> Array:
+    return np.asarray(values > max(coefficients.shape) * EPS * values.max(initial=0.0))
+
+
+def _labelled(vectors: Array, labels: Labels) -> Any:
+    return _inputs.with_labels(vectors, labels, range(vectors.shape[1]))
+
+
+def _span_of(K: Any, name: str) -> _Span:
+    values, labels = _inputs.as_square(K, name)
+    _inputs.require_finite(values, name, labels)
+    round_off = _inputs.round_off_of(K)
+    remedy = 'Repair it first: nearest_psd(K, symmetrize="mean").'
+    values = _inputs.symmetrized(values, name, labels, round_off=round_off, remedy=remedy)
+    if np.isnan(values).any():
+        entry = _inputs.entry_name(*_inputs.first_entry(np.isnan(values)), labels)
+        raise InputError(f"{name} is unknown (NaN) at {entry}. Fill it in first, with complete(K).matrix.")
+    # At unit length, a short object is not mistaken for the round-off of a long one.
+    diagonal = values.diagonal()
+    lengths = np.sqrt(np.where(diagonal > 0, diagonal, np.abs(values).max() or 1.0))
+    d, P = eigh(values / lengths / lengths[:, None])
+    if d[0] < -round_off * d[-1]:
+        raise InputError(
+            f"{name} is not positive semidefinite, so no vectors have these inner products: scaled to a unit diagonal, "
+            f"its least eigenvalue is {d[0]:.3g}. Repair it first, with nearest_psd(K).matrix."
+        )
+    # Round-off moves zero eigenvalues both ways, so the most negative one measures it.
+    floor = max(len(d) * EPS * d[-1], -2 * d[0])
+    P, roots = P[:, d > floor], np.sqrt(d[d > floor])
+    return _Span(lengths[:, None] * P * roots, P / roots / lengths[:, None], lengths, np.sqrt(floor) / 2, labels)
+
+
+def _coefficients(C: Any, x: _Span, y: _Span) -> Array:
+    values = _inputs.as_real(C, "C", unstored=0.0)
+    shape = len(x.lengths), len(y.lengths)
+    axes = [C.index, C.columns] if _inputs.is_frame(C) else [C.index, C.index] if _inputs.is_series(C) else []
+    if values.ndim == 1 and shape == (len(values), len(values)):
+        values = np.diag(values)
+    if values.shape != shape:
+        raise InputError(f"C has shape {np.shape(C)}, and the kernels call for {shape}: one coefficient for each pair.")
+    for axis, (found, labels) in enumerate(zip(axes, (x.labels, y.labels), strict=False)):
+        if labels is not None and (not _inputs._is_default_index(found) or labels.isin(found).all()):
+            values = values.take(_inputs.positions_of(labels, found, "The labels of C"), axis=axis)
+    if not np.isfinite(values).all():
+        i, j = _inputs.first_entry(~np.isfinite(values))
+        entry = _inputs.label_of(i, x.labels), _inputs.label_of(j, y.labels)
+        raise InputError(f"C is {values[i, j]} at {entry}. Coefficients must be finite; use 0 for an absent pair.")
+    return values
