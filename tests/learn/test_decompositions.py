@@ -63,7 +63,7 @@ def test_single_precision_round_off_adds_no_directions():
 def test_labels_align_the_coefficients():
     Kx = pd.DataFrame([[2.0, 1], [1, 3]], index=["a", "b"], columns=["a", "b"])
     Ky = pd.DataFrame(np.diag([1.0, 2, 3]), index=list("xyz"), columns=list("xyz"))
-    C = pd.DataFrame([[1.0, 2, 3], [4, 5, 7]], index=Kx.index, columns=Ky.index)
+    C = pd.DataFrame([[1.0, 2, 3], [4, 5, 7]], index=Kx.index, columns=Ky.index, dtype=float)
     U, s, V = gs.kernel_svd(Kx, C.iloc[::-1, ::-1], Ky)
     pd.testing.assert_frame_equal(U * s @ V.T, C)
 

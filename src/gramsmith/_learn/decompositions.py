@@ -68,7 +68,8 @@ def kernel_svd(Kx: Any, C: Any, Ky: Any) -> tuple[Any, Array, Any]:
     coefficients = _coefficients(C, x, y)
     CG, CtF = matmul(coefficients, y.coordinates), matmul(coefficients.T, x.coordinates)
     A, s, Bt = svd(matmul(x.coordinates.T, CG))
-    keep = _above_round_off(s, coefficients) & ~x.cancels(matmul(CG, Bt.T), s) & ~y.cancels(matmul(CtF, A), s)
+    keep = _above_round_off(s, x, coefficients, y)
+    keep &= ~x.cancels(matmul(CG, Bt.T), s) & ~y.cancels(matmul(CtF, A), s)
     U, V = matmul(x.basis, A[:, keep]), matmul(y.basis, Bt[keep].T)
     signs = leading_signs(U)
     return _labelled(U * signs, x.labels), s[keep], _labelled(V * signs, y.labels)
@@ -113,7 +114,7 @@ def kernel_eigh(K: Any, C: Any) -> tuple[Array, Any]:
     CF = matmul(coefficients / 2 + coefficients.T / 2, x.coordinates)
     w, A = eigh(matmul(x.coordinates.T, CF))
     w, A = w[::-1], A[:, ::-1]
-    keep = _above_round_off(np.abs(w), coefficients) & ~x.cancels(matmul(CF, A), np.abs(w))
+    keep = _above_round_off(np.abs(w), x, coefficients, x) & ~x.cancels(matmul(CF, A), np.abs(w))
     U = matmul(x.basis, A[:, keep])
     return w[keep], _labelled(U * leading_signs(U), x.labels)
 
@@ -123,8 +124,10 @@ def leading_signs(U: Array) -> Array:
     return np.where(U.max(axis=0) >= -U.min(axis=0), 1.0, -1.0)
 
 
-def _above_round_off(values: Array, coefficients: Array) -> Array:
-    return np.asarray(values > max(coefficients.shape) * EPS * values.max(initial=0.0))
+def _above_round_off(values: Array, x: _Span, C: Array, y: _Span) -> Array:
+    # The terms of the sum set its round-off, even where they cancel.
+    size = max(values.max(initial=0.0), norm(x.lengths[:, None] * C * y.lengths))
+    return np.asarray(values > max(C.shape) * EPS * size)
 
 
 def _labelled(vectors: Array, labels: Labels) -> Any:
@@ -152,7 +155,9 @@ def _span_of(K: Any, name: str) -> _Span:
     # Round-off moves zero eigenvalues both ways, so the most negative one measures it.
     floor = max(len(d) * EPS * d[-1], -2 * d[0])
     P, roots = P[:, d > floor], np.sqrt(d[d > floor])
-    return _Span(lengths[:, None] * P * roots, P / roots / lengths[:, None], lengths, np.sqrt(floor) / 2, labels)
+    true_lengths = np.sqrt(np.maximum(diagonal, 0))
+    coordinates, basis = true_lengths[:, None] * P * roots, P / roots / lengths[:, None]
+    return _Span(coordinates, basis, true_lengths, np.sqrt(floor) / 2, labels)
 
 
 def _coefficients(C: Any, x: _Span, y: _Span) -> Array:
