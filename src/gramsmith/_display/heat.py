@@ -21,6 +21,8 @@ _COLOUR_QUANTILE = 0.995
 _NEGLIGIBLY_NEGATIVE = 0.1
 # Beyond this ratio between diagonal entries, the objects of small variance would be invisible.
 _UNLIKE_VARIANCES = 100.0
+# Changes this small beside the entries are a solver's last digits, and the filled entries make the better picture.
+_UNCHANGED = 1e-5
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class HeatMap:
     values: Array
     scale: ColourScale
     keep_peaks: bool = False  # whether a cell that stands for several entries shows the largest, or a typical one
+    grey: str = "unknown"  # what NaN stands for
 
     def reordered(self, order: Array) -> "HeatMap":
         return replace(self, values=self.values[np.ix_(order, order)])
@@ -91,7 +94,7 @@ def _peak(values: Array) -> float:
 
 def difference_map(title: str, difference: Array) -> HeatMap:
     limit = _peak(difference) or 1.0
-    return HeatMap(title, difference, ColourScale(_CHANGE, -limit, limit), keep_peaks=True)
+    return HeatMap(title, difference, ColourScale(_CHANGE, -limit, limit), keep_peaks=True, grey="filled in")
 
 
 def value_maps(matrices: dict[str, Array]) -> tuple[list[HeatMap], bool]:
@@ -106,9 +109,15 @@ def value_maps(matrices: dict[str, Array]) -> tuple[list[HeatMap], bool]:
 
 
 def change_maps(before: Array, after: Array) -> tuple[list[HeatMap], bool]:
-    """Before, after and the change of the known entries; and whether they are on the correlation scale."""
+    """Before, after and the change or else the filling; and whether they are on the correlation scale."""
     maps, rescaled = value_maps({"Before": before, "After": after})
-    return [*maps, difference_map("Change", maps[1].values - maps[0].values)], rescaled
+    change = maps[1].values - maps[0].values
+    filled = np.isnan(change)
+    if filled.any() and _peak(change) <= _UNCHANGED * maps[1].scale.high:
+        third = HeatMap("Filled in", np.where(filled, maps[1].values, np.nan), maps[1].scale, True, "kept")
+    else:
+        third = difference_map("Change", change)
+    return [*maps, third], rescaled
 
 
 def labelled_positions(n: int) -> Array:

@@ -44,7 +44,8 @@ def plot_matrix(matrix: Array, labels: Labels = None, *, title: str = "Kernel", 
         labels = np.linspace(0, n_total - 1, len(matrix)).round().astype(int) if labels is None else labels
     _draw_heat_map(left, heat, labels, ", ".join(remarks))
     name = "The objects shown" if n_total not in (None, len(matrix)) else title
-    _draw_spectra(right, [Spectrum.of(name, matrix / 2 + matrix.T / 2)])
+    mirrored = np.where(np.isnan(matrix), matrix.T, matrix)
+    _draw_spectra(right, [Spectrum.of(name, mirrored / 2 + mirrored.T / 2)])
     return figure
 
 
@@ -66,7 +67,7 @@ def _draw_heat_map(axes: Any, heat: HeatMap, labels: Labels, remark: str) -> Non
     axes.spines[:].set_color("#cccccc")
     remarks = [remark] if remark else []
     if np.isnan(heat.values).any():
-        remarks.append("grey: filled in" if heat.keep_peaks else "grey: unknown")
+        remarks.append(f"grey: {heat.grey}")
     axes.set_title(heat.title + (f" ({'; '.join(remarks)})" if remarks else ""), fontsize=10, loc="left")
     extend = ("both" if scale.low < 0 else "max") if scale.clipped else "neither"
     bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)), extend=extend)

@@ -69,6 +69,7 @@ class Summary:
     facts: Sequence[tuple[str, object]] = ()
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
+    closing: str = ""  # a last line that is never wrapped, so that a command in it can be copied
 
     def text(self, width: int = _LINE_WIDTH) -> str:
         lines = [printable(self.headline)]
@@ -83,14 +84,17 @@ class Summary:
         for table in self.tables:
             if table.rows:
                 lines += ["", printable(table.title), *(_INDENT + line for line in table.lines())]
+        if self.closing:
+            lines += ["", printable(self.closing)]
         return "\n".join(lines)
 
     def html(self) -> str:
         notes = "".join(f"<li>{escaped(note)}</li>" for note in self.notes)
         tables = "".join(f"<p>{escaped(table.title)}</p>{table.html()}" for table in self.tables if table.rows)
+        closing = self.closing and f"<p><code>{escaped(self.closing)}</code></p>"
         return (
             f"<div><p><strong>{escaped(self.headline)}</strong></p>{facts_html(self.facts)}"
-            f"{notes and f'<ul>{notes}</ul>'}{tables}</div>"
+            f"{notes and f'<ul>{notes}</ul>'}{tables}{closing}</div>"
         )
 
 

@@ -1,0 +1,336 @@
+"""What is wrong with a matrix, and what to do about it."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gramsmith._display import Displayed, Summary, Table, plot_matrix, shown_positions
+from gramsmith._errors import InputError
+from gramsmith._inputs import (
+    Labels,
+    as_real,
+    as_square,
+    check_choice,
+    entry_name,
+    is_frame,
+    label_of,
+    require_finite,
+    round_off_of,
+)
+from gramsmith._linalg import EPS, Array
+from gramsmith._memory import require_memory
+from gramsmith._repair import diagnosis_entries as entries
+from gramsmith._repair import diagnosis_spectrum as spectrum
+from gramsmith._repair.diagnosis_findings import Finding, Narrator
+
+# A sparse matrix with gaps and more rows than this is examined entry by entry, and never made dense.
+_LARGEST_DENSIFIED = 5000
+_WORK_MATRICES = 12
+# Beyond this ratio between diagonal entries, an unweighted repair spoils the correlations of the small ones.
+_UNLIKE_VARIANCES = 100.0
+# A diagonal within this many round-offs of 1, or of 0, is taken for it.
+_DIAGONAL_SLACK = 8
+_MAX_AT_FAULT = 5
+_SEVERITIES = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Advice:
+    """The call to make next, in a form that can be spelled as Python or as a command."""
+
+    function: str
+    keywords: Mapping[str, object]
+
+    def __str__(self) -> str:
+        return f"gramsmith.{self.function}({', '.join(['A', *(f'{k}={v!r}' for k, v in self.keywords.items())])})"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnosis(Displayed):
+    """What `diagnose` found. It is true if the matrix is valid.
+
+    Attributes
+    ----------
+    valid : bool
+        Whether the matrix is complete, symmetric and positive semidefinite, the last two up to round-off.
+    definiteness : {"definite", "singular", "rounding", "indefinite", "unknown"}
+        "rounding" is indefinite by no more than the digits given explain. With gaps it is "unknown", unless the
+        known entries already rule out a valid matrix.
+    findings : tuple of Finding
+        Each has a `code`, a `severity` and a `message`. Errors come first.
+    next_step : str or None
+        The call that would make the matrix valid.
+    min_eigenvalue, max_eigenvalue : float or None
+        None with gaps, as are `n_negative`, `rank` and `condition`.
+    n_negative, rank : int or None
+        The eigenvalues below zero, and those other than zero, by more than round-off.
+    condition : float or None
+        The largest eigenvalue over the least: infinite if singular, None if some are negative.
+    asymmetry : float
+        The largest difference between the two sides of a pair.
+    n_unknown : int
+        Unknown entries on and above the diagonal that have no mirror to take.
+    at_fault : dict
+        The objects that carry most of the negative eigenvalues, by label or position, each with its share.
+    duplicates : list of lists
+        Groups of objects with equal rows.
+    zero_variances : list
+        Objects with zero on the diagonal.
+    """
+
+    valid: bool
+    definiteness: str
+    findings: tuple[Finding, ...]
+    min_eigenvalue: float | None
+    max_eigenvalue: float | None
+    n_negative: int | None
+    rank: int | None
+    condition: float | None
+    asymmetry: float
+    n_unknown: int
+    at_fault: dict[Hashable, float]
+    duplicates: list[list[Hashable]]
+    zero_variances: list[Hashable]
+    _advice: Advice | None
+    _n: int
+    _labels: Labels
+    _shown: Array  # the input, or a sample of its objects where it was never made dense
+    _eigenvalues: Array | None
+    _unit_diagonal: bool
+
+    @property
+    def next_step(self) -> str | None:
+        return None if self._advice is None else str(self._advice)
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+    def plot(self) -> Any:
+        """A Matplotlib figure of the matrix and its eigenvalues. Needs the extra "plot"."""
+        return plot_matrix(self._shown, self._shown_labels(), title="Matrix", n_total=self._n)
+
+    def _shown_labels(self) -> Labels:
+        if len(self._shown) == self._n:
+            return self._labels
+        return shown_positions(self._n) if self._labels is None else self._labels[shown_positions(self._n)]
+
+    def _headline(self) -> str:
+        kind = "correlation matrix" if self._unit_diagonal else "kernel"
+        if self.valid:
+            return f"A valid {kind}, {'positive definite' if self.definiteness == 'definite' else 'but singular'}"
+        codes = {finding.code for finding in self.findings}
+        causes = {
+            "distances": "it seems to hold distances",
+            "asymmetric": "asymmetric",
+            "unknown_entries": "incomplete",
+            "unknown_diagonal": "incomplete",
+            "not_unit_diagonal": "the diagonal is not 1",
+        }
+        named = list(dict.fromkeys(words for code, words in causes.items() if code in codes))
+        if "distances" not in codes and self.definiteness in ("indefinite", "rounding"):
+            named.append("indefinite" if self.definiteness == "indefinite" else "slightly indefinite, from rounding")
+        return f"Not a valid {kind}: {', '.join(named)}"
+
+    def _facts(self) -> list[tuple[str, object]]:
+        numbering = ", rows counted from 0" if self._labels is None and self.findings else ""
+        facts: list[tuple[str, object]] = [("size", f"{self._n:,} by {self._n:,}{numbering}")]
+        if self.min_eigenvalue is not None:
+            facts.append(("eigenvalues", f"{self.min_eigenvalue:.4g} to {self.max_eigenvalue:.4g}"))
+        if self.definiteness == "definite":
+            facts.append(("condition number", f"{self.condition:.3g}"))
+        return facts
+
+    def _fault_table(self) -> Table:
+        rows = [(label, f"{share:5.1%}") for label, share in self.at_fault.items()]
+        return Table("Most at fault", ("row", "share of the negative part"), rows, n_labels=1)
+
+    def _summary(self) -> Summary:
+        notes = [finding.message for finding in self.findings]
+        closing = "" if self._advice is None else f"Next: {self._advice}"
+        return Summary(self._headline(), self._facts(), [self._fault_table()], notes, closing)
+
+
+def diagnose(A: Any, *, unit_diagonal: bool = False) -> Diagnosis:
+    """Say whether a matrix is a valid kernel, what is wrong with it if not, and what to run next.
+
+    Asymmetry, gaps and negative eigenvalues are findings here, not errors. Validity is judged on the correlation
+    scale, so it does not depend on the units of any variable. The cost is one or two eigenvalue decompositions.
+
+    Parameters
+    ----------
+    A : (n, n) array, masked array, DataFrame or sparse matrix
+        NaN, a masked entry and an entry that a sparse matrix does not store are unknown. A sparse matrix with gaps
+        and over 5,000 rows stays sparse, and is not searched for duplicates or invalid blocks.
+    unit_diagonal : bool
+        Whether it must be a correlation matrix.
+
+    Raises
+    ------
+    InputError
+        If `A` is not a square matrix of real numbers, holds infinity, or is too large for memory.
+
+    Examples
+    --------
+    >>> found = diagnose([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]])
+    >>> found.valid, found.definiteness, round(found.min_eigenvalue, 6)
+    (False, 'indefinite', -0.8)
+    >>> found.next_step
+    'gramsmith.nearest_correlation(A)'
+    """
+    check_choice(unit_diagonal, "unit_diagonal", (True, False))
+    pairs, dense, shown, labels = _read(A)
+    narrator = Narrator(labels)
+    asymmetry = entries.examine_asymmetry(pairs, round_off_of(A))
+    rule = (asymmetry.only_triangle or "mean") if asymmetry.n_pairs else None
+    values = entries.symmetric_values(pairs, rule)
+    given = np.concatenate([pairs.diagonal, entries.symmetric_values(pairs, "lower" if rule == "lower" else "upper")])
+    precision = spectrum.detect_precision(given, _epsilon_of(A))
+    gaps = entries.examine_gaps(pairs)
+    diagonal = _Diagonal.of(pairs.diagonal, values, precision.working)
+    impossible = entries.find_impossible(pairs, values, precision.working)
+
+    whole = block = None
+    positions = np.arange(pairs.n)
+    equal: list[list[int]] = []
+    multiples: list[list[int]] = []
+    if dense:
+        S = np.full((pairs.n, pairs.n), np.nan)
+        S[pairs.i, pairs.j] = S[pairs.j, pairs.i] = values
+        np.fill_diagonal(S, pairs.diagonal)
+        equal, multiples = spectrum.find_duplicates(S, precision.working)
+        if not gaps.n_pairs and not gaps.diagonal.size:
+            whole = spectrum.examine_definiteness(S, precision)
+        elif (found := spectrum.find_invalid_block(S, gaps.kinds, precision)) is not None:
+            positions, block = found
+    judged = whole or block
+    verdict = judged.verdict if judged else "indefinite" if impossible or diagonal.negative.size else "unknown"
+
+    findings = [*narrator.asymmetry(asymmetry), *narrator.gaps(gaps)]
+    if diagonal.distances:
+        findings.insert(0, narrator.distances())
+    else:
+        # What the eigenvalues put down to round-off is not reported as a fault of single entries.
+        faulty = verdict == "indefinite"
+        negative = diagonal.negative if faulty else diagonal.negative[:0]
+        off_unit = diagonal.off_unit if unit_diagonal else diagonal.off_unit[:0]
+        findings += narrator.diagonal(pairs.diagonal, negative, diagonal.zero, off_unit)
+        findings += [narrator.impossible(impossible)] if impossible and faulty else []
+        findings += narrator.definiteness(whole, precision) if whole else []
+        findings += narrator.invalid_block(positions, block, precision) if block else []
+        findings += narrator.duplicates(equal, multiples)
+    valid = not any(finding.severity == "error" for finding in findings)
+    advice = None if valid else _advise(diagonal, gaps, rule, verdict, unit_diagonal)
+    if advice is not None and "standardize" in advice.keywords:
+        findings.append(narrator.unlike_variances(pairs.diagonal))
+
+    blame = judged.blame if judged and not diagonal.distances else np.zeros(0)
+    return Diagnosis(
+        valid=valid,
+        definiteness=verdict,
+        findings=tuple(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))),
+        min_eigenvalue=float(whole.eigenvalues[0]) if whole else None,
+        max_eigenvalue=float(whole.eigenvalues[-1]) if whole else None,
+        n_negative=whole.n_negative if whole else None,
+        rank=whole.rank if whole else None,
+        condition=_condition(whole),
+        asymmetry=asymmetry.largest,
+        n_unknown=gaps.n_pairs + len(gaps.diagonal),
+        at_fault={label_of(int(positions[k]), labels): float(blame[k]) for k in _most_at_fault(blame)},
+        duplicates=[[label_of(k, labels) for k in group] for group in equal],
+        zero_variances=[label_of(int(k), labels) for k in diagonal.zero],
+        _advice=advice,
+        _n=pairs.n,
+        _labels=labels,
+        _shown=shown,
+        _eigenvalues=whole.eigenvalues if whole else None,
+        _unit_diagonal=unit_diagonal,
+    )
+
+
+def _read(A: Any) -> tuple[entries.KnownPairs, bool, Array, Labels]:
+    """The known pairs, whether the matrix may be made dense, the matrix to draw, and the labels."""
+    shape = getattr(A, "shape", ())
+    n = shape[0] if len(shape) == 2 and shape[0] == shape[1] else 0
+    stored_labels = getattr(A, "labels", None) if sparse.issparse(A) else None
+    if not (sparse.issparse(A) and n > _LARGEST_DENSIFIED and A.nnz < n * (n + 1) // 2):
+        require_memory(_WORK_MATRICES * 8.0 * n * n, f"Diagnosing a matrix of {n:,} rows", "Check a part of it.")
+        values, labels = as_square(A)
+        labels = stored_labels if labels is None else labels
+        require_finite(values, "A", labels)
+        return entries.KnownPairs.of_dense(values), True, values, labels
+    stored = sparse.coo_array(A, copy=True).tocsr().tocoo()
+    rows, columns, values = *stored.coords, as_real(stored.data, "A")
+    if (infinite := np.flatnonzero(np.isinf(values))).size:
+        entry = entry_name(int(rows[infinite[0]]), int(columns[infinite[0]]), stored_labels)
+        raise InputError(f"A is infinite at {entry}: {values[infinite[0]]}. Leave an unknown entry out.")
+    positions = shown_positions(n)
+    place = np.full(n, -1, dtype=np.int32)
+    place[positions] = np.arange(len(positions))
+    sampled = (place[rows] >= 0) & (place[columns] >= 0)
+    shown = np.full((len(positions),) * 2, np.nan)
+    shown[place[rows[sampled]], place[columns[sampled]]] = values[sampled]
+    return entries.KnownPairs.of_stored(n, rows, columns, values), False, shown, stored_labels
+
+
+def _epsilon_of(A: Any) -> float:
+    dtypes = set(A.dtypes) if is_frame(A) else {getattr(A, "dtype", None)}
+    sizes = [getattr(dtype, "itemsize", 8) for dtype in dtypes if getattr(dtype, "kind", "") == "f"]
+    return max([EPS, *(float(np.finfo(f"f{size}").eps) for size in sizes if size < 8)])
+
+
+@dataclass(frozen=True)
+class _Diagonal:
+    """The objects whose diagonal entry is remarkable, and what the diagonal says about the kind of matrix."""
+
+    negative: Array
+    zero: Array
+    off_unit: Array
+    distances: bool
+    unlike: bool
+    unit_where_known: bool
+
+    @classmethod
+    def of(cls, diagonal: Array, off_diagonal: Array, epsilon: float) -> "_Diagonal":
+        slack = _DIAGONAL_SLACK * epsilon
+        top = float(np.fmax.reduce(diagonal, initial=0.0))
+        zero = (diagonal <= 0) & (diagonal >= -slack * top)
+        off_unit = np.abs(diagonal - 1) > slack
+        return cls(
+            negative=np.flatnonzero((diagonal < 0) & ~zero),
+            zero=np.flatnonzero(zero),
+            off_unit=np.flatnonzero(off_unit),
+            distances=bool(zero.all() and off_diagonal.any() and (off_diagonal >= 0).all()),
+            unlike=bool((diagonal > 0).all() and top / _UNLIKE_VARIANCES > diagonal.min()),
+            unit_where_known=not off_unit.any() and top > 0,
+        )
+
+
+def _advise(diagonal: _Diagonal, gaps: entries.Gaps, rule: str | None, verdict: str, unit: bool) -> Advice | None:
+    keywords: dict[str, object] = {"symmetrize": rule} if rule else {}
+    if diagonal.distances:
+        return Advice("complete", {"distances": True, **keywords})
+    if gaps.diagonal.size:  # only a correlation matrix says what belongs there
+        return Advice("nearest_correlation", keywords) if unit or diagonal.unit_where_known else None
+    if gaps.n_pairs and not (unit and diagonal.off_unit.size) and not (diagonal.negative.size or diagonal.zero.size):
+        return Advice("complete", keywords)
+    if unit or diagonal.unit_where_known:
+        return Advice("nearest_correlation", keywords)
+    if diagonal.unlike and verdict in ("indefinite", "rounding"):
+        keywords |= {"standardize": True, "keep_diagonal": True}
+    return Advice("nearest_psd", keywords)
+
+
+def _condition(found: spectrum.Definiteness | None) -> float | None:
+    if found is None or found.n_negative:
+        return None
+    least, largest = float(found.eigenvalues[0]), float(found.eigenvalues[-1])
+    return largest / least if found.verdict == "definite" and least > 0 else float("inf")
+
+
+def _most_at_fault(blame: Array) -> Array:
+    """The few with the largest shares, leaving out those that carry under half of an even share."""
+    order = np.argsort(-blame.round(12), kind="stable")[:_MAX_AT_FAULT]
+    return order[blame[order] * len(blame) >= 0.5]
