@@ -141,3 +141,18 @@ def solve_triangular(L: Array, B: Array, *, transpose: bool = False) -> Array:
 def least_squares(A: Array, B: Array, *, cutoff: float | None = None) -> Array:
     """The least-norm minimiser of ||A X - B||; singular values below `cutoff` times the largest count as zero."""
     return np.asarray(scipy.linalg.lstsq(A, B, cond=cutoff, check_finite=False)[0])
+
+
+def stacked_eigh(stack: Array) -> tuple[Array, Array]:
+    """`eigh` of each of many small symmetric matrices."""
+    values, vectors = np.linalg.eigh(stack)
+    return values, vectors
+
+
+def stacked_is_definite(stack: Array) -> bool:
+    """Whether all of many small symmetric matrices are positive definite."""
+    try:
+        np.linalg.cholesky(stack)
+    except np.linalg.LinAlgError:
+        return False
+    return True
