@@ -156,3 +156,49 @@ def stacked_is_definite(stack: Array) -> bool:
     except np.linalg.LinAlgError:
         return False
     return True
+
+
+def regress_on_rows(X: Array, rows: Array, a: Array, ridge: float) -> tuple[Array, Array] | None:
+    """b with (X[rows, rows] + ridge I) b = a, and b @ X[rows], for a symmetric float64 X; None if not definite.
+
+    It is called once a row in Python loops, so it skips the dispatch and the copies of the functions above.
+    """
+    band = X.take(rows, axis=0)
+    block = band.take(rows, axis=1)
+    if ridge:
+        block.ravel()[:: len(rows) + 1] += ridge
+    _, b, info = scipy.linalg.lapack.dposv(block.T, a, lower=1, overwrite_a=1)
+    return (b, scipy.linalg.blas.dgemv(1.0, band.T, b)) if info == 0 else None
+
+
+def cholesky_in_place(A: Array) -> Array | None:
+    """Overwrite the lower triangle of a column-major A with its Cholesky factor. None if A is not definite."""
+    if A.size == 0:
+        return A
+    factor, info = get_lapack_funcs("potrf", (A,))(A, lower=1, overwrite_a=1, clean=0)
+    return factor if info == 0 and np.isfinite(factor.diagonal()).all() else None
+
+
+def cholesky_solve_vector(L: Array, b: Array) -> Array:
+    """Solve L L' x = b for a column-major L, without the packing that `cholesky_solve` spends on a matrix."""
+    if b.size == 0:
+        return b.copy()
+    trsv = get_blas_funcs("trsv", (L,))
+    solution: Array = trsv(L, trsv(L, b, lower=1), lower=1, trans=1, overwrite_x=1)
+    return solution
+
+
+def pivoted_cholesky(A: Array, cutoff: float) -> tuple[Array, Array]:
+    """An order of the rows and a thin lower L with A[order][:, order] = L L', but for pivots below `cutoff`."""
+    if A.size == 0 or not A.diagonal().max() > cutoff:
+        return np.arange(len(A)), np.zeros((len(A), 0), A.dtype)
+    factor, pivots, rank, _ = get_lapack_funcs("pstrf", (A,))(A, tol=cutoff, lower=1)
+    return pivots - 1, np.tril(factor[:, :rank])
+
+
+def least_eigenvalue(A: Array) -> float:
+    """The least eigenvalue of a symmetric matrix, which may be empty."""
+    if A.size == 0:
+        return np.inf
+    found = get_lapack_funcs("syevx", (A,))(_column_major(A)[0], compute_v=0, range="I", lower=1, il=1, iu=1)
+    return float(found[0][0]) if found[-1] == 0 else float(eigvalsh(A)[0])
