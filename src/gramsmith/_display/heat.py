@@ -92,9 +92,9 @@ def _peak(values: Array) -> float:
     return float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0))
 
 
-def difference_map(title: str, difference: Array) -> HeatMap:
+def difference_map(title: str, difference: Array, grey: str = "filled in") -> HeatMap:
     limit = _peak(difference) or 1.0
-    return HeatMap(title, difference, ColourScale(_CHANGE, -limit, limit), keep_peaks=True, grey="filled in")
+    return HeatMap(title, difference, ColourScale(_CHANGE, -limit, limit), keep_peaks=True, grey=grey)
 
 
 def value_maps(matrices: dict[str, Array]) -> tuple[list[HeatMap], bool]:

@@ -1,0 +1,116 @@
+"""The parts that every report is made of. Whatever came from the user passes through `escaped`."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from importlib.resources import files
+
+from gramsmith._display import Table
+from gramsmith._display.heat import ALL_LABELLED, MAX_CELLS, HeatMap
+from gramsmith._display.spectrum import Spectrum
+from gramsmith._display.summary import escaped, facts_html
+from gramsmith._display.text import formatted, printable
+from gramsmith._inputs import Labels
+from gramsmith._repair.diagnosis_findings import Finding
+from gramsmith._report.heat_svg import heat_map_figure
+from gramsmith._report.ordering import grouped_order, is_ordered
+from gramsmith._report.spectrum_svg import spectrum_figure
+
+# A second line of defence behind escaping: the page may run nothing and fetch nothing.
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_LARGEST_GROUPED = 5000  # clustering more would take longer than the rest of the report
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a report came from."""
+
+    source: str
+    command: str
+    follow_up: str = ""  # the command that rechecks a result, or that repairs what a check found
+    digests: Sequence[tuple[str, str]] = ()  # each input file with its SHA-256
+    remarks: Sequence[Finding] = field(default_factory=tuple)  # what reading and solving warned of
+
+
+def page(kind: str, origin: Provenance, headline: str, lead: str, good: bool, body: Sequence[str]) -> str:
+    style = files("gramsmith._report").joinpath("report.css").read_text(encoding="utf-8")
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{html.escape(printable(f'{kind} of {origin.source}'))}</title><style>\n{style}</style></head>\n<body>"
+        f'<header class="{"good" if good else "bad"}"><p class="quiet">{kind} of {escaped(origin.source)}</p>'
+        f"<h1>{escaped(headline)}</h1><p>{escaped(lead)}</p></header>\n" + "\n".join(body) + "\n</body></html>\n"
+    )
+
+
+def section(title: str, *parts: str) -> str:
+    return f"<section><h2>{escaped(title)}</h2>{''.join(parts)}</section>" if any(parts) else ""
+
+
+def paragraph(text: str, *, quiet: bool = False) -> str:
+    return ('<p class="quiet">' if quiet else "<p>") + f"{escaped(text)}</p>" if text else ""
+
+
+def command(text: str) -> str:
+    return f"<pre>{escaped(text)}</pre>"
+
+
+def tiles(figures: Sequence[tuple[str, object]]) -> str:
+    items = (f"<div><dt>{escaped(name)}</dt><dd>{escaped(formatted(value))}</dd></div>" for name, value in figures)
+    return f'<dl class="tiles">{"".join(items)}</dl>'
+
+
+def findings_list(findings: Sequence[Finding]) -> str:
+    items = (f'<li><b class="{f.severity}">{f.severity}</b><span>{escaped(f.message)}</span></li>' for f in findings)
+    return f'<ul class="findings">{"".join(items)}</ul>' if findings else ""
+
+
+def tables(*shown: Table) -> str:
+    parts = [f'<div>{paragraph(t.title)}<div class="scroll">{t.html()}</div></div>' for t in shown if t.rows]
+    return f'<div class="columns">{"".join(parts)}</div>' if parts else ""
+
+
+def heat_maps(maps: Sequence[HeatMap], labels: Labels, *, rescaled: bool, n_total: int, grouped_by: int = 0) -> str:
+    """Maps side by side. Large ones come in two orders, with a switch that needs no script."""
+    n = len(maps[0].values)
+    names = [str(label) for label in (range(n) if labels is None else labels)]
+    remarks = ["Rows are counted from 0."] if labels is None else []
+    if rescaled:
+        remarks.append("The variances differ widely, so the maps are on the correlation scale.")
+    if n < n_total:
+        remarks.append(f"These are {n:,} evenly spread objects of the {n_total:,}.")
+    if n > MAX_CELLS:
+        peaks = ", but in the last a cell shows the largest entry that it covers" if maps[-1].keep_peaks else ""
+        remarks.append(f"A map shows {MAX_CELLS} evenly spread rows and columns{peaks}.")
+    if n <= ALL_LABELLED:
+        remarks.append("Point at a cell for its value.")
+    caption = paragraph(" ".join(remarks), quiet=True)
+    given = "".join(heat_map_figure(heat, names) for heat in maps)
+    if not ALL_LABELLED < n <= _LARGEST_GROUPED:
+        return f'{caption}<div class="maps">{given}</div>'
+    order = grouped_order(maps[grouped_by].values)
+    grouped = "".join(heat_map_figure(heat.reordered(order), [names[k] for k in order]) for heat in maps)
+    first = "given" if is_ordered(maps[0].values) else "grouped"
+    switch = "".join(
+        f'<input type="radio" name="order" id="{key}"{" checked" * (key == first)}><label for="{key}">{words}</label>'
+        for key, words in (("given", "In the order given"), ("grouped", "Similar objects together"))
+    )
+    return f'{caption}{switch}<div class="maps given">{given}</div><div class="maps grouped">{grouped}</div>'
+
+
+def spectrum_section(spectra: Sequence[Spectrum], qualifier: str = "") -> str:
+    meaning = (
+        "Largest first, on an axis that is logarithmic away from zero. A negative eigenvalue means that some "
+        "combination of the objects would have a negative variance, so a valid matrix has none."
+    )
+    return section(f"Eigenvalues{qualifier}", paragraph(meaning, quiet=True), spectrum_figure(spectra))
+
+
+def reproduction(origin: Provenance, settings: Sequence[tuple[str, object]] = ()) -> str:
+    software = ", ".join(f"{name} {version(name)}" for name in ("gramsmith", "numpy", "scipy"))
+    digests = [(f"SHA-256 of {name}", digest) for name, digest in origin.digests]
+    return section(
+        "To reproduce this", command(origin.command), facts_html([*settings, ("software", software), *digests])
+    )

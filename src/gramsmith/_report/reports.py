@@ -1,0 +1,240 @@
+"""The three reports: of a check, a repair and a completion."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gramsmith._display import counted, shown_positions
+from gramsmith._display.changes import changed_table, count_unknown, filled_table
+from gramsmith._display.heat import change_maps, difference_map, value_maps
+from gramsmith._display.spectrum import Spectrum, change_spectra
+from gramsmith._inputs import Labels
+from gramsmith._linalg import Array
+from gramsmith._report import page
+from gramsmith._report.page import Provenance, paragraph, section
+
+if TYPE_CHECKING:
+    from gramsmith._complete.result import Completion
+    from gramsmith._repair.diagnosis import Diagnosis
+    from gramsmith._repair.result import Repair
+
+_ROWS_LISTED = 20
+# Changes this small beside the entries are the solver's last digits, and not worth a table.
+_LAST_DIGITS = 1e-7
+_STOPPED = {
+    "max_iter": "reached its limit of iterations",
+    "max_time": "ran out of time",
+    "stalled": "could make no more progress",
+}
+
+
+def diagnosis_report(found: "Diagnosis", origin: Provenance) -> str:
+    """The page for `gramsmith check`."""
+    shown = np.where(np.isnan(found._shown), found._shown.T, found._shown)
+    maps, rescaled = value_maps({"As given": shown})
+    if any(finding.code == "asymmetric" for finding in found.findings):
+        maps.append(difference_map("Each entry minus its mirror", maps[0].values - maps[0].values.T, grey="unknown"))
+    figures: list[tuple[str, object]] = [("Objects", found._n), ("Unknown entries", found.n_unknown)]
+    if found._eigenvalues is not None:
+        figures += [("Negative eigenvalues", found.n_negative), ("Least eigenvalue", f"{found.min_eigenvalue:.3g}")]
+        figures += [("Condition number", f"{found.condition:.3g}")] if found.definiteness == "definite" else []
+    lead = (
+        "It is complete, symmetric and positive semidefinite, so it needs no repair."
+        if found.valid
+        else "Methods that expect a valid matrix may fail on this one, or give wrong answers without a warning."
+    )
+    spectra = [] if found._eigenvalues is None else [Spectrum("Eigenvalues", found._eigenvalues[::-1])]
+    body = [
+        page.tiles(figures),
+        section("Findings", page.findings_list([*found.findings, *origin.remarks]), page.tables(found._fault_table())),
+        section("What to run next", origin.follow_up and page.command(origin.follow_up)),
+        section("The matrix", page.heat_maps(maps, found._shown_labels(), rescaled=rescaled, n_total=found._n)),
+        page.spectrum_section(spectra) if spectra else "",
+        page.reproduction(origin),
+    ]
+    return page.page("Check", origin, found._headline(), lead, found.valid, body)
+
+
+def repair_report(result: "Repair", found: "Diagnosis", origin: Provenance, *, weighted: bool) -> str:
+    """The page for `gramsmith repair`. `found` is the diagnosis of its input."""
+    before, after = result._original, result._values
+    spectra = change_spectra(before, after)
+    body = [
+        page.tiles([*_change_figures(before, after, spectra), ("Distance", f"{result.distance:.4g}")]),
+        *_change_sections(before, after, result._labels, len(after), spectra),
+        _certificate_section(result, origin, weighted),
+        _input_section(found, origin),
+        page.reproduction(origin, _solver_settings(result)),
+    ]
+    if result.status != "optimal":
+        headline = "A valid matrix, not proven to be the nearest"
+    elif np.array_equal(before, after):
+        headline = "Already valid: nothing was changed"
+    else:
+        headline = "Repaired, and proven to be the nearest valid matrix"
+        headline += " before rounding" if result._settings.get("decimals") is not None else ""
+    return page.page("Repair", origin, headline, _lead(before, after), result.status == "optimal", body)
+
+
+def completion_report(
+    result: "Completion", before: Array | None, found: "Diagnosis", origin: Provenance, *, weighted: bool
+) -> str:
+    """The page for `gramsmith complete`.
+
+    `before` holds the known similarities of the objects in the diagnosis's picture, or is None if the input held
+    something else, such as distances.
+    """
+    n, labels = found._n, found._shown_labels()
+    positions = np.arange(n) if len(found._shown) == n else shown_positions(n)
+    after = (
+        result._values if len(positions) == n and result._is_dense else result.entries(positions[:, None], positions)
+    )
+    figures: list[tuple[str, object]]
+    if before is None:
+        spectra = [Spectrum.of("After", after)]
+        maps, rescaled = value_maps({"The kernel": after})
+        maps = value_maps({"The distances": found._shown})[0] + maps
+        pictures = page.heat_maps(maps, labels, rescaled=rescaled, n_total=n, grouped_by=1)
+        sections = [section("Before and after", pictures), page.spectrum_section(spectra)]
+    else:
+        spectra = change_spectra(before, after)
+        sections = _change_sections(before, after, labels, n, spectra)
+    if before is not None and len(after) == n:
+        figures, lead = _change_figures(before, after, spectra), _lead(before, after)
+    else:
+        figures = [("Objects", n), ("Entries filled in", found.n_unknown)]
+        lead = f"The kernel now has a value for every pair of its {counted(n, 'object')}."
+    if result.heldout_rmse is not None:
+        figures.append(("Held-out error (RMSE)", f"{result.heldout_rmse:.3g}"))
+    repair = result.repair
+    chosen = [(name, getattr(result, name)) for name in ("method", "rank", "ridge", "scale")]
+    settings = [(name, value) for name, value in chosen if value is not None]
+    body = [
+        page.tiles(figures),
+        *sections,
+        section("How far to trust the filled entries", *map(paragraph, _trust(result))),
+        "" if repair is None else _certificate_section(repair, origin, weighted, of_model=result.method != "sdp"),
+        _input_section(found, origin),
+        page.reproduction(origin, settings + ([] if repair is None else _solver_settings(repair))),
+    ]
+    good = repair is None or repair.status == "optimal"
+    headline = "Completed to a valid kernel" + ("" if good else ", though the solver stopped early")
+    return page.page("Completion", origin, headline, lead, good, body)
+
+
+def _largest_change(before: Array, after: Array) -> float:
+    return float(np.fmax.reduce(np.abs(after - before), axis=None, initial=0.0))
+
+
+def _known_entries_moved(before: Array, after: Array) -> bool:
+    root = np.sqrt(np.abs(after.diagonal()))
+    return bool((np.abs(after - before) > _LAST_DIGITS * np.outer(root, root)).any())
+
+
+def _lead(before: Array, after: Array) -> str:
+    n_filled, largest = count_unknown(before), _largest_change(before, after)
+    filled = f"{counted(n_filled, 'unknown entry was', 'unknown entries were')} filled in. " if n_filled else ""
+    known = "known " if n_filled else ""
+    return f"{filled}No {known}entry moved" + (f" by more than {largest:.3g}." if largest else ".")
+
+
+def _change_figures(before: Array, after: Array, spectra: Sequence[Spectrum]) -> list[tuple[str, object]]:
+    n_filled = count_unknown(before)
+    first = ("Entries filled in", n_filled) if n_filled else ("Least eigenvalue before", f"{spectra[0].values[-1]:.3g}")
+    return [
+        ("Objects", len(after)),
+        first,
+        ("Least eigenvalue after", f"{spectra[1].values[-1]:.3g}"),
+        ("Largest change", f"{_largest_change(before, after):.3g}"),
+    ]
+
+
+def _change_sections(before: Array, after: Array, labels: Labels, n: int, spectra: Sequence[Spectrum]) -> list[str]:
+    maps, rescaled = change_maps(before, after)
+    listed = [filled_table(before, after, labels, _ROWS_LISTED)]
+    if _known_entries_moved(before, after):
+        listed.insert(0, changed_table(before, after, labels, _ROWS_LISTED))
+    sampled = "" if len(after) == n else f", among the {len(after):,} objects shown"
+    return [
+        section("Before and after", page.heat_maps(maps, labels, rescaled=rescaled, n_total=n, grouped_by=1)),
+        page.spectrum_section(spectra, sampled),
+        section(f"Entry by entry{sampled}", page.tables(*listed)),
+    ]
+
+
+def _input_section(found: "Diagnosis", origin: Provenance) -> str:
+    findings = page.findings_list([*found.findings, *origin.remarks])
+    return section("What was found in the input", findings, page.tables(found._fault_table()))
+
+
+def _solver_settings(result: "Repair") -> list[tuple[str, object]]:
+    given = [(name, value) for name, value in result._settings.items() if value is not None and value is not False]
+    ran = ("solver", f"{result.solver}, {counted(result.n_iter, 'iteration')}")
+    return [ran, *((name.replace("_", " "), value) for name, value in given if name != "solver")]
+
+
+def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, *, of_model: bool = False) -> str:
+    start = "the model's estimate, with the known entries put back" if of_model else "the input"
+    scaling = " Each change is first multiplied by its weight." if weighted else ""
+    if result._settings.get("standardize"):
+        scaling += " Changes are measured on the correlation scale."
+    gap = max(result.distance - result.lower_bound, 0.0)
+    sentences = [
+        f"The result is symmetric, has no negative eigenvalue and meets every constraint. Its distance from {start} "
+        f"is {result.distance:.8g}: the square root of the sum of the squared changes, on both sides of the "
+        f"diagonal.{scaling}"
+    ]
+    if result.lower_bound > 0:
+        sentences.append(
+            f"The certificate is a proof that every such matrix lies at least {result.lower_bound:.8g} away. So no "
+            f"other method, however long it ran, could come closer by more than {gap:.2g}."
+        )
+    elif result.status == "optimal":
+        sentences.append("No distance is below zero, so no other method could come closer by more than that.")
+    if (decimals := result._settings.get("decimals")) is not None:
+        sentences.append(
+            f"The distance includes the rounding to {counted(decimals, 'decimal')}, after which the matrix is still "
+            "valid. The proof is about the matrix before rounding."
+        )
+    if result.status != "optimal":
+        sentences.append(f"The solver {_STOPPED[result.status]} before it could prove that this matrix is the nearest.")
+    if np.isnan(result._original).any():
+        sentences.append(
+            "Many fillings of the unknown entries are equally near. "
+            + (
+                "This is the one of largest determinant, which assumes no dependence beyond what the known entries imply."
+                if result.centred
+                else "This is one of them: the solver did not reach the one of largest determinant."
+            )
+        )
+    if result.singular:
+        sentences.append("The result is singular, so it has no inverse and Cholesky factorisation may refuse it.")
+    parts = list(map(paragraph, sentences))
+    if origin.follow_up:
+        parts += [paragraph("Anyone can recheck this without running a solver:"), page.command(origin.follow_up)]
+    elif not of_model:
+        parts.append(paragraph("Add --certificate FILE.npz to keep the proof for gramsmith verify.", quiet=True))
+    return section("What is proven", *parts)
+
+
+def _trust(result: "Completion") -> list[str]:
+    methods = {
+        "sdp": "The gaps hold the values of largest determinant among the valid matrices nearest to the known entries.",
+        "low_rank": "The gaps hold the predictions of a factor model that was fitted to the known entries.",
+        "spectral": "The gaps were set to zero and the negative eigenvalues dropped. That is quick, and biased to zero.",
+    }
+    sentences = [methods[result.method]]
+    if result.heldout_rmse is None:
+        sentences.append("They are estimates. No known entries were held out, so their error was not measured.")
+    else:
+        sentences.append(
+            f"Some known entries were hidden and predicted in the same way. The typical error (root mean square) "
+            f"was {result.heldout_rmse:.3g}. "
+            + (
+                "Expect about the same in the filled entries, if the gaps are unrelated to the values."
+                if result.heldout_reliable
+                else "The gaps are unlike that random sample, so the true error may be several times larger."
+            )
+        )
+    return sentences
