@@ -20,6 +20,8 @@ from gramsmith._storage import PathLike, save_state
 # A direction counts as forced to zero only if it holds this share of the proof's largest eigenvalue, since the
 # proof's round-off is divided by that share.
 _FORCED_SHARE = 1e-3
+_FORCED_VARIANCE = 1e-7  # or if the proof, at its worst, leaves it less than this on the correlation scale
+_CANCELLED = 1e-10  # a proof of infeasibility trusts the equalities' numbers to this share, and no further
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -188,20 +190,43 @@ def require_infeasibility(problem: Problem, certificate: Certificate) -> None:
     _require_well_formed(problem, certificate)
     if (problem.box.lower > problem.box.upper).any():
         return
-    _require_semidefinite(slack_of(problem, certificate))
-    if not dual_value(problem, certificate, weighted=False) > 0:
+    S, root = slack_of(problem, certificate), np.sqrt(problem.magnitudes)
+    allowance, margin = round_off(problem.n) * np.abs(S.diagonal()), 0.0
+    if (equalities := problem.equalities) is not None and certificate.multipliers.any():
+        # Where the M_k must cancel, S is left with their round-off, which a dominant diagonal outweighs.
+        y = np.abs(certificate.multipliers)
+        noise = _CANCELLED * np.asarray(abs(equalities.operator).T @ y).reshape(S.shape)
+        allowance += noise.diagonal() + 2 * _linalg.matmul(np.where(np.abs(S) <= noise, np.abs(S), 0.0), root) / root
+        margin = 3 * _CANCELLED * float(y @ equalities.sizes(problem.magnitudes))
+    if certificate.face is None:
+        _require_semidefinite(S, allowance)
+    else:
+        balanced = S * np.outer(root, root)
+        null_space = _linalg.qr(forced_null_space(problem, certificate.face) * root[:, None])[0]
+        size = _linalg.norm(balanced)
+        allowance = np.full(problem.n, (allowance * root**2).max() + _CANCELLED * size)
+        _require_semidefinite(off_null_space(balanced, null_space), allowance)
+        # The face holds to round-off, which leaves its square root to the entries between it and the other directions.
+        margin += allowance.sum() + np.sqrt(round_off(problem.n) * problem.n) * size
+    if not dual_value(problem, certificate, weighted=False) > margin:
         raise InvalidCertificate("The certificate does not show that the constraints contradict each other.")
 
 
 def forced_null_space(problem: Problem, face: Certificate) -> Array:
     """Orthonormal vectors that, by this proof, every feasible X - floor I maps to zero. Raises `InvalidCertificate`."""
     _require_well_formed(problem, face)
-    S, root = slack_of(problem, face), np.sqrt(problem.magnitudes)
+    S, caps = slack_of(problem, face), problem.box.diagonal()[1]
+    root = np.sqrt(np.maximum(problem.magnitudes, np.where(np.isfinite(caps) & (face.dual.diagonal() > 0), caps, 0.0)))
     _require_semidefinite(S)
-    values, vectors = _linalg.eigh(S * np.outer(root, root))
-    if not (values[-1] > 0 and dual_value(problem, face, weighted=False) >= -3 * round_off(problem.n) * values.sum()):
+    rows = np.flatnonzero(S.diagonal())
+    values, vectors = _linalg.eigh(S[np.ix_(rows, rows)] * np.outer(root[rows], root[rows]))
+    noise, shortfall = round_off(problem.n) * values.sum(), -dual_value(problem, face, weighted=False)
+    if not (noise > 0 and shortfall <= 3 * noise):
         raise InvalidCertificate("The certificate does not show that the constraints force a singular matrix.")
-    return _linalg.qr(vectors[:, values > _FORCED_SHARE * values[-1]] / root[:, None])[0]
+    forced = values > min(_FORCED_SHARE * values[-1], max(noise, shortfall) / _FORCED_VARIANCE)
+    null_space = np.zeros((problem.n, np.count_nonzero(forced)))
+    null_space[rows] = _linalg.qr(vectors[:, forced] / root[rows, None])[0]
+    return null_space
 
 
 def _require_semidefinite(S: Array, allowance: Array | None = None) -> None:

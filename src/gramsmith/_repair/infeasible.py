@@ -1,6 +1,7 @@
 """How a proof of infeasibility travels inside the package."""
 
-from gramsmith._repair.certificate import Certificate
+from gramsmith._repair.certificate import Certificate, InvalidCertificate, require_infeasibility
+from gramsmith._repair.problem import Problem
 
 
 class Infeasible(Exception):
@@ -9,3 +10,12 @@ class Infeasible(Exception):
     def __init__(self, certificate: Certificate) -> None:
         super().__init__("The constraints are infeasible.")
         self.certificate = certificate
+
+
+def raise_if_proven(problem: Problem, candidate: Certificate) -> None:
+    """Raise `Infeasible` if the verifier accepts the candidate."""
+    try:
+        require_infeasibility(problem, candidate)
+    except InvalidCertificate:
+        return
+    raise Infeasible(candidate)
