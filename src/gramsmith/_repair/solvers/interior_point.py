@@ -1,0 +1,191 @@
+"""A primal-dual interior-point method, after Johnson, Kroschel and Wolkowicz (1998), which Graepel's paper uses.
+
+It starts from a point that need not be feasible and takes Mehrotra's predictor-corrector steps in Nesterov and Todd's
+direction. The number of steps hardly depends on the weights, the constraints or the rank of the answer. Each step
+factorises a dense matrix of order `system_size`, which confines the method to small or sparsely known problems.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramsmith import _linalg
+from gramsmith._linalg import EPS, Array
+from gramsmith._repair.certificate import off_null_space
+from gramsmith._repair.problem import Problem, diagonal_of, round_off
+from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate, Ray
+from gramsmith._repair.solvers.path.cones import Breakdown, SemidefinitePair
+from gramsmith._repair.solvers.path.newton import P, Newton, Point
+from gramsmith._repair.solvers.path.rows import Rows, count_entries
+from gramsmith._repair.solvers.path.systems import DualSystem, Form, PrimalSystem, build_system, system_sizes
+
+_STAGE = "interior point"
+_GAP_SHARE = 0.5  # of the allowed gap; the rest is for the driver's last corrections
+_PATIENCE = 8  # iterations without a better point before the method gives up
+_MOST_ITERATIONS = 150
+_MOST_CENTRING_STEPS = 8
+_CENTRED = 1e-7  # the error left in an entry, on the correlation scale
+_DIVERGED = 1e30  # no proof of infeasibility gets better once the dual has grown this much
+
+
+def system_size(problem: Problem, form: Form = "auto") -> int:
+    """The order of the dense linear system that each iteration factorises."""
+    return system_sizes(problem, *count_entries(problem))[form]
+
+
+def solve(problem: Problem, control: Control, form: Form = "auto") -> Iterator[Iterate | Ray]:
+    """Follow the central path, with the dual step first, the primal step first, or whichever is cheaper."""
+    system = build_system(problem, form)
+    if system.contradiction is not None:
+        yield Ray(*system.contradiction)
+    point = _start(problem, system.rows)
+    best, idle, may_centre, offered = _Standing.of(problem, point), 0, True, None
+    try:
+        for _ in range(_MOST_ITERATIONS if len(point.pair.scaled) else 0):
+            point, ap, ad = point.advanced(Newton(point, system).predictor_corrector())
+            standing = _Standing.of(problem, point)
+            if P.get("log"): print(f"{control.n_iter:3d} {ap:.2f} {ad:.2f} mu {point.mu:.1e} dist {standing.distance:.8e} bound {standing.bound:.8e} inf {standing.infeasibility:.1e} dres {_linalg.norm(point.pair.relative(point.dual_residual)):.1e} err {standing.error:.1e} lvl {system._cholesky._level}")
+            idle = 0 if standing.error < best.error or _is_early(standing) else idle + 1
+            best = min(standing, best, key=lambda candidate: candidate.error)
+            if not control.step(_STAGE, standing.error):
+                break
+            if (ray := _ray(problem, point)) is not None:
+                yield ray
+            if standing.error <= _GAP_SHARE * control.tol:
+                if (exact := _exact_fit(problem, point)) is not None:
+                    yield exact
+                centred = False
+                if may_centre:
+                    point, centred = _centred(problem, point, system, control)
+                    may_centre = centred
+                yield _iterate(problem, point, centred)
+                offered = standing
+            elif standing.bound == 0 and (exact := _exact_fit(problem, point)) is not None:
+                yield exact
+            if idle > _PATIENCE or control.limit_reached or not 1 / _DIVERGED < point.mu < _DIVERGED:
+                break
+    except Breakdown:
+        pass
+    if best is not offered:
+        yield _iterate(problem, best.point, False)
+
+
+def _is_early(standing: "_Standing") -> bool:
+    """Whether the error says little yet: it is relative to a matrix that may still be far too large."""
+    return standing.error > 1e-2
+
+
+def _start(problem: Problem, rows: Rows) -> Point:
+    """A central point whose X and S are likely to exceed the solution's, as an infeasible start should."""
+    functionals, root = rows.functionals, np.sqrt(problem.magnitudes)
+    i, j = functionals.i, functionals.j
+    wanted = problem.box.clip(np.where(problem.weights > 0, problem.target, 0.0)) / np.outer(root, root)
+    root = root * np.sqrt(P["x0"] * np.maximum(1, np.sqrt(np.einsum("ij,ij->i", wanted, wanted))))
+    if problem.equalities is not None:
+        reach = abs(problem.equalities.operator) @ np.outer(root, root).ravel()
+        root = root * np.sqrt((np.abs(problem.equalities.values[reach > 0]) / reach[reach > 0]).max(initial=1))
+    sizes = root[i] * root[j]
+    weighted = rows.weights * sizes[rows.weighted]
+    mu = P["mu0"] * (_linalg.norm(weighted) / problem.n or 1.0)
+    return Point.central(rows, SemidefinitePair.central(root, problem.null_space, mu), sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Standing:
+    """An estimate of what the verifier would say of a point."""
+
+    point: Point
+    distance: float
+    bound: float
+    infeasibility: float  # on the correlation scale
+    error: float  # the larger of that and the relative gap
+
+    @classmethod
+    def of(cls, problem: Problem, point: Point) -> "_Standing":
+        rows, x, pair = point.rows, point.x, point.pair
+        fitted = rows.weights * x[rows.weighted]
+        distance = _linalg.norm(fitted - rows.weights * rows.targets)
+        # Where the dual is infeasible, S falls short of semidefinite by no more than this is worth.
+        shortfall = _linalg.norm(point.dual_residual) * _linalg.norm(pair.scaled)
+        bound = max(0.0, _dual_objective(point) - shortfall)
+        root = np.sqrt(np.maximum(point.X.diagonal(), EPS * problem.magnitudes))
+        sizes = root[rows.functionals.i] * root[rows.functionals.j]
+        if problem.equalities is not None:
+            sizes = np.concatenate([sizes, np.maximum(problem.equalities.sizes(root**2), EPS)])
+        outside = rows.signs * (rows.limits - x[rows.bounded]) / sizes[rows.bounded]
+        unmet = np.abs(point.primal_residuals[2]) / sizes[rows.exact]
+        infeasibility = float(max(outside.max(initial=0), unmet.max(initial=0)))
+        gap = abs(np.hypot(distance, rows.offset) - np.hypot(bound, rows.offset))
+        scale = max(problem.target_norm, _linalg.norm(fitted))
+        return cls(point, distance, bound, infeasibility, max(infeasibility, gap / scale if gap else 0.0))
+
+
+def _constraint_value(point: Point) -> float:
+    rows = point.rows
+    return _linalg.inner(rows.signs * rows.limits, point.z) + _linalg.inner(rows.values, point.y)
+
+
+def _dual_objective(point: Point) -> float:
+    return _linalg.inner(point.rows.weights * point.rows.targets, point.v[1:]) + _constraint_value(point)
+
+
+def _ray(problem: Problem, point: Point) -> Ray | None:
+    """The multipliers of the constraints alone, once they have outgrown those of the objective."""
+    rows, value = point.rows, _constraint_value(point)
+    if not (value > 0 and _dual_objective(point) > point.u[0]):  # weak duality forbids this of a feasible point
+        return None
+    slack = rows.functionals.adjoint(-rows.total(0.0, rows.signs * point.z, point.y)) / value
+    return Ray(slack, point.y[len(rows.fixed) :] / value)
+
+
+def _exact_fit(problem: Problem, point: Point) -> Iterate | None:
+    """X with its known entries put on their targets, if that is definite. No matrix in the box is nearer."""
+    if problem.unknown is None or problem.equalities is not None or problem.null_space is not None:
+        return None
+    X = problem.box.clip(np.where(problem.unknown, point.X, problem.target))
+    if _linalg.cholesky(X, shift=-round_off(problem.n) * 2 * X.diagonal()) is None:
+        return None
+    return Iterate(np.zeros_like(X), matrix=X)
+
+
+def _centred(
+    problem: Problem, point: Point, system: DualSystem | PrimalSystem, control: Control
+) -> tuple[Point, bool]:
+    """Return to the path, and say whether that has broken the ties.
+
+    Beside the path entries are wrong by the square root of the gap, and on it by the gap. On it, too, X is the
+    completion of its own known entries with the largest determinant, unless a bound's barrier pushes an unknown one.
+    """
+    rows, unknown = point.rows, problem.unknown
+    if unknown is None and problem.n > POLISH_UP_TO:
+        return point, False
+    is_pushed = unknown is not None and unknown[rows.functionals.i[rows.bounded], rows.functionals.j[rows.bounded]].any()
+    breaks_ties = unknown is not None and not is_pushed
+    mu = point.mu
+    try:
+        for _ in range(_MOST_CENTRING_STEPS):
+            step = Newton(point, system).corrected_step(mu)
+            moved, *lengths = point.advanced(step)
+            root = np.sqrt(moved.X.diagonal() + EPS * problem.magnitudes)
+            error = point.error_after(step, np.outer(root, root)) / min(lengths)
+            if P.get("log"): print(f"   centring {lengths} error {error:.1e}")
+            point, may_go_on = moved, control.step(_STAGE, error)
+            if error <= (_CENTRED if breaks_ties else control.tol):
+                return point, breaks_ties
+            if not may_go_on:
+                break
+    except Breakdown:
+        pass
+    return point, False
+
+
+def _iterate(problem: Problem, point: Point, centred: bool) -> Iterate:
+    """The point in the terms of the squared distance, whose multipliers are the distance's own times the distance."""
+    distance = max(0.0, _dual_objective(point))
+    slack: Array = distance * point.S
+    root = np.sqrt(problem.magnitudes)
+    if problem.null_space is None and (least := _linalg.least_eigenvalue(slack * np.outer(root, root))) < 0:
+        diagonal_of(slack)[...] -= least / problem.magnitudes
+    multipliers = distance * point.y[len(point.rows.fixed) :]
+    return Iterate(slack, multipliers, matrix=point.X, factor=point.pair.factor(), centred=centred)

@@ -1,0 +1,129 @@
+"""The tie-break by Newton's method: the completion of largest determinant, for small or sparsely known problems.
+
+With the known entries fixed, the answer is the feasible X for which X S = mu I, where S is zero on the unknown entries
+that no bound holds. So this is the interior-point method without an objective, and with mu held still at the end.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gramsmith import _linalg
+from gramsmith._linalg import EPS, Array
+from gramsmith._repair.problem import Box, Problem
+from gramsmith._repair.solvers.base import Control
+from gramsmith._repair.solvers.path.cones import Breakdown, SemidefinitePair
+from gramsmith._repair.solvers.path.newton import P, Newton, Point, Step
+from gramsmith._repair.solvers.path.rows import count_entries
+from gramsmith._repair.solvers.path.systems import DualSystem, PrimalSystem, build_system, sandwich, system_sizes
+
+_STAGE = "tie-break"
+_ACCURACY = 3e-8  # of an entry, on the correlation scale
+# Known entries that allow only singular completions are approached from inside, until this share of the first
+# residual is left. Newton systems go no further in double precision, and the rest is extrapolated.
+_NEAR_ENOUGH = 1e-8
+_WELL_INSIDE = 1e-4  # with no eigenvalue below this, on the correlation scale, Z is a better start than its diagonal
+_MOST_STEPS = 60
+_ROUNDS_OF_BOUNDS = 3
+
+
+def system_size(problem: Problem) -> int:
+    """The largest order of dense linear system that `centre` may factorise."""
+    n_unknown = 0 if problem.unknown is None else int(np.count_nonzero(np.triu(problem.unknown)))
+    return system_sizes(problem, count_entries(problem)[0], n_unknown)["auto"]
+
+
+def centre(problem: Problem, Z: Array, control: Control) -> tuple[Array, bool]:
+    """Move the unknown entries of the feasible Z to maximise its determinant, and say whether that was achieved.
+
+    The result is semidefinite to round-off. On failure it is Z.
+    """
+    unknown = problem.unknown
+    if unknown is None:
+        return Z, True
+    lower, upper = (np.where(unknown, side, Z) for side in problem.box.dense())
+    equalities = problem.equalities and replace(problem.equalities, values=problem.equalities.apply(Z))
+    if equalities is None and problem.null_space is None:
+        np.fill_diagonal(lower, upper.diagonal())  # the determinant rises with each diagonal entry
+    box = Box(lower, upper)
+
+    # Few bounds bind as a rule, and each costs a row and slows convergence, so they join once they are broken.
+    is_held, sizes = ~unknown | np.eye(problem.n, dtype=bool), np.sqrt(np.outer(*[_diagonal(problem, Z)] * 2))
+    for round_ in range(_ROUNDS_OF_BOUNDS + 1):
+        is_held |= round_ == _ROUNDS_OF_BOUNDS
+        held = Box(np.where(is_held, lower, -np.inf), np.where(is_held, upper, np.inf))
+        completion = Problem(Z, np.broadcast_to(0.0, Z.shape), held, equalities, null_space=problem.null_space)
+        try:
+            X = _largest_determinant(completion, sizes, control)
+        except Breakdown:
+            break
+        is_broken = ~is_held & (np.maximum(lower - X, X - upper) > 0)
+        if not is_broken.any():
+            return box.clip(X), True
+        is_held |= np.maximum(lower - X, X - upper) > -np.maximum(lower - X, X - upper)[is_broken].mean()
+    return Z, False
+
+
+def _diagonal(problem: Problem, Z: Array) -> Array:
+    return np.asarray(np.maximum(Z.diagonal(), EPS * problem.magnitudes))
+
+
+def _largest_determinant(completion: Problem, sizes: Array, control: Control) -> Array:
+    """Raises `Breakdown` if round-off or the limits of `control` stop it."""
+    system, root = build_system(completion), np.sqrt(sizes.diagonal())
+    rows = system.rows
+    margins = sizes[rows.functionals.i, rows.functionals.j]
+    pair = SemidefinitePair.central(root, completion.null_space, 1.0)
+    if not len(pair.scaled):
+        return completion.target.copy()
+    values, vectors = _linalg.eigh(sandwich(pair.H.T, completion.target))
+    if values[0] > _WELL_INSIDE and not len(rows.bounded) and P.get("warm", 1):
+        G, H = _linalg.matmul(pair.G, vectors) * np.sqrt(values), _linalg.matmul(pair.H, vectors) / np.sqrt(values)
+        point, is_inside = Point.central(rows, replace(pair, G=G, H=H), margins), True
+    else:
+        point, is_inside = _approach(Point.central(rows, pair, margins), system, control)
+
+    mu, feasibility = float(np.mean(point.pair.scaled**2)), float(is_inside)
+    for _ in range(_MOST_STEPS):
+        newton = Newton(point, system)
+        step = _centring_step(point, newton, mu, feasibility)
+        moved, *lengths = point.advanced(step)
+        error = point.error_after(step, sizes) / min(lengths)
+        if len(point.p):
+            error = max(error, float(np.abs((moved.X - point.X) / sizes).max()), _linalg.inner(moved.p, moved.z) / mu)
+        if P.get("log"): print("   centre", lengths, error, _linalg.inner(moved.p, moved.z) / mu)
+        may_go_on = control.step(_STAGE, error)
+        if error <= _ACCURACY:
+            if is_inside:
+                return moved.X
+            rest = sandwich(point.pair.G, newton.step(mu, bound_mu=0.0).X - newton.step(mu, bound_mu=0.0, feasibility=0).X)
+            return np.asarray(moved.X + (rest + rest.T) / 2)
+        if not may_go_on:
+            break
+        point = moved
+    raise Breakdown
+
+
+def _approach(point: Point, system: DualSystem | PrimalSystem, control: Control) -> tuple[Point, bool]:
+    """A definite matrix that meets the constraints, or else one that nearly does, and which of the two it is."""
+    left = 1.0
+    for _ in range(_MOST_STEPS):
+        point, length, _ = point.advanced(Newton(point, system).predictor_corrector())
+        left *= 1 - length
+        if P.get("log"): print("   approach", length, left, point.mu)
+        if not control.step(_STAGE, left):
+            break
+        if left <= _NEAR_ENOUGH:
+            return point, left == 0
+    raise Breakdown
+
+
+def _centring_step(point: Point, newton: Newton, mu: float, feasibility: float) -> Step:
+    """Keep the matrix's barrier at `mu`, and let that of the bounds fall as fast as Mehrotra's rule allows."""
+    if not len(point.p):
+        return newton.corrected_step(mu, feasibility=feasibility)
+    predictor = newton.step(mu, bound_mu=0.0, feasibility=feasibility)
+    primal, dual = (min(1.0, length) for length in point.longest_steps(predictor))
+    gap = _linalg.inner(point.p, point.z)
+    share = min(1.0, _linalg.inner(point.p + primal * predictor.p, point.z + dual * predictor.z) / gap)
+    return newton.step(mu, bound_mu=share**2 * gap / len(point.p), predictor=predictor, feasibility=feasibility)

@@ -1,0 +1,203 @@
+"""Points near the central path, and Newton steps between them.
+
+The problem is to minimise t over u = (t, r) with t >= ||r||, r = weights (x - targets), p = signs (x - limits) >= 0 and
+x = values, each on its own rows of x = A(X). Minimising the distance itself, not its square, keeps strict
+complementarity when the distance is zero, so completions converge as fast as repairs. The duals of u, p and the exact
+rows are v, z and y, with v[0] = 1 and S = -A'(weights v[1:] + signs z + y).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gramsmith import _linalg
+from gramsmith._linalg import Array
+from gramsmith._repair.solvers.path.cones import NormScaling, SemidefinitePair, longest_norm_step, longest_positive_step
+from gramsmith._repair.solvers.path.rows import Rows
+from gramsmith._repair.solvers.path.systems import DualSystem, PrimalSystem, sandwich
+
+P = dict(kappa=0.25, lo=0.9, hi=0.99, power=2, share=0, x0=1.0, mu0=1.0)
+_STIFFEST = 1e150  # keeps the compliance of an entry of negligible weight finite
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    X: Array
+    S: Array
+    u: Array
+    v: Array
+    p: Array
+    z: Array
+    y: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Primal and dual variables strictly inside their cones. The equations between them need not hold yet."""
+
+    rows: Rows
+    pair: SemidefinitePair
+    u: Array
+    v: Array
+    p: Array
+    z: Array
+    y: Array
+
+    @classmethod
+    def central(cls, rows: Rows, pair: SemidefinitePair, margins: Array) -> "Point":
+        """Extend a central pair, keeping each bound's slack at no less than its row's margin."""
+        mu = float(pair.scaled[0] ** 2) if len(pair.scaled) else 1.0
+        x = rows.functionals.apply(_linalg.gram(pair.factor()))
+        p = np.maximum(rows.signs * (x[rows.bounded] - rows.limits), margins[rows.bounded])
+        v = np.zeros(1 + len(rows.weighted))
+        v[0] = 1
+        return cls(rows, pair, norm_degree(rows) * mu * v, v, p, mu / p, np.zeros(len(rows.exact)))
+
+    @cached_property
+    def X(self) -> Array:
+        return _linalg.gram(self.pair.factor())
+
+    @cached_property
+    def x(self) -> Array:
+        return self.rows.functionals.apply(self.X)
+
+    @cached_property
+    def S(self) -> Array:
+        """The slack that the multipliers imply, which is the pair's once the dual is feasible."""
+        rows = self.rows
+        return rows.functionals.adjoint(-rows.total(rows.weights * self.v[1:], rows.signs * self.z, self.y))
+
+    @cached_property
+    def dual_residual(self) -> Array:
+        """How far that slack is from the pair's, in scaled coordinates."""
+        residual = sandwich(self.pair.G.T, self.S)
+        return np.asarray((residual + residual.T) / 2 - np.diag(self.pair.scaled))
+
+    @cached_property
+    def primal_residuals(self) -> tuple[Array, Array, Array]:
+        """What the weighted, the bounded and the exact rows lack."""
+        rows, x = self.rows, self.x
+        return (
+            self.u[1:] - rows.weights * (x[rows.weighted] - rows.targets),
+            self.p - rows.signs * (x[rows.bounded] - rows.limits),
+            rows.values - x[rows.exact],
+        )
+
+    @cached_property
+    def gap(self) -> float:
+        scaled = self.pair.scaled
+        return _linalg.inner(scaled, scaled) + _linalg.inner(self.u, self.v) + _linalg.inner(self.p, self.z)
+
+    @property
+    def mu(self) -> float:
+        return self.gap / (len(self.pair.scaled) + norm_degree(self.rows) + len(self.p))
+
+    def longest_steps(self, step: Step) -> tuple[float, float]:
+        """How far the primal and the dual variables can each follow the step before they leave a cone."""
+        primal, dual = (
+            min(self.pair.longest_step(matrix), longest_norm_step(*norm), longest_positive_step(*positive))
+            for matrix, norm, positive in (
+                (step.X, (self.u, step.u), (self.p, step.p)),
+                (step.S, (self.v, step.v), (self.z, step.z)),
+            )
+        )
+        return primal, dual
+
+    def gap_after(self, step: Step, primal: float, dual: float) -> float:
+        scaled = np.diag(self.pair.scaled)
+        pairs = (scaled, step.X, scaled, step.S), (self.u, step.u, self.v, step.v), (self.p, step.p, self.z, step.z)
+        return sum(_linalg.inner(x + primal * dx, s + dual * ds) for x, dx, s, ds in pairs)
+
+    def error_after(self, step: Step, sizes: Array) -> float:
+        """How far from the path a whole centring step leaves the entries, in these units, by quadratic convergence."""
+        decrement = max(_linalg.norm(self.pair.relative(part)) for part in (step.X, step.S))
+        return float(np.abs(sandwich(self.pair.G, step.X) / sizes).max()) * min(1.0, decrement)
+
+    def moved(self, step: Step, primal: float, dual: float) -> "Point":
+        return replace(
+            self, pair=self.pair.moved(primal * step.X, dual * step.S),
+            u=self.u + primal * step.u, p=self.p + primal * step.p,
+            v=self.v + dual * step.v, z=self.z + dual * step.z, y=self.y + dual * step.y,
+        )  # fmt: skip
+
+    def advanced(self, step: Step) -> tuple["Point", float, float]:
+        """Follow the step as far as is safe. Also gives the primal and the dual step length."""
+        longest = self.longest_steps(step)
+        share = P["lo"] + (P["hi"] - P["lo"]) * min(1.0, *longest)
+        primal, dual = (min(1.0, share * length) for length in longest)
+        return self.moved(step, primal, dual), primal, dual
+
+
+def norm_degree(rows: Rows) -> float:
+    """The weight of the norm's barrier, beside one for each eigenvalue and bound."""
+    return max(1.0, P["kappa"] * rows.functionals.n) if len(rows.weighted) else 1.0
+
+
+class Newton:
+    """The optimality conditions, linearised at one point and factorised."""
+
+    def __init__(self, point: Point, system: DualSystem | PrimalSystem) -> None:
+        self._point, self._system, rows = point, system, point.rows
+        self._norm = norm = NormScaling(point.u, point.v)
+        stiffness = rows.total(rows.weights**2 / norm.compliance, point.z / point.p, np.inf)
+        self._compliance = 1 / np.maximum(stiffness, 1 / _STIFFEST)
+        system.factorise(point.pair, self._compliance)
+        # The norm couples its rows by a term of rank one, which one more solve takes care of.
+        self._coupled: tuple[Array, Array, Array] | None = None
+        if norm.axis[1:].any():
+            nothing = np.zeros((len(point.pair.scaled),) * 2)
+            self._coupled = self._uncoupled(nothing, -norm.axis[1:], 0.0, 0.0)[:3]
+
+    def step(
+        self, mu: float, *, bound_mu: float | None = None, predictor: Step | None = None, feasibility: float = 1.0
+    ) -> Step:
+        """The step to products of `mu` (on the bounds, of `bound_mu`) that removes this share of the primal residuals.
+
+        A `predictor` supplies the second-order terms.
+        """
+        point, rows, norm = self._point, self._point.rows, self._norm
+        cone_target = point.pair.target(mu, predictor and (predictor.X, predictor.S))
+        norm_target = norm.target(norm_degree(rows) * mu, predictor and (predictor.u, predictor.v))
+        products = (mu if bound_mu is None else bound_mu) - (predictor.p * predictor.z if predictor else 0.0)
+        bound_target = products / point.z - point.p
+
+        weighted, bounded, exact = (feasibility * residual for residual in point.primal_residuals)
+        bounded = bounded + bound_target
+        dX, dy, dv, q = self._uncoupled(cone_target - point.dual_residual, weighted + norm_target[1:], bounded, exact)
+        coupling = 0.0
+        if self._coupled is not None:
+            unit_dX, unit_dy, unit_dv = self._coupled
+            axis = norm.axis[1:]
+            coupling = _linalg.inner(axis, dv) / (0.5 / norm.compliance - _linalg.inner(axis, unit_dv))
+            dX, dy, dv = dX + coupling * unit_dX, dy + coupling * unit_dy, dv + coupling * unit_dv
+            q = q - coupling * self._compliance * rows.total(rows.weights * axis / norm.compliance, 0.0)
+        dz = (bounded - rows.signs * (q - self._compliance * dy)[rows.bounded]) * point.z / point.p
+        dv = np.concatenate([[0.0], dv])
+        du = norm_target - norm.compliance * dv - coupling * norm.axis
+        return Step(dX, cone_target - dX, du, dv, bound_target - dz * point.p / point.z, dz, dy[rows.exact])
+
+    def _uncoupled(
+        self, B: Array, weighted: Array, bounded: Array | float, exact: Array | float
+    ) -> tuple[Array, Array, Array, Array]:
+        point, rows, compliance = self._point, self._point.rows, self._norm.compliance
+        forces = rows.total(rows.weights * weighted / compliance, rows.signs * bounded * point.z / point.p)
+        q = forces * self._compliance
+        q[rows.exact] = exact
+        dX, dy = self._system.solve(B, q)
+        dx = q - self._compliance * dy
+        return dX, dy, (weighted - rows.weights * dx[rows.weighted]) / compliance, q
+
+    def predictor_corrector(self) -> Step:
+        """Mehrotra's step: aim at the solution, see how far that gets, and centre the more the less it does."""
+        point, predictor = self._point, self.step(0.0)
+        primal, dual = (min(1.0, length) for length in point.longest_steps(predictor))
+        centring = min(1.0, max(0.0, point.gap_after(predictor, primal, dual)) / point.gap) ** max(1, P["power"] * min(primal, dual) ** P.get("adapt", 0))
+        return self.step(centring * point.mu, predictor=predictor, feasibility=1 - P["share"] * centring)
+
+    def corrected_step(self, mu: float, *, bound_mu: float | None = None, feasibility: float = 1.0) -> Step:
+        """The same step as `step`, with its own second-order terms if it is short enough for them to help."""
+        step = self.step(mu, bound_mu=bound_mu, feasibility=feasibility)
+        if min(self._point.longest_steps(step)) < P.get("short", 0.7):
+            return step
+        return self.step(mu, bound_mu=bound_mu, predictor=step, feasibility=feasibility)

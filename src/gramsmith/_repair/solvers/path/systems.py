@@ -1,0 +1,271 @@
+"""The linear system of a Newton step, in the two forms of Johnson, Kroschel and Wolkowicz.
+
+With the other cones eliminated, the scaled step dX and the step dy in the rows' multipliers satisfy
+
+    dX - G' A'(dy) G = B        A(G dX G') + compliance dy = q,
+
+where the compliance is zero on fixed entries and equalities. Eliminating dX leaves one unknown for each row (dual step
+first). Eliminating dy leaves one for each entry that is not fixed (primal step first).
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from gramsmith import _linalg
+from gramsmith._linalg import EPS, Array
+from gramsmith._memory import require_memory
+from gramsmith._repair.problem import Problem, diagonal_of
+from gramsmith._repair.solvers.path.cones import Breakdown, SemidefinitePair
+from gramsmith._repair.solvers.path.rows import Functionals, Rows, count_entries, independent_rows
+
+Form = Literal["auto", "dual", "primal"]
+
+# Shares by which the diagonal is raised, in turn, until it factorises. Conjugate gradients take the error out again.
+_SHIFTS = (8 * EPS, 1e-14, 1e-13, 1e-12, 1e-10, 1e-8)
+_SAFE_PIVOT = 1e-6  # if no pivot falls below this share of its diagonal entry, a plain solve is accurate enough
+_REFINED = 1e-12  # of the solution's squared energy norm, the share that may be left in the error
+_MOST_REFINEMENTS = 30
+
+
+def system_sizes(problem: Problem, n_rows: int, n_free: int) -> dict[Form, int]:
+    """The order of each form's system, given the counts of `count_entries`."""
+    n_equalities = len(problem.equalities or ())
+    n_null = 0 if problem.null_space is None else problem.null_space.size
+    sizes: dict[Form, int] = {"dual": n_rows + n_equalities, "primal": n_free + n_equalities + n_null}
+    return sizes | {"auto": min(sizes.values())}
+
+
+def build_system(problem: Problem, form: Form = "auto") -> "DualSystem | PrimalSystem":
+    """The system in this form, or in the smaller. Raises `InputError` if it cannot fit in memory."""
+    sizes = system_sizes(problem, *count_entries(problem))
+    size, n = sizes[form], problem.n
+    copies = 1 if problem.null_space is None and problem.equalities is None else 4  # the search for dependent rows
+    require_memory(
+        8.0 * (copies * size**2 + 2 * n * size + 40 * n**2),
+        f"The interior-point method's linear system, of order {size:,},",
+        'Use solver="auto", which takes a first-order method for large problems.',
+    )
+    is_dual = form == "dual" or (form == "auto" and size == sizes["dual"])
+    return (DualSystem if is_dual else PrimalSystem)(Rows.of(problem), problem.null_space)
+
+
+class _Cholesky:
+    """The factor of a matrix that is definite in theory and may be too ill-conditioned to be so in floating point."""
+
+    def __init__(self, size: int) -> None:
+        self.L = np.zeros((size, size), order="F")
+        self.is_accurate = True
+        self._level = 0
+
+    def factorise(self, fill: Callable[[Array], object], extra_diagonal: Array | float = 0.0) -> None:
+        for level in range(self._level, len(_SHIFTS)):
+            fill(self.L)
+            diagonal = (self.L.diagonal() + extra_diagonal) * (1 + _SHIFTS[level])
+            diagonal_of(self.L)[...] = diagonal
+            if _linalg.cholesky_in_place(self.L) is not None:
+                self._level, self.is_accurate = level, bool((self.L.diagonal() ** 2 > _SAFE_PIVOT * diagonal).all())
+                return
+        raise Breakdown
+
+    def solve(self, b: Array) -> Array:
+        return _linalg.cholesky_solve_vector(self.L, b)
+
+
+def _refined_solve(
+    apply: Callable[[Array], tuple[Array, Array]], precondition: Callable[[Array], Array], b: Array, image: Array
+) -> tuple[Array, Array]:
+    """Solve M x = b by conjugate gradients, where `apply` gives M x and a linear image of x that is added to `image`.
+
+    The formed matrix has lost what lies below its round-off, but `apply` works through the factor G, which has half the
+    condition number. Summing the images as they were computed keeps the residual true of the step that is taken.
+    """
+    x = precondition(b)
+    goal = _REFINED * abs(_linalg.inner(x, b))
+    product, change = apply(x)
+    residual, image = b - product, image + change
+    direction, previous, best = np.zeros_like(b), np.inf, (np.inf, x, image)
+    for _ in range(_MOST_REFINEMENTS):
+        correction = precondition(residual)
+        energy = _linalg.inner(correction, residual)
+        if abs(energy) < best[0]:
+            best = abs(energy), x, image
+        if not energy > goal:
+            break
+        direction = correction + (energy / previous) * direction
+        product, change = apply(direction)
+        if not (curvature := _linalg.inner(direction, product)) > 0:
+            break
+        length, previous = energy / curvature, energy
+        x, image, residual = x + length * direction, image + length * change, residual - length * product
+    return best[1:]
+
+
+def sandwich(F: Array, M: Array) -> Array:
+    """F M F'."""
+    return _linalg.matmul(_linalg.matmul(F, M), F.T)
+
+
+class DualSystem:
+    """One unknown for each row, dependent ones left out: (A (W x W) A' + compliance) dy = q - A(G B G'), W = G G'."""
+
+    def __init__(self, rows: Rows, null_space: Array | None) -> None:
+        self.rows = rows
+        self.contradiction: tuple[Array, Array] | None = None  # S and y of a ray, if the equations have no solution
+        is_kept = np.ones(len(rows), bool)
+        if null_space is not None or rows.functionals.general.shape[0]:
+            is_kept[rows.exact] = False
+            is_kept[rows.exact[self._independent(null_space)]] = True
+        self._kept = np.flatnonzero(is_kept)
+        self._functionals = rows.functionals if is_kept.all() else rows.functionals.subset(self._kept)
+        self._cholesky = _Cholesky(len(self._kept))
+
+    def _independent(self, null_space: Array | None) -> Array:
+        rows, n_fixed = self.rows, len(self.rows.fixed)
+        exact = rows.functionals.subset(rows.exact)
+        if null_space is None:
+            kept, self.contradiction = _independent_equalities(rows, exact.general, rows.values[n_fixed:])
+            return np.concatenate([np.arange(n_fixed), n_fixed + kept])
+        gram = exact.congruence(np.eye(exact.n) - _linalg.gram(null_space), np.zeros((len(exact),) * 2, order="F"))
+        kept, y = independent_rows(gram, rows.values, 1 + np.abs(rows.values))
+        if y is not None:
+            self.contradiction = -exact.adjoint(y), y[n_fixed:]
+        return kept
+
+    def factorise(self, pair: SemidefinitePair, compliance: Array) -> None:
+        self._G, self._compliance, W = pair.G, compliance[self._kept], _linalg.gram(pair.G)
+        self._cholesky.factorise(lambda out: self._functionals.congruence(W, out), self._compliance)
+
+    def solve(self, B: Array, q: Array) -> tuple[Array, Array]:
+        G, A, dy = self._G, self._functionals, np.zeros(len(q))
+
+        def apply(y: Array) -> tuple[Array, Array]:
+            change = sandwich(G.T, A.adjoint(y))
+            return A.apply(sandwich(G, (change + change.T) / 2)) + self._compliance * y, change
+
+        b = q[self._kept] - A.apply(sandwich(G, B))
+        if self._cholesky.is_accurate:
+            dy[self._kept] = kept = self._cholesky.solve(b)
+            dX = B + sandwich(G.T, A.adjoint(kept))
+        else:
+            dy[self._kept], dX = _refined_solve(apply, self._cholesky.solve, b, B)
+        return (dX + dX.T) / 2, dy
+
+
+class PrimalSystem:
+    """One unknown for each entry that is not fixed, bordered by the equalities and by X N = 0 for a null space N.
+
+    The step in X is A'(u) for the map A to the free entries, so u is twice the step off the diagonal.
+    """
+
+    def __init__(self, rows: Rows, null_space: Array | None) -> None:
+        self.rows = rows
+        n, entries, n_equalities = rows.functionals.n, rows.functionals, rows.functionals.general.shape[0]
+        none = sparse.csr_array((0, n * n))
+        self._fixed = Functionals(n, entries.i[rows.fixed], entries.j[rows.fixed], none)
+        is_free = ~np.tri(n, k=-1, dtype=bool)
+        is_free[self._fixed.i, self._fixed.j] = False
+        self._free = Functionals(n, *np.nonzero(is_free), none)
+        self._soft = np.flatnonzero(is_free[entries.i, entries.j])
+        self._soft_among_free = np.searchsorted(np.flatnonzero(is_free), (entries.i * n + entries.j)[self._soft])
+        self._null_space = null_space
+
+        general, values = entries.general, rows.values[len(rows.fixed) :]
+        if null_space is not None:
+            general = sparse.csr_array(sparse.vstack([general, _null_equations(null_space)]))
+            values = np.concatenate([values, np.zeros(null_space.size)])
+        kept, self.contradiction = _independent_equalities(rows, general, values)
+        self._border = Functionals(n, entries.i[:0], entries.j[:0], general[kept])
+        self._border_rows = len(entries.i) + kept[kept < n_equalities]
+        self._C = self._border.coefficients(self._free.i, self._free.j).toarray()
+        self._cholesky, self._border_cholesky = _Cholesky(len(self._free)), _Cholesky(len(kept))
+
+    def factorise(self, pair: SemidefinitePair, compliance: Array) -> None:
+        self._H = H = pair.H
+        if self._null_space is not None:
+            # A term in X N changes no step that keeps X N = 0, and it makes the matrix definite.
+            size = np.sqrt(np.median(np.einsum("ik,ik->i", H, H))) or 1.0
+            self._H = H = np.hstack([H, size * self._null_space])
+        self._compliance = compliance[self._soft]
+        self._stiffness = self._on_free(1 / self._compliance) / _multiplicity(self._free) ** 2
+        U = _linalg.gram(H)
+        self._cholesky.factorise(lambda out: self._free.congruence(U, out), self._stiffness)
+        if len(self._C):
+            self._half_solved = _linalg.solve_triangular(self._cholesky.L, self._C.T)
+            self._border_cholesky.factorise(lambda out: np.copyto(out, _linalg.gram(self._half_solved.T)))
+
+    def solve(self, B: Array, q: Array) -> tuple[Array, Array]:
+        H, free, fixed, rank, m = self._H, self._free, self._fixed, len(B), len(self._free)
+
+        def apply(unknowns: Array) -> tuple[Array, Array]:
+            u, multipliers = unknowns[:m], unknowns[m:]
+            change = sandwich(H.T, free.adjoint(u))
+            forces = free.apply(sandwich(H, (change + change.T) / 2)) + self._stiffness * u
+            return np.concatenate([forces + _linalg.matmul(self._C.T, multipliers), _linalg.matmul(self._C, u)]), change
+
+        fixed_step = fixed.adjoint(q[self.rows.fixed] * _multiplicity(fixed))
+        excess = sandwich(H.T, fixed_step)  # of dX over B
+        excess[:rank, :rank] -= B
+        wanted = np.zeros(len(self._C))
+        wanted[: len(self._border_rows)] = q[self._border_rows]
+        forces = self._on_free(q[self._soft] / self._compliance) / _multiplicity(free) - free.apply(sandwich(H, excess))
+        b = np.concatenate([forces, wanted - self._border.apply(fixed_step)])
+        if self._cholesky.is_accurate and not len(self._C):
+            unknowns = self._cholesky.solve(b)
+            excess = excess + sandwich(H.T, free.adjoint(unknowns))
+        else:
+            unknowns, excess = _refined_solve(apply, self._precondition, b, excess)
+        excess = (excess + excess.T) / 2
+
+        dy = np.zeros(len(q))
+        step = (unknowns[:m] / _multiplicity(free))[self._soft_among_free]
+        dy[self._soft] = (q[self._soft] - step) / self._compliance
+        dy[self._border_rows] = -unknowns[m:][: len(self._border_rows)]
+        if len(fixed):
+            pull = sandwich(H, excess) + self._border.adjoint(unknowns[m:])
+            dy[self.rows.fixed] = fixed.apply(pull) * _multiplicity(fixed)
+        return excess[:rank, :rank] + B, dy
+
+    def _precondition(self, b: Array) -> Array:
+        if not len(self._C):
+            return self._cholesky.solve(b)
+        forces, wanted = np.split(b, [len(self._free)])
+        half = _linalg.solve_triangular(self._cholesky.L, forces)
+        multipliers = self._border_cholesky.solve(_linalg.matmul(self._half_solved.T, half) - wanted)
+        half = half - _linalg.matmul(self._half_solved, multipliers)
+        return np.concatenate([_linalg.solve_triangular(self._cholesky.L, half, transpose=True), multipliers])
+
+    def _on_free(self, soft: Array) -> Array:
+        values = np.zeros(len(self._free))
+        values[self._soft_among_free] = soft
+        return values
+
+
+def _multiplicity(entries: Functionals) -> Array:
+    return np.where(entries.i == entries.j, 1.0, 2.0)
+
+
+def _null_equations(null_space: Array) -> object:
+    """The entries of X N, as flattened symmetric matrices."""
+    identity, half = sparse.eye_array(len(null_space)), sparse.csr_array(null_space.T / 2)
+    return sparse.vstack([sparse.kron(identity, half[[k]]) + sparse.kron(half[[k]], identity) for k in range(half.shape[0])])
+
+
+def _independent_equalities(
+    rows: Rows, general: sparse.csr_array, values: Array
+) -> tuple[Array, tuple[Array, Array] | None]:
+    """The equations that neither the fixed entries nor each other imply, and the ray if they contradict them."""
+    if not len(values):
+        return np.arange(0), None
+    fixed = rows.functionals.subset(rows.fixed)
+    known = fixed.adjoint(rows.values[: len(fixed)] * _multiplicity(fixed)).ravel()
+    is_free = fixed.adjoint(np.ones(len(fixed))).ravel() == 0
+    on_free = general[:, np.flatnonzero(is_free)]
+    sizes = np.abs(values) + abs(general) @ np.where(is_free, 1.0, np.abs(known))
+    kept, y = independent_rows((on_free @ on_free.T).toarray(), values - general @ known, sizes)
+    if y is None:
+        return kept, None
+    n_equalities = rows.functionals.general.shape[0]
+    return kept, ((y[n_equalities:] @ general[n_equalities:]).reshape(fixed.n, fixed.n), y[:n_equalities])
