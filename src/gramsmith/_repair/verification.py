@@ -1,6 +1,6 @@
 """The verifier: the only judge of a matrix. It runs no solver and shares no state with one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,7 @@ class Verification:
     reasons: list[str]
     distance: float
     lower_bound: float
+    _definite: bool = field(default=False, repr=False)  # X - floor I is definite beyond round-off
 
     def __bool__(self) -> bool:
         return self.valid and self.optimal
@@ -121,20 +122,27 @@ def verify(
 
 
 def assess(
-    problem: Problem, X: Array, certificate: Certificate, tol: float, decimals: int | None = None
+    problem: Problem,
+    X: Array,
+    certificate: Certificate,
+    tol: float,
+    decimals: int | None = None,
+    *,
+    lifted: bool = False,
 ) -> Verification:
-    """Judge a matrix and its certificate."""
+    """Judge a matrix and its certificate. `lifted` judges a solve on the way to rounding, against its raised floor."""
     if not np.isfinite(X).all():
         i, j = first_entry(~np.isfinite(X))
         return Verification(False, False, [f"Entry {entry_name(i, j, problem.labels)} is {X[i, j]}."], np.nan, 0.0)
-    reasons = violations(problem, X, tol, decimals)
-    verdict = Verification(not reasons, False, reasons, problem.distance(X), 0.0)
+    reasons, definite = violations(problem, X, tol, decimals)
+    verdict = Verification(not reasons, False, reasons, problem.distance(X), 0.0, definite)
     try:
         solution = X if decimals is None else _unrounded(problem, X, certificate, decimals)
         bound, lifted_bound = lower_bounds(problem, certificate)
     except InvalidCertificate as flaw:
         return replace(verdict, reasons=[*reasons, str(flaw)])
-    gap = verdict.distance - bound if decimals is None else problem.distance(solution) - lifted_bound
+    distance = verdict.distance if solution is X else problem.distance(solution)
+    gap = distance - (lifted_bound if lifted or decimals is not None else bound)
     allowed = problem.allowed_gap(solution, tol)
     if not gap <= allowed + NEGLIGIBLE:
         hint = (
@@ -149,8 +157,8 @@ def assess(
     return replace(verdict, optimal=not reasons, lower_bound=min(bound, verdict.distance) if verdict.valid else bound)
 
 
-def violations(problem: Problem, X: Array, tol: float, decimals: int | None = None) -> list[str]:
-    """Each kind of constraint that the finite X breaks, with an instance."""
+def violations(problem: Problem, X: Array, tol: float, decimals: int | None = None) -> tuple[list[str], bool]:
+    """Each kind of constraint that the finite X breaks, with an instance; and whether X clears its floor."""
     reasons, labels = [], problem.labels
     if not np.array_equal(X, X.T):
         i, j = first_entry(np.abs(X - X.T))
@@ -171,10 +179,16 @@ def violations(problem: Problem, X: Array, tol: float, decimals: int | None = No
         if (broken := np.abs(found - equalities.values) > allowed).any():
             k = int(np.argmax(broken))
             reasons.append(f"Constraint {k} gives {found[k]:.12g} and must give {equalities.values[k]:.12g}.")
-    if not meets_floor(X, problem.floor):
+    definite = clears_floor(X, problem.floor)
+    if not definite and not meets_floor(X, problem.floor):
         least = _linalg.eigvalsh(X)[0]
         reasons.append(f"The least eigenvalue is about {least:.3g} and must be at least {problem.floor:g}.")
-    return reasons
+    return reasons, definite
+
+
+def clears_floor(X: Array, floor: float) -> bool:
+    """Whether X - floor I is definite by so much that any implementation of Cholesky's method will agree."""
+    return _linalg.cholesky(X, shift=-floor - round_off(len(X)) / 2 * np.abs(X.diagonal())) is not None
 
 
 def meets_floor(X: Array, floor: float) -> bool:

@@ -16,6 +16,10 @@ from gramsmith._linalg import Array
 from gramsmith._progress import Report, silent
 from gramsmith._repair.problem import Problem
 
+# The gap is quadratic in the error of the entries. Up to this size, taking them to `tol` as well costs next to nothing.
+POLISH_UP_TO = 150
+_SINGLE_PRECISION_SPREAD = 1e-3
+
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
@@ -63,3 +67,14 @@ class Control:
 
 
 Solver = Callable[[Problem, Control], Iterator[Iterate | Ray]]
+
+
+def allowed_squared_gap(distance: float, allowed_gap: float) -> float:
+    """A tolerance on the distance, as one on half its square, which is what solvers minimise."""
+    return max(allowed_gap * max(distance - allowed_gap / 2, allowed_gap / 2), np.finfo(np.float64).tiny ** 0.5)
+
+
+def suits_single_precision(problem: Problem) -> bool:
+    """Whether float32 saves time here and still resolves the smallest row."""
+    sizes = problem.magnitudes
+    return problem.n > POLISH_UP_TO and bool(sizes.min() > _SINGLE_PRECISION_SPREAD * sizes.max())

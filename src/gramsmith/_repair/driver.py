@@ -1,0 +1,109 @@
+"""Runs solvers until the verifier is satisfied, and keeps the best matrix and the best bound on the way."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gramsmith._linalg import Array
+from gramsmith._repair.candidates import Judge, Solution
+from gramsmith._repair.certificate import (
+    Certificate,
+    InvalidCertificate,
+    certify,
+    empty_certificate,
+    forced_null_space,
+    require_infeasibility,
+)
+from gramsmith._repair.infeasible import Infeasible
+from gramsmith._repair.problem import Problem
+from gramsmith._repair.scaling import Scaling
+from gramsmith._repair.solvers.base import Control, Iterate, Ray
+from gramsmith._repair.solvers.choice import plan
+from gramsmith._repair.tie_break import break_ties
+from gramsmith._repair.verification import meets_floor
+
+_TINY_DIAGONAL = 1e-300  # makes the zero matrix definite, at a distance that the verifier calls negligible
+_RETRIES_FOR_MARGIN = 3
+
+
+def solve(
+    problem: Problem,
+    control: Control,
+    solver: str = "auto",
+    definite: bool = False,
+    *,
+    face: Certificate | None = None,
+    lift: float = 0.0,
+    centre: bool = True,
+) -> Solution:
+    """The best solution found. Raises `Infeasible`.
+
+    `definite` asks for a Cholesky margin, `face` is presolve's proof of a forced null space, `lift` raises the floor
+    off that null space, and `centre=False` skips the tie-break.
+    """
+    if face is not None:
+        problem = replace(problem, null_space=forced_null_space(problem, face))
+    stages = plan(problem, solver)
+    judge = Judge(problem, control.tol, definite or (centre and problem.unknown is not None), face, lift)
+    if (trivial := _nearest_in_box(judge, stages[0].name)) is not None:
+        return trivial
+
+    best: Solution | None = None
+    for stage in stages:
+        scaling, retries = stage.scaling(problem, lift), _RETRIES_FOR_MARGIN
+        for proposal in stage.solve(scaling.problem, control):
+            if isinstance(proposal, Ray):
+                _raise_if_infeasible(problem, scaling, proposal, lift)
+                continue
+            best = _improved(judge, best, scaling, proposal, stage.name)
+            retries -= best.verdict.optimal
+            if best.verdict.optimal and (judge.is_usable(best) or retries <= 0):
+                break
+        if best is not None and (control.limit_reached or (best.verdict.optimal and judge.is_usable(best))):
+            break
+    assert best is not None, "the last stage always yields an iterate"
+    if centre and best.verdict.optimal and not best.centred:
+        return break_ties(judge, best, control)
+    return best
+
+
+def _nearest_in_box(judge: Judge, solver: str) -> Solution | None:
+    """The answer that needs no solver: the input, moved into the box, if that is already valid."""
+    problem = judge.problem
+    X: Array = problem.box.clip(problem.target.copy())
+    if not X.any():
+        X = problem.box.clip(np.eye(problem.n) * (_TINY_DIAGONAL if judge.definite else 0.0))
+    elif problem.unknown is not None or judge.lift or not meets_floor(X, problem.floor):
+        return None
+    solution = judge.judged(X, replace(empty_certificate(problem), face=judge.face), solver, True)
+    if not solution.verdict.optimal:
+        return None
+    if judge.is_usable(solution) or problem.floor > 0:
+        return solution
+    try:
+        np.linalg.cholesky(X)  # the promise names this function, so a borderline input is its to decide
+    except np.linalg.LinAlgError:
+        return None
+    return replace(solution, verdict=replace(solution.verdict, _definite=True))
+
+
+def _improved(judge: Judge, best: Solution | None, scaling: Scaling, iterate: Iterate, solver: str) -> Solution:
+    found = judge.solution(scaling, iterate, judge.certificate(scaling, iterate), solver)
+    if best is None:
+        return found
+    leader = max(found, best, key=judge.merit)
+    prover = max(found, best, key=lambda solution: solution.verdict.lower_bound)
+    if leader.verdict.optimal or prover is leader:
+        return leader
+    return judge.judged(leader.matrix, prover.certificate, leader.solver, leader.centred)
+
+
+def _raise_if_infeasible(problem: Problem, scaling: Scaling, ray: Ray, lift: float) -> None:
+    scaled = certify(scaling.problem, ray.slack, ray.multipliers, infeasibility=True)
+    certificate = scaling.unscale_certificate(scaled)
+    try:
+        # A lifted problem is the caller's own device, so its proof need not hold in the user's terms.
+        require_infeasibility(*((scaling.problem, scaled) if lift else (problem, certificate)))
+    except InvalidCertificate:
+        return
+    raise Infeasible(certificate)

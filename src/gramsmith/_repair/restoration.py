@@ -1,0 +1,68 @@
+"""From a solver's nearly feasible matrix to one that meets the constraints."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gramsmith import _linalg
+from gramsmith._linalg import Array
+from gramsmith._repair.certificate import off_null_space
+from gramsmith._repair.problem import Problem, diagonal_of, round_off
+from gramsmith._repair.solvers.base import Iterate
+from gramsmith._repair.solvers.entry_step import EqualityProjection
+from gramsmith._repair.solvers.refit import refit
+
+_MARGIN = 3  # in units of round-off: enough that clipping and a change of units leave the matrix definite
+
+
+def restorations(problem: Problem, iterate: Iterate, definite: bool) -> Iterator[Array]:
+    """Matrices to try, the cheapest first, for a scaled problem. The last clip to the box is left to the caller."""
+    if iterate.matrix is not None:
+        clipped = _meeting_constraints(problem, iterate.matrix.astype(np.float64))
+        if iterate.factor is None or _linalg.cholesky(clipped) is not None:
+            yield clipped
+    F = iterate.factor
+    if F is None:
+        assert iterate.matrix is not None
+        F = semidefinite_factor(off_null_space(iterate.matrix, problem.null_space))
+    squares = np.einsum("ij,ij->i", F, F)
+    lower, upper = problem.box.diagonal()
+    margin = np.zeros(problem.n)
+    if definite and problem.null_space is None:
+        margin = _MARGIN * round_off(problem.n) * np.minimum(np.maximum(squares, problem.magnitudes), upper)
+    if problem.box.is_diagonal and problem.equalities is None:
+        yield _with_diagonal(F, squares, np.clip(squares + margin, lower, upper), margin)
+        return
+    if not (squares > 0).all():  # a row that has vanished gives Gauss-Newton nothing to move
+        F = np.hstack([F, np.diag(np.sqrt(np.clip(margin, lower, upper).clip(0)))[:, squares == 0]])
+    F, _ = refit(
+        F, problem.box, equalities=problem.equalities, near=iterate.matrix, margin=margin,
+        null_space=problem.null_space, accuracy=float(margin.min()) / 8,
+    )  # fmt: skip
+    Z = _linalg.gram(F)
+    diagonal_of(Z)[...] += margin
+    yield _meeting_constraints(problem, Z)
+
+
+def semidefinite_factor(Z: Array) -> Array:
+    """F for which F F' is the positive part of Z."""
+    values, vectors = _linalg.eigh(Z.astype(np.float64, copy=False))
+    return np.asarray(vectors[:, values > 0] * np.sqrt(values[values > 0]))
+
+
+def _with_diagonal(F: Array, squares: Array, diagonal: Array, margin: Array) -> Array:
+    """Rescale the rows of F, which leaves F F' semidefinite, so that with the margin it has this diagonal."""
+    wanted = np.maximum(diagonal - margin, 0)
+    Z = _linalg.gram(F * np.sqrt(np.divide(wanted, squares, out=np.zeros_like(wanted), where=squares > 0))[:, None])
+    diagonal_of(Z)[...] = diagonal
+    return Z
+
+
+def _meeting_constraints(problem: Problem, Z: Array) -> Array:
+    """The nearest matrix, on the correlation scale, that meets the box and the equalities. Overwrites Z."""
+    if problem.equalities is not None:
+        sizes = np.maximum(Z.diagonal(), 1e-16 * problem.magnitudes)
+        Z = _linalg.mirror_lower(
+            EqualityProjection(problem.equalities, problem.box, 1 / np.outer(sizes, sizes)).shift(Z)
+        )
+    return problem.box.clip(Z)

@@ -1,0 +1,62 @@
+"""A rounded matrix that is itself valid: raise the floor, solve, round, check, and repeat."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from gramsmith import _linalg
+from gramsmith._errors import InputError
+from gramsmith._repair.candidates import Solution
+from gramsmith._repair.infeasible import Infeasible
+from gramsmith._repair.solvers.base import Control
+from gramsmith._repair.statement import Statement
+from gramsmith._repair.verification import assess, largest_lift
+
+_MAX_ATTEMPTS = 30
+_GROWTH = 1.25  # the next solve rounds differently, so its floor goes a little beyond what this one lacked
+
+
+def rounded_solution(statement: Statement, control: Control, solve: Callable[[float], Solution]) -> Solution:
+    """`solve(lift)` is the unrounded solution with the floor raised by `lift`."""
+    problem, decimals = statement.problem, statement.decimals
+    assert decimals is not None
+    grid, ceiling = 10.0**-decimals, largest_lift(problem.n, decimals)
+    lift, too_high, solution = 0.0, np.inf, solve(0.0)
+    fallback = None
+    for _ in range(_MAX_ATTEMPTS):
+        X = np.round(solution.matrix, decimals) + 0.0  # no negative zeros
+        certificate = replace(solution.certificate, unrounded=solution.matrix, lift=lift)
+        verdict = assess(problem, X, certificate, control.tol, decimals)
+        rounded = replace(solution, matrix=X, certificate=certificate, verdict=verdict)
+        needs_margin = statement.wants_definite and certificate.face is None
+        if verdict.valid and (verdict._definite or not needs_margin):
+            return rounded
+        if not solution.verdict.valid:
+            return fallback or rounded
+        fallback = rounded if verdict.valid else fallback
+        lacking = max(problem.floor - _linalg.eigvalsh(X)[0], grid / 20)
+        wanted = min(_GROWTH * (lift + lacking), ceiling)
+        for _ in range(4):
+            trial = min(wanted, (lift + min(too_high, 2 * wanted)) / 2)
+            try:
+                solution, lift = _solve_lifted(statement, solve, trial), trial
+                break
+            except Infeasible:
+                too_high = trial
+        else:
+            break
+    if fallback is not None:
+        return fallback
+    raise InputError(
+        f"No valid matrix with {decimals} decimals was found: the constraints leave less room above the eigenvalue "
+        "floor than rounding takes. Raise decimals, or loosen the constraints."
+    )
+
+
+def _solve_lifted(statement: Statement, solve: Callable[[float], Solution], lift: float) -> Solution:
+    problem = statement.problem
+    room = problem.box.diagonal()[1] - problem.floor
+    if ((room > 0) & (room <= lift)).any():
+        raise Infeasible(None)  # type: ignore[arg-type]
+    return solve(lift)

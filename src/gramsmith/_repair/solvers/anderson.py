@@ -1,0 +1,47 @@
+"""Anderson acceleration (type II) of a fixed-point iteration on matrices."""
+
+from typing import Any
+
+import numpy as np
+
+from gramsmith import _linalg
+from gramsmith._linalg import Array
+
+_RIDGE = 1e-7  # relative; the history is held in float32, so nothing below this is signal
+
+
+class Anderson:
+    """Extrapolates from the last few points and their residuals."""
+
+    def __init__(self, size: int, memory: int, dtype: Any) -> None:
+        self._residual_changes = np.empty((memory, size), dtype)
+        self._image_changes = np.empty((memory, size), dtype)
+        self._gram = np.zeros((memory, memory))
+        self.reset()
+
+    def reset(self) -> None:
+        self._count = 0
+        self._last: tuple[Array, Array] | None = None
+
+    def extrapolate(self, image: Array, residual: Array) -> Array:
+        """The next point, given the plain next point `image` and the residual that led to it."""
+        last, self._last = self._last, (image, residual)
+        if last is None:
+            return image
+        memory = len(self._gram)
+        slot, held = self._count % memory, min(self._count + 1, memory)
+        self._count += 1
+        changes = self._residual_changes[:held]
+        np.subtract(residual.ravel(), last[1].ravel(), out=changes[slot], casting="same_kind")
+        np.subtract(image.ravel(), last[0].ravel(), out=self._image_changes[slot], casting="same_kind")
+        self._gram[slot, :held] = self._gram[:held, slot] = _linalg.matmul(changes, changes[slot])
+        gram = self._gram[:held, :held]
+        # The second term keeps the mixture bounded when the residual has stopped changing, as on infeasible problems.
+        ridge = _RIDGE * (gram.diagonal() + 1e-2 * _linalg.inner(residual, residual))
+        factor = _linalg.cholesky(gram, shift=ridge)
+        if factor is None:
+            self.reset()
+            return image
+        overlap = _linalg.matmul(changes, residual.ravel().astype(changes.dtype, copy=False))
+        mixture = _linalg.cholesky_solve(factor, overlap.astype(np.float64)).astype(changes.dtype)
+        return _linalg.mirror_lower(image - _linalg.matmul(self._image_changes[:held].T, mixture).reshape(image.shape))

@@ -1,0 +1,147 @@
+"""The tie-break at any size: maximise det X with the known entries held.
+
+`solve` tries this first, with the known entries at their targets, because real kernels with gaps usually have an
+exact completion. Where there is none it ends quietly. `centre` moves a solution that another solver has found.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gramsmith import _linalg
+from gramsmith._linalg import Array
+from gramsmith._repair.certificate import (
+    InvalidCertificate,
+    certify,
+    forced_null_space,
+    off_null_space,
+    require_infeasibility,
+)
+from gramsmith._repair.infeasible import Infeasible
+from gramsmith._repair.presolve import presolve
+from gramsmith._repair.problem import Box, Problem, diagonal_of
+from gramsmith._repair.solvers import row_sweeps
+from gramsmith._repair.solvers.admm import suspected_rays
+from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate
+from gramsmith._repair.solvers.refit import refit
+from gramsmith._repair.solvers.splitting import Splitting
+from gramsmith._repair.solvers.ties import is_only_completion
+
+_FIRST_PENALTY = 30.0  # the curvature of -logdet at an eigenvalue near 0.2, on the correlation scale
+_PATIENCE = 60  # steps without halving the residual; small problems get ten times as many
+_FIRST_FINISH = 16  # steps before a low-rank finish is tried; later tries are half as many again apart
+_RANK_GAP = 8.0  # the least ratio of neighbouring eigenvalues that suggests a rank
+
+
+def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
+    assert problem.unknown is not None
+    pinned = _pinned(problem, problem.box.clip(problem.target.copy()))
+    try:
+        face = presolve(pinned)
+    except Infeasible:
+        return
+    start = None
+    known = pinned.box.lower == pinned.box.upper
+    if face is not None:
+        pinned = replace(pinned, null_space=forced_null_space(pinned, face))
+    elif problem.equalities is None and problem.n > POLISH_UP_TO // 5 and row_sweeps.is_affordable(known):
+        start, centred = row_sweeps.complete_by_sweeps(pinned.target, known, control)
+        if start is not None and (centred or control.limit_reached):
+            if np.array_equal(pinned.box.clip(start.copy()), start):
+                yield Iterate(np.zeros_like(start), matrix=start, centred=centred)
+    if start is None:
+        # The mean is a better first guess at a kernel's gaps than zero, which would cut its largest eigenvalue.
+        off_diagonal = pinned.target[known & ~np.eye(problem.n, dtype=bool)]
+        start = pinned.box.clip(np.full_like(pinned.target, off_diagonal.mean() if off_diagonal.size else 0.0))
+        diagonal_of(start)[...] = np.where(known.diagonal(), start.diagonal(), pinned.magnitudes)
+    if control.limit_reached:
+        yield Iterate(np.zeros_like(start), matrix=start)
+    else:
+        yield from _maximise(pinned, start, control)
+
+
+def centre(problem: Problem, Z: Array, null_space: Array | None, control: Control) -> Iterator[Iterate]:
+    """Move the unknown entries of a feasible Z, on the face that has this null space."""
+    Z = off_null_space(Z, null_space)
+    yield from _maximise(replace(_pinned(problem, Z, on_face=True), null_space=null_space), Z, control)
+
+
+def _pinned(problem: Problem, values: Array, *, on_face: bool = False) -> Problem:
+    """The problem of feasibility alone, with every entry but the unknown ones fixed at `values`."""
+    assert problem.unknown is not None
+    lower, upper = (np.where(problem.unknown, side, values) for side in problem.box.dense())
+    equalities = problem.equalities
+    if on_face:  # the projection on the face has moved `values` a little, and they must stay feasible
+        lower, upper = np.minimum(lower, values), np.maximum(upper, values)
+        equalities = equalities and replace(equalities, values=equalities.apply(values))
+    elif equalities is None:  # the determinant rises with each diagonal entry
+        diagonal_of(lower)[...] = upper.diagonal()
+    target = np.where(lower == upper, lower, 0.0)
+    return Problem(target, np.broadcast_to(0.0, target.shape), Box(lower, upper), equalities)
+
+
+def _maximise(pinned: Problem, start: Array, control: Control) -> Iterator[Iterate]:
+    state = Splitting(pinned, start, None, _FIRST_PENALTY, mu=1.0)
+    small = pinned.n <= POLISH_UP_TO
+    accuracy = max(control.tol / 100 if small else control.tol * 3, 1e-12)
+    least, least_at, next_finish = np.inf, 0, _FIRST_FINISH
+    low_rank, feasible = None, False
+    while True:
+        state.step()
+        residual = state.residual_norm / _linalg.norm(state.X) if state.X.any() else 0.0
+        if residual < least / 2:
+            least, least_at = residual, state.steps
+        going = control.step("Tie-break", residual) and state.steps - least_at <= _PATIENCE * (10 if small else 1)
+        if state.residual_norm < state.spectrum().min(initial=np.inf):
+            feasible = True
+        elif not feasible and state.steps % 4 == 0:
+            feasible = pinned.null_space is None and _linalg.cholesky(state.Y) is not None
+            if not feasible and _is_infeasible(state):
+                return
+        # Near a singular answer the penalty is so high that every step is short, however far the centre is.
+        converged = feasible and residual <= accuracy and _stationarity(state) <= np.sqrt(accuracy)
+        if not feasible and (state.steps >= next_finish or not going):
+            next_finish += next_finish // 2
+            low_rank = _low_rank_finish(state) or low_rank
+            if low_rank is not None and low_rank.centred:
+                yield low_rank
+                low_rank = None
+        if converged or not going or residual < 1e-14:
+            break
+    if low_rank is not None and not feasible:
+        yield low_rank
+    yield Iterate(np.zeros_like(start), matrix=state.Y, factor=state.factor(state.spectrum()), centred=converged)
+
+
+def _stationarity(state: Splitting) -> float:
+    """How far the dual's error, rho (Y - X), could still move X at its typical curvature, relative to its size."""
+    return float(state.rho * state.residual_norm * np.median(state.spectrum()) ** 2 / _linalg.norm(state.X))
+
+
+def _is_infeasible(state: Splitting) -> bool:
+    for ray in suspected_rays(state):
+        try:
+            require_infeasibility(state.problem, certify(state.problem, ray.slack, ray.multipliers, infeasibility=True))
+        except InvalidCertificate:
+            continue
+        return True
+    return False
+
+
+def _low_rank_finish(state: Splitting) -> Iterate | None:
+    """Where every completion is singular the iteration crawls, but its spectrum soon shows the rank."""
+    pinned, spectrum = state.problem, state.spectrum()
+    known = pinned.box.lower == pinned.box.upper
+    ranks = np.arange(len(spectrum) - 1, 0, -1)
+    determined = ranks * (pinned.n - (ranks - 1) / 2) < (np.count_nonzero(known) + pinned.n) / 2
+    gaps = spectrum[1:] / spectrum[:-1] * determined
+    for cut in np.argsort(gaps)[::-1][:2] + 1:
+        if gaps[cut - 1] < _RANK_GAP:
+            break
+        start = state.factor(np.where(np.arange(len(spectrum)) < cut, 0.0, spectrum))
+        F, violation = refit(start, pinned.box, equalities=pinned.equalities)
+        if violation <= 1e-7 * _linalg.norm(F) ** 2 / np.sqrt(pinned.n):  # the noise of data that was once float32
+            stress = state.slack().astype(np.float64)
+            return Iterate(np.zeros_like(stress), factor=F, centred=is_only_completion(known, F, stress))
+    return None
