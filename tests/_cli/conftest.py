@@ -25,6 +25,8 @@ def cli(capsys, tmp_path, monkeypatch):
     def run(*arguments):
         capsys.readouterr()
         code = main([str(argument) for argument in arguments])
-        return Outcome(code, *capsys.readouterr())
+        outcome = Outcome(code, *capsys.readouterr())
+        assert "Traceback" not in outcome.err, outcome.err
+        return outcome
 
     return run

@@ -1,8 +1,12 @@
 """The `gramsmith` command."""
 
+import sys
+import traceback
 from collections.abc import Sequence
 
 _INTERRUPTED = 130
+# Python's own code for a crash is 1, which scripts would take for "invalid".
+_INTERNAL_ERROR = 70
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -15,4 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except Exception:
+        traceback.print_exc()
+        print("This is a fault in gramsmith, not in your input. Please report it with the text above.", file=sys.stderr)
+        return _INTERNAL_ERROR
     return 0

@@ -10,7 +10,20 @@ from typer.core import TyperGroup
 from gramsmith._cli.common import guarded
 
 
+def _mark_switches(command: Any, context: Any) -> None:
+    """Keep the help from showing a type beside a switch, as if it took a value."""
+    for parameter in command.get_params(context):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for subcommand in getattr(command, "commands", {}).values():
+        _mark_switches(subcommand, context)
+
+
 class _Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _mark_switches(self, ctx)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: Any) -> Any:
         with guarded():
             return super().invoke(ctx)

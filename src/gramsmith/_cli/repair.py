@@ -55,6 +55,8 @@ def repair(
     gramsmith repair in.xlsx -o out.xlsx --fixed keep.csv --report r.html
     ```
     """
+    import numpy as np
+
     from gramsmith._display import Summary
     from gramsmith._display.changes import changed_table, count_unknown
     from gramsmith._repair.api import nearest_correlation, nearest_psd
@@ -82,7 +84,11 @@ def repair(
     facts += [("solver", f"{result.solver}, iterations: {result.n_iter:,}"), *written.facts()]
     recheck = written.recheck(context)
     summary = Summary(
-        _headline(result, "correlation matrix" if correlation else "matrix", bool(n_filled or changes.rows)),
+        _headline(
+            result,
+            "correlation matrix" if correlation else "matrix",
+            not np.array_equal(result._original, result._values),
+        ),
         facts,
         [changes],
         [*inputs.notes, *_remarks(result)],

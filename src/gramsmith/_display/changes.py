@@ -1,10 +1,16 @@
 """The entries that a repair or a completion moved most, and those that it filled in."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gramsmith._display.summary import Table
 from gramsmith._inputs import Labels, label_of
 from gramsmith._linalg import Array
+
+# Changes this small beside their row's and column's scale are a solver's last digits, and not worth a table.
+_LAST_DIGITS = 1e-7
+_MOST_PLACES = 8
 
 
 def _largest(sizes: Array, top: int) -> list[tuple[int, int]]:
@@ -17,18 +23,36 @@ def _largest(sizes: Array, top: int) -> list[tuple[int, int]]:
     return [divmod(int(k), len(sizes)) for k in chosen]
 
 
+def _places(values: Sequence[float]) -> int | None:
+    """Decimal places that give the smallest of these two digits and the largest three, if such are readable."""
+    sizes = [abs(value) for value in values if value]
+    if not sizes:
+        return None
+    places = int(max(2 - np.floor(np.log10(max(sizes))), 1 - np.floor(np.log10(min(sizes)))))
+    return places if 0 <= places <= _MOST_PLACES else None
+
+
+def _real_changes(before: Array, after: Array) -> Array:
+    sizes, root = np.abs(after - before), np.sqrt(np.abs(after.diagonal()))
+    return np.where(sizes > np.outer(_LAST_DIGITS * root, root), sizes, 0.0)
+
+
 def changed_table(before: Array, after: Array, labels: Labels, top: int) -> Table:
     rows = [
-        (
-            label_of(i, labels),
-            label_of(j, labels),
-            before[i, j],
-            after[i, j],
-            float(f"{after[i, j] - before[i, j]:.3g}"),
-        )
-        for i, j in _largest(np.abs(after - before), top)
+        (label_of(i, labels), label_of(j, labels), before[i, j], after[i, j], after[i, j] - before[i, j])
+        for i, j in _largest(_real_changes(before, after), top)
     ]
-    return Table("Largest changes", ("row", "column", "before", "after", "change"), rows, n_labels=2)
+    columns = ("row", "column", "before", "after", "change")
+    return Table("Largest changes", columns, rows, n_labels=2, decimals=_places([row[-1] for row in rows]))
+
+
+def moved_rows_table(before: Array, after: Array, labels: Labels, top: int) -> Table:
+    sizes = _real_changes(before, after)
+    squares = np.square(sizes / (sizes.max() or 1.0)).sum(axis=1)
+    order = [int(k) for k in np.argsort(-squares, kind="stable")[:top] if squares[k] > 0]
+    rows = [(label_of(k, labels), f"{squares[k] / squares.sum():.1%}", sizes[k].max()) for k in order]
+    columns = ("row", "share of the squared change", "largest")
+    return Table("Rows that moved most", columns, rows, n_labels=1, decimals=_places([row[-1] for row in rows]))
 
 
 def filled_table(before: Array, after: Array, labels: Labels, top: int) -> Table:
@@ -36,7 +60,8 @@ def filled_table(before: Array, after: Array, labels: Labels, top: int) -> Table
     sizes = np.where(np.isnan(before), np.maximum(np.abs(after), np.finfo(float).tiny), 0.0)
     rows = [(label_of(i, labels), label_of(j, labels), after[i, j]) for i, j in _largest(sizes, top)]
     title = "Entries filled in" if len(rows) == count_unknown(before) else "Largest entries filled in"
-    return Table(title, ("row", "column", "value"), rows, n_labels=2)
+    decimals = _places([row[-1] / 10 for row in rows[:1]])
+    return Table(title, ("row", "column", "value"), rows, n_labels=2, decimals=decimals)
 
 
 def count_unknown(symmetric: Array) -> int:

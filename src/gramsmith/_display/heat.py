@@ -14,6 +14,7 @@ _SEQUENTIAL = ("#fbfcfe", "#cfe3f0", "#7fb4d6", "#2f7db5", "#123f6d")
 _DIVERGING = ("#7a2415", "#c8553d", "#f0b49a", "#fbfcfe", "#a3cae3", "#2f7db5", "#123f6d")
 _CHANGE = ("#7f4a07", "#d9922e", "#f3d5a0", "#fcfcfa", "#a5d8cd", "#35978f", "#064e46")
 
+_ROOT_COLOURS = 33
 _MAX_SAMPLED = 1000
 # In a large matrix a few outliers must not bleach the rest.
 _COLOUR_QUANTILE = 0.995
@@ -94,7 +95,13 @@ def _peak(values: Array) -> float:
 
 def difference_map(title: str, difference: Array, grey: str = "filled in") -> HeatMap:
     limit = _peak(difference) or 1.0
-    return HeatMap(title, difference, ColourScale(_CHANGE, -limit, limit), keep_peaks=True, grey=grey)
+    scale = ColourScale(_CHANGE, -limit, limit)
+    if len(difference) > ALL_LABELLED:
+        # Most changes are far below the largest. Colours that deepen with the square root keep their pattern visible.
+        places, palette = np.linspace(-1, 1, _ROOT_COLOURS), scale.palette(255)
+        chosen = np.round(127 * (1 + np.sign(places) * np.sqrt(np.abs(places)))).astype(int)
+        scale = replace(scale, colours=tuple(f"#{colour.tobytes().hex()}" for colour in palette[chosen]))
+    return HeatMap(title, difference, scale, keep_peaks=True, grey=grey)
 
 
 def value_maps(matrices: dict[str, Array]) -> tuple[list[HeatMap], bool]:

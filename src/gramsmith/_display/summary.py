@@ -2,6 +2,7 @@
 
 import html
 import numbers
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from gramsmith._display.text import aligned, formatted, printable, shortened
 
 _LINE_WIDTH = 100
 _INDENT = "  "
+_FIGURE = re.compile(r"-?[\d.,]+(e[+-]\d+)?(%| s)?")  # a number that the caller has formatted
 
 
 def escaped(text: str) -> str:
@@ -25,13 +27,19 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
     n_labels: int = 0
+    decimals: int | None = None  # for every float, so that the points line up
 
     def _cells(self) -> list[list[str]]:
-        return [[*map(shortened, row[: self.n_labels]), *map(formatted, row[self.n_labels :])] for row in self.rows]
+        return [[*map(shortened, row[: self.n_labels]), *map(self._cell, row[self.n_labels :])] for row in self.rows]
+
+    def _cell(self, value: object) -> str:
+        fixed = self.decimals is not None and isinstance(value, float)
+        return f"{value:z.{self.decimals}f}" if fixed else formatted(value)
 
     def _numeric(self) -> list[bool]:
         return [
-            k >= self.n_labels and any(isinstance(row[k], numbers.Real) for row in self.rows)
+            k >= self.n_labels
+            and any(isinstance(row[k], numbers.Real) or _FIGURE.fullmatch(str(row[k])) for row in self.rows)
             for k in range(len(self.columns))
         ]
 

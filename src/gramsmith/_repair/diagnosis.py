@@ -144,7 +144,7 @@ class Diagnosis(Displayed):
         return facts
 
     def _fault_table(self) -> Table:
-        rows = [(label, f"{share:5.1%}") for label, share in self.at_fault.items()]
+        rows = [(label, f"{share:.1%}") for label, share in self.at_fault.items()]
         return Table("Most at fault", ("row", "share of the negative part"), rows, n_labels=1)
 
     def _summary(self) -> Summary:

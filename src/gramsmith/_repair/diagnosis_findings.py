@@ -161,7 +161,7 @@ class Narrator:
         negative = (
             f"{found.n_negative:,} of {counted(n, 'eigenvalue')} {'is' if found.n_negative == 1 else 'are'} negative"
         )
-        if least >= 0 or abs(found.scaled[0] / found.scaled[-1]) > 1e3 * abs(least / largest) > 0:
+        if least >= -n * EPS * largest:  # lost in the round-off of far larger variances
             extent = f"down to {found.scaled[0]:.3g} on the correlation scale"
         else:
             extent = f"down to {least:.3g}"
@@ -191,11 +191,11 @@ class Narrator:
 
     @staticmethod
     def _rounding(found: Definiteness, precision: Precision) -> str:
-        if not found.printed_rounding or precision.decimals is None or precision.digits is None:
-            return "round-off in computing or storing it"
-        if precision.decimals <= precision.digits:
+        if found.printed_rounding and precision.decimals is not None:
             return f"rounding to {counted(precision.decimals, 'decimal')}"
-        return f"rounding to {counted(precision.digits, 'digit')}"
+        if found.printed_rounding and precision.digits is not None:
+            return f"rounding to {counted(precision.digits, 'digit')}"
+        return "round-off in computing or storing it"
 
     def invalid_block(self, block: Array, found: Definiteness, precision: Precision) -> Iterator[Finding]:
         start = f"All pairs among {self.names(block)} are known, and that block has the eigenvalue {found.eigenvalues[0]:.3g}"

@@ -35,8 +35,8 @@ class Precision:
     """How finely the entries are given."""
 
     epsilon: float
-    decimals: int | None = None  # the most decimal places that any has, where they were rounded for print
-    digits: int | None = None  # the same for significant digits
+    decimals: int | None = None  # set if they were rounded to so many decimal places
+    digits: int | None = None  # set if they were rounded to so many significant digits
 
     @property
     def working(self) -> float:
@@ -45,10 +45,13 @@ class Precision:
 
     def steps(self, A: Array) -> Array:
         """The spacing of the grid that each entry lies on."""
-        if self.decimals is None or self.digits is None:
-            return np.zeros_like(A)
-        leading = np.floor(np.log10(np.abs(A), out=np.full_like(A, -np.inf), where=A != 0))
-        return np.asarray(10.0 ** np.maximum(leading + 1 - self.digits, -self.decimals))
+        steps = np.full_like(A, 0.0 if self.decimals is None else 10.0**-self.decimals)
+        if self.digits is not None:
+            leading = np.floor(np.log10(np.abs(A), out=np.full_like(A, -np.inf), where=A != 0))
+            steps = 10.0 ** (leading + 1 - self.digits)
+        if (A.diagonal() == 1).all():  # ones by definition, not by rounding
+            np.fill_diagonal(steps, 0)
+        return steps
 
 
 def detect_precision(values: Array, declared_epsilon: float) -> Precision:
@@ -64,12 +67,16 @@ def detect_precision(values: Array, declared_epsilon: float) -> Precision:
     # Through a fixed number of digits, so that 7% read as 0.07000000000000001 has one.
     texts = map(str, as_printed) if declared_epsilon > EPS else (f"{value:.{_FULL_DIGITS}g}" for value in sample)
     written = [Decimal(text).normalize().as_tuple() for text in texts]
-    digits, decimals = max(len(w.digits) for w in written), max(0, *(-int(w.exponent) for w in written))
+    each_digits, each_decimals = [len(w.digits) for w in written], [max(0, -int(w.exponent)) for w in written]
+    digits, decimals = max(each_digits), max(each_decimals)
     if fits_single and digits >= _FULL_DIGITS:
         return Precision(max(declared_epsilon, _SINGLE))
     if digits >= (_SINGLE_DIGITS if declared_epsilon > EPS else _FULL_DIGITS):
         return Precision(declared_epsilon)
-    return Precision(declared_epsilon, decimals, digits)
+    # Of the two ways to round, the one that was used is the one whose limit more values reach.
+    if each_decimals.count(decimals) >= each_digits.count(digits):
+        return Precision(declared_epsilon, decimals=decimals)
+    return Precision(declared_epsilon, digits=digits)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gramsmith._display import counted, shown_positions
-from gramsmith._display.changes import changed_table, count_unknown, filled_table
+from gramsmith._display.changes import changed_table, count_unknown, filled_table, moved_rows_table
 from gramsmith._display.heat import change_maps, difference_map, value_maps
 from gramsmith._display.spectrum import Spectrum, change_spectra
 from gramsmith._inputs import Labels
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from gramsmith._repair.result import Repair
 
 _ROWS_LISTED = 20
-# Changes this small beside the entries are the solver's last digits, and not worth a table.
-_LAST_DIGITS = 1e-7
 _STOPPED = {
     "max_iter": "reached its limit of iterations",
     "max_time": "ran out of time",
@@ -127,16 +125,13 @@ def _largest_change(before: Array, after: Array) -> float:
     return float(np.fmax.reduce(np.abs(after - before), axis=None, initial=0.0))
 
 
-def _known_entries_moved(before: Array, after: Array) -> bool:
-    root = np.sqrt(np.abs(after.diagonal()))
-    return bool((np.abs(after - before) > _LAST_DIGITS * np.outer(root, root)).any())
-
-
 def _lead(before: Array, after: Array) -> str:
     n_filled, largest = count_unknown(before), _largest_change(before, after)
     filled = f"{counted(n_filled, 'unknown entry was', 'unknown entries were')} filled in. " if n_filled else ""
     known = "known " if n_filled else ""
-    return f"{filled}No {known}entry moved" + (f" by more than {largest:.3g}." if largest else ".")
+    return filled + (
+        f"The largest change to any {known}entry is {largest:.3g}." if largest else f"No {known}entry moved."
+    )
 
 
 def _change_figures(before: Array, after: Array, spectra: Sequence[Spectrum]) -> list[tuple[str, object]]:
@@ -152,9 +147,7 @@ def _change_figures(before: Array, after: Array, spectra: Sequence[Spectrum]) ->
 
 def _change_sections(before: Array, after: Array, labels: Labels, n: int, spectra: Sequence[Spectrum]) -> list[str]:
     maps, rescaled = change_maps(before, after)
-    listed = [filled_table(before, after, labels, _ROWS_LISTED)]
-    if _known_entries_moved(before, after):
-        listed.insert(0, changed_table(before, after, labels, _ROWS_LISTED))
+    listed = [table(before, after, labels, _ROWS_LISTED) for table in (changed_table, moved_rows_table, filled_table)]
     sampled = "" if len(after) == n else f", among the {len(after):,} objects shown"
     return [
         section("Before and after", page.heat_maps(maps, labels, rescaled=rescaled, n_total=n, grouped_by=1)),
