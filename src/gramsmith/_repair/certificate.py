@@ -97,6 +97,10 @@ def certify(problem: Problem, slack: Array, multipliers: Array | None, *, infeas
     G is cut to zero where it pulls an unweighted entry towards infinity, and the diagonal then rises until S is
     semidefinite again. For a proof of `infeasibility` no entry is weighted.
     """
+    if infeasibility:
+        from gramsmith._repair.rays import certify_ray
+
+        return certify_ray(problem, slack, multipliers)
     y = np.zeros(len(problem.equalities or ())) if multipliers is None else np.asarray(multipliers, np.float64)
     G = np.asarray(slack, np.float64)
     if problem.equalities is not None:
@@ -109,7 +113,7 @@ def certify(problem: Problem, slack: Array, multipliers: Array | None, *, infeas
         return Certificate(G, y)
     certificate = Certificate(G if G is not slack else G.copy(), y)
     S = slack_of(problem, certificate)
-    involved = np.flatnonzero(S.any(axis=0)) if problem.null_space is None else np.arange(problem.n)
+    involved = np.flatnonzero(S.any(axis=0) | G.any(axis=0) | (problem.null_space is not None))
     if len(involved):
         spectrum = _linalg.eigvalsh(off_null_space(S, problem.null_space)[np.ix_(involved, involved)])
         noise = 16 * EPS * max(np.abs(spectrum).max(), np.abs(G).max())

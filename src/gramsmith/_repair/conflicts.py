@@ -12,9 +12,10 @@ from gramsmith._repair.problem import Problem
 from gramsmith._repair.solvers.base import Control
 
 _ENTRIES_SHOWN = 15  # a whole block of five objects
+_ADVICE = "An entry that is given a large weight, instead of being held, moves only as far as it must."
 
 
-def explain(problem: Problem, certificate: Certificate, control: Control) -> InfeasibleError:
+def explain(problem: Problem, certificate: Certificate, control: Control, advice: str = _ADVICE) -> InfeasibleError:
     """The error to raise, given a certificate that `require_infeasibility` accepts."""
     if (problem.box.lower > problem.box.upper).any():
         return _empty_range(problem, certificate)
@@ -42,7 +43,7 @@ def explain(problem: Problem, certificate: Certificate, control: Control) -> Inf
         f"{remedy}{', or lower min_eigenvalue' if floor_matters else ''}."
     )
     if len(entries) > 1:
-        message += " An entry with a large weight, instead of a fixed value or a bound, moves only as far as it must."
+        message += f" {advice}"
     named = sorted({*entries, *_equality_entries(problem, conflict)})
     labels = problem.labels
     return InfeasibleError(message, [(label_of(i, labels), label_of(j, labels)) for i, j in named], certificate)

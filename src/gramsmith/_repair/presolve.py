@@ -8,6 +8,7 @@ not negative, so a diagonal entry counts at its upper bound, and a row without o
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,15 +28,15 @@ _THOROUGH_BUDGET = 30
 _THOROUGH_ROUNDS = 24
 
 
-def presolve(problem: Problem) -> Certificate | None:
-    """The proof that the constraints force a singular matrix, if one is found. Raises `Infeasible`."""
+def presolve(problem: Problem, *, thorough: bool = False) -> Certificate | None:
+    """The proof that the constraints force a singular matrix, if one is found. Raises `Infeasible`.
+
+    It costs a small part of a decomposition, or a few if it is `thorough` or meets a singular block.
+    """
     if (problem.box.lower > problem.box.upper).any():
         raise_if_proven(problem, empty_certificate(problem))
-    faces = (
-        [_box_face(problem)]
-        if problem.equalities is None
-        else EqualityProofs(problem, problem.equalities).faces(_box_face)
-    )
+    search_box, equalities = partial(_box_face, thorough=thorough), problem.equalities
+    faces = [search_box(problem)] if equalities is None else [*EqualityProofs(problem, equalities).faces(search_box)]
     found = [face for face in faces if face is not None]
     if not found:
         return None
@@ -57,7 +58,7 @@ def _refute_lost_rows(problem: Problem, face: Certificate, null_space: Array) ->
         raise_if_proven(problem, replace(_proof(problem, [i], np.full((1, 1), -1 / lower[i])), face=face))
 
 
-def _box_face(problem: Problem) -> Certificate | None:
+def _box_face(problem: Problem, thorough: bool) -> Certificate | None:
     """`presolve` for a problem without equalities."""
     caps = problem.box.diagonal()[1]
     room = caps - problem.floor
@@ -71,7 +72,7 @@ def _box_face(problem: Problem) -> Certificate | None:
     if not problem.box.is_diagonal:
         if flat.any():
             _refute_flat_rows(problem, flat)
-        parts += _Blocks(problem, ~flat & np.isfinite(caps)).faces()
+        parts += _Blocks(problem, ~flat & np.isfinite(caps), thorough).faces()
     return Certificate(sum(parts[1:], parts[0]), np.zeros(0)) if parts else None
 
 
@@ -104,8 +105,8 @@ class _Blocks:
     An entry counts at the value in its range that is nearest to zero.
     """
 
-    def __init__(self, problem: Problem, usable: Array) -> None:
-        self._problem, self._usable = problem, usable
+    def __init__(self, problem: Problem, usable: Array, thorough: bool) -> None:
+        self._problem, self._usable, self._thorough = problem, usable, thorough
         self._caps = np.where(usable, problem.box.diagonal()[1], 1.0)
         self._scale = usable / np.sqrt(self._caps)
 
@@ -155,7 +156,7 @@ class _Blocks:
         budget = self._problem.n**3 + _LEAST_BUDGET
         cliques = graph.sweep(budget)
         found = list(self._singular(cliques))
-        if found:
+        if found or self._thorough:
             budget *= _THOROUGH_BUDGET
             seen = {np.sort(clique).tobytes() for clique in cliques}
             more = {np.sort(c).tobytes(): c for c in graph.sweep(budget) + graph.sample(_THOROUGH_ROUNDS, budget)}
