@@ -53,7 +53,7 @@ def solve(
         scaling, retries = stage.scaling(problem, lift), _RETRIES_FOR_MARGIN
         for proposal in stage.solve(scaling.problem, control):
             if isinstance(proposal, Ray):
-                _raise_if_infeasible(problem, scaling, proposal, lift)
+                _raise_if_infeasible(judge, scaling, proposal)
                 continue
             best = _improved(judge, best, scaling, proposal, stage.name)
             retries -= best.verdict.optimal
@@ -98,12 +98,12 @@ def _improved(judge: Judge, best: Solution | None, scaling: Scaling, iterate: It
     return judge.judged(leader.matrix, prover.certificate, leader.solver, leader.centred)
 
 
-def _raise_if_infeasible(problem: Problem, scaling: Scaling, ray: Ray, lift: float) -> None:
+def _raise_if_infeasible(judge: Judge, scaling: Scaling, ray: Ray) -> None:
     scaled = certify(scaling.problem, ray.slack, ray.multipliers, infeasibility=True)
-    certificate = scaling.unscale_certificate(scaled)
+    certificate = replace(scaling.unscale_certificate(scaled), face=judge.face)
     try:
         # A lifted problem is the caller's own device, so its proof need not hold in the user's terms.
-        require_infeasibility(*((scaling.problem, scaled) if lift else (problem, certificate)))
+        require_infeasibility(*((scaling.problem, scaled) if judge.lift else (judge.problem, certificate)))
     except InvalidCertificate:
         return
     raise Infeasible(certificate)

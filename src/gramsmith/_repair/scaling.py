@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from gramsmith import _linalg
 from gramsmith._linalg import Array
@@ -99,4 +98,5 @@ class Scaling:
         operator.data /= self._d[rows] * self._d[columns]
         units = np.array([_linalg.norm(row) or 1.0 for row in np.split(operator.data, operator.indptr[1:-1])])
         values = equalities.values - equalities.apply(self._shifted(np.zeros_like(problem.target), 1))
-        return Equalities(sparse.csr_array(sparse.diags_array(1 / units) @ operator), values / units, problem.n), units
+        operator.data /= np.repeat(units, np.diff(operator.indptr))
+        return Equalities(operator, values / units, problem.n), units

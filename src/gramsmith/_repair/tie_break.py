@@ -15,18 +15,13 @@ from gramsmith._repair.candidates import Judge, Solution
 from gramsmith._repair.certificate import off_null_space, slack_of
 from gramsmith._repair.problem import Problem
 from gramsmith._repair.scaling import Scaling
-from gramsmith._repair.solvers import largest_determinant
+from gramsmith._repair.solvers import largest_determinant, newton_centring
 from gramsmith._repair.solvers.base import Control, Iterate
 from gramsmith._repair.solvers.ties import has_ties
 
-try:
-    from gramsmith._repair.solvers import newton_centring
-except ImportError:
-    newton_centring = None
-
 _NEWTON_FIRST = 1000  # the order of dense Newton system that is quicker than first-order steps
 _NEWTON_RESCUE = 3000
-_SIGNIFICANT_DUAL = 1e-5  # of the largest eigenvalue of S; below it lies the shift that made S semidefinite
+_DUAL_NOISE = 1e-8  # relative; the shift that made S semidefinite can be this large, or as large as `tol`
 
 
 def break_ties(judge: Judge, solution: Solution, control: Control) -> Solution:
@@ -47,7 +42,7 @@ def break_ties(judge: Judge, solution: Solution, control: Control) -> Solution:
 
 
 def _attempts(problem: Problem, Z: Array, null_space: Array | None, control: Control) -> Iterator[Iterate]:
-    size = newton_centring.system_size(problem) if newton_centring else 10**9
+    size = newton_centring.system_size(problem)
     if size > _NEWTON_FIRST and not control.limit_reached:
         yield from largest_determinant.centre(problem, Z, null_space, control)
     if size <= _NEWTON_RESCUE and not control.limit_reached:
@@ -62,11 +57,12 @@ def _shared_null_space(judge: Judge, solution: Solution, scaling: Scaling, Z: Ar
     forced, verdict = scaling.problem.null_space, solution.verdict
     if verdict.lower_bound <= judge.problem.allowed_gap(solution.matrix, judge.tol):
         return forced
-    root = np.sqrt(judge.problem.magnitudes)
-    S = off_null_space(slack_of(judge.problem, solution.certificate) * np.outer(root, root), forced)
-    if not S.any():
-        return forced
-    S /= np.abs(S).max()
+    problem = judge.problem
+    root = np.sqrt(problem.magnitudes)
+    S = off_null_space(slack_of(problem, solution.certificate) * np.outer(root, root), forced)
+    # Bounds or equalities may account for the whole distance, and S is then noise beside the gradient.
+    gradient = problem.weights * (problem.weights * (solution.matrix - problem.target)) * np.outer(root, root)
+    S /= max(np.abs(S).max(), np.abs(gradient).max())
     values, vectors = _linalg.eigh(Z - (S if forced is None else S + _linalg.gram(forced)), overwrite=True)
-    vanishing = values < _SIGNIFICANT_DUAL * min(values[0], 0)
+    vanishing = values < -max(judge.tol, _DUAL_NOISE)
     return vectors[:, vanishing] if vanishing.any() else None

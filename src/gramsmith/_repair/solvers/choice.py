@@ -8,13 +8,8 @@ from gramsmith._errors import InputError
 from gramsmith._inputs import check_choice
 from gramsmith._repair.problem import Problem
 from gramsmith._repair.scaling import Scaling
-from gramsmith._repair.solvers import admm, largest_determinant, newton
+from gramsmith._repair.solvers import admm, interior_point, largest_determinant, newton
 from gramsmith._repair.solvers.base import Solver
-
-try:
-    from gramsmith._repair.solvers import interior_point
-except ImportError:
-    interior_point = None
 
 SOLVERS = ("auto", "newton", "admm", "interior_point", "interior_point_dual", "interior_point_primal")
 
@@ -42,7 +37,7 @@ def plan(problem: Problem, solver: str) -> list[Stage]:
         return [_interior_point(solver)]
     if solver == "admm":
         return _first_order(problem, admm.PATIENCE)
-    size = interior_point.system_size(problem) if interior_point else 10**9
+    size = interior_point.system_size(problem)
     rescue = [_interior_point("interior_point")] if size <= _INTERIOR_POINT_RESCUE else []
     if obstacle is None:
         return [Stage("newton", newton.solve), *rescue]

@@ -44,7 +44,7 @@ class EqualityProjection:
         operator = equalities.operator
         self._entries, columns = np.unique(operator.indices, return_inverse=True)
         shape = (len(equalities), len(self._entries))
-        self._operator = sparse.csr_array((operator.data, columns, operator.indptr), shape=shape)
+        self._operator = sparse.csr_array((operator.data, columns, operator.indptr), shape=shape, copy=True)
         self._transpose, self._magnitude = self._operator.T, abs(self._operator)
         self._values = equalities.values
         self._lower, self._upper = (side.ravel()[self._entries] for side in box.dense())

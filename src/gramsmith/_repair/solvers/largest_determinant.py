@@ -47,9 +47,9 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
         pinned = replace(pinned, null_space=forced_null_space(pinned, face))
     elif problem.equalities is None and problem.n > POLISH_UP_TO // 5 and row_sweeps.is_affordable(known):
         start, centred = row_sweeps.complete_by_sweeps(pinned.target, known, control)
-        if start is not None and (centred or control.limit_reached):
-            if np.array_equal(pinned.box.clip(start.copy()), start):
-                yield Iterate(np.zeros_like(start), matrix=start, centred=centred)
+        # The sweeps know no bounds on unknown entries, so their answer stands only if it happens to keep them.
+        if start is not None and centred and np.array_equal(pinned.box.clip(start.copy()), start):
+            yield Iterate(np.zeros_like(start), matrix=start, centred=True)
     if start is None:
         # The mean is a better first guess at a kernel's gaps than zero, which would cut its largest eigenvalue.
         off_diagonal = pinned.target[known & ~np.eye(problem.n, dtype=bool)]
