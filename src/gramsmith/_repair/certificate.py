@@ -91,24 +91,20 @@ def slack_of(problem: Problem, certificate: Certificate) -> Array:
     return np.asarray(certificate.dual - problem.equalities.adjoint(certificate.multipliers))
 
 
-def certify(problem: Problem, slack: Array, multipliers: Array | None, *, infeasibility: bool = False) -> Certificate:
+def certify(problem: Problem, slack: Array, multipliers: Array | None) -> Certificate:
     """Make a certificate of a solver's nearly feasible dual, whose `slack` is semidefinite (off the null space).
 
     G is cut to zero where it pulls an unweighted entry towards infinity, and the diagonal then rises until S is
-    semidefinite again. For a proof of `infeasibility` no entry is weighted.
+    semidefinite again.
     """
-    if infeasibility:
-        from gramsmith._repair.rays import certify_ray
-
-        return certify_ray(problem, slack, multipliers)
     y = np.zeros(len(problem.equalities or ())) if multipliers is None else np.asarray(multipliers, np.float64)
     G = np.asarray(slack, np.float64)
     if problem.equalities is not None:
         G = G + problem.equalities.adjoint(y)
-    if infeasibility or problem.unknown is not None:
+    if problem.unknown is not None:
         lower, upper = problem.box.dense()
         unbounded = np.where(G > 0, np.isinf(upper), np.isinf(lower))
-        G = np.where(unbounded if infeasibility else unbounded & problem.unknown, 0.0, G)
+        G = np.where(unbounded & problem.unknown, 0.0, G)
     elif problem.equalities is None and problem.null_space is None:
         return Certificate(G, y)
     certificate = Certificate(G if G is not slack else G.copy(), y)

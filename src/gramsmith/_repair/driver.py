@@ -9,13 +9,13 @@ from gramsmith._repair.candidates import Judge, Solution
 from gramsmith._repair.certificate import (
     Certificate,
     InvalidCertificate,
-    certify,
     empty_certificate,
     forced_null_space,
     require_infeasibility,
 )
 from gramsmith._repair.infeasible import Infeasible
 from gramsmith._repair.problem import Problem
+from gramsmith._repair.rays import certify_ray
 from gramsmith._repair.scaling import Scaling
 from gramsmith._repair.solvers.base import Control, Iterate, Ray
 from gramsmith._repair.solvers.choice import plan
@@ -99,7 +99,7 @@ def _improved(judge: Judge, best: Solution | None, scaling: Scaling, iterate: It
 
 
 def _raise_if_infeasible(judge: Judge, scaling: Scaling, ray: Ray) -> None:
-    scaled = certify(scaling.problem, ray.slack, ray.multipliers, infeasibility=True)
+    scaled = certify_ray(scaling.problem, ray.slack, ray.multipliers)
     certificate = replace(scaling.unscale_certificate(scaled), face=judge.face)
     try:
         # A lifted problem is the caller's own device, so its proof need not hold in the user's terms.

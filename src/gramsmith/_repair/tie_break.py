@@ -13,7 +13,7 @@ from gramsmith import _linalg
 from gramsmith._linalg import Array
 from gramsmith._repair.candidates import Judge, Solution
 from gramsmith._repair.certificate import off_null_space, slack_of
-from gramsmith._repair.problem import Problem
+from gramsmith._repair.problem import Box, Problem
 from gramsmith._repair.scaling import Scaling
 from gramsmith._repair.solvers import largest_determinant, newton_centring
 from gramsmith._repair.solvers.base import Control, Iterate
@@ -27,9 +27,8 @@ _DUAL_NOISE = 1e-8  # relative; the shift that made S semidefinite can be this l
 def break_ties(judge: Judge, solution: Solution, control: Control) -> Solution:
     """An optimal solution that is centred if that can be reached, and otherwise no worse than the one given."""
     scaling = Scaling.by_diagonal(judge.problem, judge.lift)
-    problem, Z = scaling.problem, scaling.scale(solution.matrix)
-    assert judge.problem.unknown is not None
-    null_space = _shared_null_space(judge, solution, scaling, Z)
+    Z = scaling.scale(solution.matrix)
+    problem, null_space = _optimal_face(judge, solution, scaling.problem, Z)
     if problem.unknown is None or (null_space is not None and not has_ties(problem.unknown, null_space)):
         return replace(solution, centred=True)
     for iterate in _attempts(problem, Z, null_space, control):
@@ -52,17 +51,30 @@ def _attempts(problem: Problem, Z: Array, null_space: Array | None, control: Con
             yield from largest_determinant.centre(problem, Z, null_space, control)
 
 
-def _shared_null_space(judge: Judge, solution: Solution, scaling: Scaling, Z: Array) -> Array | None:
-    """The directions, on the scale of Z, that the constraints or the dual force every minimiser to vanish on."""
-    forced, verdict = scaling.problem.null_space, solution.verdict
-    if verdict.lower_bound <= judge.problem.allowed_gap(solution.matrix, judge.tol):
-        return forced
-    problem = judge.problem
+def _optimal_face(judge: Judge, solution: Solution, scaled: Problem, Z: Array) -> tuple[Problem, Array | None]:
+    """What the dual says of every minimiser: the bounds that it touches, now fixed, and its null space.
+
+    Of a complementary pair the larger is taken to be the one that is not zero.
+    """
+    problem, forced = judge.problem, scaled.null_space
+    if solution.verdict.lower_bound <= problem.allowed_gap(solution.matrix, judge.tol):
+        return scaled, forced
     root = np.sqrt(problem.magnitudes)
-    S = off_null_space(slack_of(problem, solution.certificate) * np.outer(root, root), forced)
+    G, S, gradient = (
+        np.outer(root, root) * M
+        for M in (
+            solution.certificate.dual,
+            slack_of(problem, solution.certificate),
+            problem.weights * (problem.weights * (solution.matrix - problem.target)),
+        )
+    )
+    S = off_null_space(S, forced)
     # Bounds or equalities may account for the whole distance, and S is then noise beside the gradient.
-    gradient = problem.weights * (problem.weights * (solution.matrix - problem.target)) * np.outer(root, root)
-    S /= max(np.abs(S).max(), np.abs(gradient).max())
+    unit, noise = max(np.abs(S).max(), np.abs(gradient).max()), max(judge.tol, _DUAL_NOISE)
+    if not scaled.box.is_diagonal:
+        lower, upper = scaled.box.dense()
+        held = np.abs(G) / unit > noise + np.where(G > 0, upper - Z, Z - lower)
+        scaled = replace(scaled, box=Box(np.where(held, Z, lower), np.where(held, Z, upper)))
+    S /= unit
     values, vectors = _linalg.eigh(Z - (S if forced is None else S + _linalg.gram(forced)), overwrite=True)
-    vanishing = values < -max(judge.tol, _DUAL_NOISE)
-    return vectors[:, vanishing] if vanishing.any() else None
+    return scaled, vectors[:, values < -noise] if values[0] < -noise else None

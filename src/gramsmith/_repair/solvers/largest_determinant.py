@@ -13,7 +13,6 @@ from gramsmith import _linalg
 from gramsmith._linalg import Array
 from gramsmith._repair.certificate import (
     InvalidCertificate,
-    certify,
     forced_null_space,
     off_null_space,
     require_infeasibility,
@@ -21,6 +20,7 @@ from gramsmith._repair.certificate import (
 from gramsmith._repair.infeasible import Infeasible
 from gramsmith._repair.presolve import presolve
 from gramsmith._repair.problem import Box, Problem, diagonal_of
+from gramsmith._repair.rays import certify_ray
 from gramsmith._repair.solvers import row_sweeps
 from gramsmith._repair.solvers.admm import suspected_rays
 from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate
@@ -122,7 +122,7 @@ def _stationarity(state: Splitting) -> float:
 def _is_infeasible(state: Splitting) -> bool:
     for ray in suspected_rays(state):
         try:
-            require_infeasibility(state.problem, certify(state.problem, ray.slack, ray.multipliers, infeasibility=True))
+            require_infeasibility(state.problem, certify_ray(state.problem, ray.slack, ray.multipliers))
         except InvalidCertificate:
             continue
         return True
