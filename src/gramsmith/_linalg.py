@@ -202,3 +202,13 @@ def least_eigenvalue(A: Array) -> float:
         return np.inf
     found = get_lapack_funcs("syevx", (A,))(_column_major(A)[0], compute_v=0, range="I", lower=1, il=1, iu=1)
     return float(found[0][0]) if found[-1] == 0 else float(eigvalsh(A)[0])
+
+
+def packed_multiply(packed: Array, x: Array, *, transpose: bool = False) -> Array:
+    """L x or L' x, for a float64 lower triangular L that is stored row after row, so that it can grow in place."""
+    return np.asarray(scipy.linalg.blas.dtpmv(len(x), packed, x, trans=int(not transpose))) if len(x) else x
+
+
+def packed_solve(packed: Array, b: Array) -> Array:
+    """Solve L x = b, for an L that is stored as in `packed_multiply`."""
+    return np.asarray(scipy.linalg.blas.dtpsv(len(b), packed, b, trans=1)) if len(b) else b
