@@ -212,3 +212,10 @@ def packed_multiply(packed: Array, x: Array, *, transpose: bool = False) -> Arra
 def packed_solve(packed: Array, b: Array) -> Array:
     """Solve L x = b, for an L that is stored as in `packed_multiply`."""
     return np.asarray(scipy.linalg.blas.dtpsv(len(b), packed, b, trans=1)) if len(b) else b
+
+
+def triangular_update(R: Array, B: Array) -> Array:
+    """The upper triangular factor of R'R + B'B, by Householder reflections. Overwrites both if column-major."""
+    tpqrt = get_lapack_funcs("tpqrt", (R, B))
+    updated: Array = tpqrt(0, min(32, len(R)), R, B, overwrite_a=1, overwrite_b=1)[0]
+    return updated
