@@ -6,6 +6,7 @@ factorises a dense matrix of order `system_size`, which confines the method to s
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,12 +17,15 @@ from gramsmith._repair.certificate import off_null_space
 from gramsmith._repair.problem import Problem, diagonal_of, round_off
 from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate, Ray
 from gramsmith._repair.solvers.path.cones import Breakdown, SemidefinitePair
-from gramsmith._repair.solvers.path.newton import P, Newton, Point
+from gramsmith._repair.solvers.path.newton import P, Newton, Point, centred
 from gramsmith._repair.solvers.path.rows import Rows, count_entries
-from gramsmith._repair.solvers.path.systems import DualSystem, Form, PrimalSystem, build_system, system_sizes
+from gramsmith._repair.solvers.path.systems import Form, System, build_system, system_sizes
 
 _STAGE = "interior point"
 _GAP_SHARE = 0.5  # of the allowed gap; the rest is for the driver's last corrections
+_AIM = 0.2  # of the goal
+_FINEST_GOAL = 1e-11  # round-off ends progress not far below this
+_EARLY = 1e-2  # a larger error says little, being relative to a matrix that may still be far too large
 _PATIENCE = 8  # iterations without a better point before the method gives up
 _MOST_ITERATIONS = 150
 _MOST_CENTRING_STEPS = 8
@@ -39,41 +43,49 @@ def solve(problem: Problem, control: Control, form: Form = "auto") -> Iterator[I
     system = build_system(problem, form)
     if system.contradiction is not None:
         yield Ray(*system.contradiction)
-    point = _start(problem, system.rows)
-    best, idle, may_centre, offered = _Standing.of(problem, point), 0, True, None
-    try:
-        for _ in range(_MOST_ITERATIONS if len(point.pair.scaled) else 0):
-            point, ap, ad = point.advanced(Newton(point, system).predictor_corrector())
-            standing = _Standing.of(problem, point)
-            if P.get("log"): print(f"{control.n_iter:3d} {ap:.2f} {ad:.2f} mu {point.mu:.1e} dist {standing.distance:.8e} bound {standing.bound:.8e} inf {standing.infeasibility:.1e} dres {_linalg.norm(point.pair.relative(point.dual_residual)):.1e} err {standing.error:.1e} lvl {system._cholesky._level}")
-            idle = 0 if standing.error < best.error or _is_early(standing) else idle + 1
-            best = min(standing, best, key=lambda candidate: candidate.error)
-            if not control.step(_STAGE, standing.error):
-                break
-            if (ray := _ray(problem, point)) is not None:
-                yield ray
-            if standing.error <= _GAP_SHARE * control.tol:
-                if (exact := _exact_fit(problem, point)) is not None:
-                    yield exact
-                centred = False
-                if may_centre:
-                    point, centred = _centred(problem, point, system, control)
-                    may_centre = centred
-                yield _iterate(problem, point, centred)
-                offered = standing
-            elif standing.bound == 0 and (exact := _exact_fit(problem, point)) is not None:
-                yield exact
-            if idle > _PATIENCE or control.limit_reached or not 1 / _DIVERGED < point.mu < _DIVERGED:
-                break
-    except Breakdown:
-        pass
+    best = latest = _Standing.of(problem, _start(problem, system.rows))
+    offered, idle = None, 0
+    for _ in range(_MOST_ITERATIONS if len(latest.point.pair.scaled) else 0):
+        goal = _goal(problem, latest, control.tol) if offered is None else _AIM * offered.error
+        try:
+            latest = _advanced(problem, latest, system, goal)
+        except Breakdown:
+            break
+        standing=latest; point=latest.point
+        if P.get("log"): print(f"{control.n_iter:3d} mu {point.mu:.1e} dist {standing.distance:.8e} bound {standing.bound:.8e} inf {standing.infeasibility:.1e} dres {_linalg.norm(point.pair.relative(point.dual_residual)):.1e} err {standing.error:.1e} piv {system._matrix._least_pivot:.0e}")
+        idle = 0 if latest.error < best.error or latest.error > _EARLY else idle + 1
+        best = min(latest, best, key=lambda standing: standing.error)
+        may_go_on = control.step(_STAGE, latest.error)
+        if (finding := _ray(latest.point) or _exact_fit(problem, latest.point)) is not None:
+            yield finding
+        if best is not offered and best.error <= (_GAP_SHARE * control.tol if idle else goal):
+            offered = best
+            yield _finished(problem, best, system, control)
+        if not (may_go_on and idle <= _PATIENCE and 1 / _DIVERGED < latest.point.mu < _DIVERGED):
+            break
     if best is not offered:
-        yield _iterate(problem, best.point, False)
+        yield _finished(problem, best, system, control)
 
 
-def _is_early(standing: "_Standing") -> bool:
-    """Whether the error says little yet: it is relative to a matrix that may still be far too large."""
-    return standing.error > 1e-2
+def _advanced(problem: Problem, standing: "_Standing", system: System, goal: float) -> "_Standing":
+    # Going far beyond the goal would gain nothing and cost the Newton systems their accuracy.
+    least_centring = _AIM * goal / standing.error if standing.error > goal else _AIM
+    point = standing.point
+    step = Newton(point, system).predictor_corrector(least_centring)
+    return _Standing.of(problem, point.moved(step, *point.long_steps(step)))
+
+
+def _goal(problem: Problem, standing: "_Standing", tol: float) -> float:
+    """The error at which to stop: below the tolerance, so that lightly weighted entries are right too.
+
+    The barrier moves an entry of weight w by about distance * mu / w^2, and the gap hardly shows that.
+    """
+    rows, root = standing.point.rows, np.sqrt(problem.magnitudes)
+    i, j = rows.functionals.i[rows.weighted], rows.functionals.j[rows.weighted]
+    lightest = (rows.weights * root[i] * root[j]).min(initial=np.inf)
+    leverage = standing.distance * max(problem.target_norm, standing.distance) / problem.n
+    share = min(_GAP_SHARE, lightest**2 / leverage) if leverage else _GAP_SHARE
+    return float(max(share * tol, min(_GAP_SHARE * tol, _FINEST_GOAL)))
 
 
 def _start(problem: Problem, rows: Rows) -> Point:
@@ -130,7 +142,7 @@ def _dual_objective(point: Point) -> float:
     return _linalg.inner(point.rows.weights * point.rows.targets, point.v[1:]) + _constraint_value(point)
 
 
-def _ray(problem: Problem, point: Point) -> Ray | None:
+def _ray(point: Point) -> Ray | None:
     """The multipliers of the constraints alone, once they have outgrown those of the objective."""
     rows, value = point.rows, _constraint_value(point)
     if not (value > 0 and _dual_objective(point) > point.u[0]):  # weak duality forbids this of a feasible point
@@ -149,35 +161,31 @@ def _exact_fit(problem: Problem, point: Point) -> Iterate | None:
     return Iterate(np.zeros_like(X), matrix=X)
 
 
-def _centred(
-    problem: Problem, point: Point, system: DualSystem | PrimalSystem, control: Control
-) -> tuple[Point, bool]:
-    """Return to the path, and say whether that has broken the ties.
+def _finished(problem: Problem, standing: _Standing, system: System, control: Control) -> Iterate:
+    """Return to the path, if the point is good enough to be worth it.
 
     Beside the path entries are wrong by the square root of the gap, and on it by the gap. On it, too, X is the
     completion of its own known entries with the largest determinant, unless a bound's barrier pushes an unknown one.
     """
-    rows, unknown = point.rows, problem.unknown
-    if unknown is None and problem.n > POLISH_UP_TO:
-        return point, False
-    is_pushed = unknown is not None and unknown[rows.functionals.i[rows.bounded], rows.functionals.j[rows.bounded]].any()
-    breaks_ties = unknown is not None and not is_pushed
-    mu = point.mu
-    try:
+    point, rows, unknown = standing.point, standing.point.rows, problem.unknown
+    if standing.error > _GAP_SHARE * control.tol or (unknown is None and problem.n > POLISH_UP_TO):
+        return _iterate(problem, point, False)
+    root = np.sqrt(point.X.diagonal() + EPS * problem.magnitudes)
+    sizes, mu, breaks_ties = np.outer(root, root), point.mu, unknown is not None
+    if unknown is not None and unknown[rows.functionals.i[rows.bounded], rows.functionals.j[rows.bounded]].any():
+        sizes[unknown], breaks_ties = np.inf, False
+    with suppress(Breakdown):
         for _ in range(_MOST_CENTRING_STEPS):
-            step = Newton(point, system).corrected_step(mu)
-            moved, *lengths = point.advanced(step)
-            root = np.sqrt(moved.X.diagonal() + EPS * problem.magnitudes)
-            error = point.error_after(step, np.outer(root, root)) / min(lengths)
-            if P.get("log"): print(f"   centring {lengths} error {error:.1e}")
-            point, may_go_on = moved, control.step(_STAGE, error)
-            if error <= (_CENTRED if breaks_ties else control.tol):
-                return point, breaks_ties
-            if not may_go_on:
+            if control.limit_reached:
                 break
-    except Breakdown:
-        pass
-    return point, False
+            moved, error = centred(point, Newton(point, system).centring_step(mu), mu, mu, sizes)
+            control.step(_STAGE, error)
+            if _Standing.of(problem, moved).error > 1.5 * _GAP_SHARE * control.tol:
+                break
+            point = moved
+            if error <= (_CENTRED if breaks_ties else max(control.tol, _CENTRED)):
+                return _iterate(problem, point, breaks_ties)
+    return _iterate(problem, point, False)
 
 
 def _iterate(problem: Problem, point: Point, centred: bool) -> Iterate:

@@ -13,9 +13,9 @@ from gramsmith._linalg import EPS, Array
 from gramsmith._repair.problem import Box, Problem
 from gramsmith._repair.solvers.base import Control
 from gramsmith._repair.solvers.path.cones import Breakdown, SemidefinitePair
-from gramsmith._repair.solvers.path.newton import P, Newton, Point, Step
+from gramsmith._repair.solvers.path.newton import P, Newton, Point, centred
 from gramsmith._repair.solvers.path.rows import count_entries
-from gramsmith._repair.solvers.path.systems import DualSystem, PrimalSystem, build_system, sandwich, system_sizes
+from gramsmith._repair.solvers.path.systems import System, build_system, sandwich, system_sizes
 
 _STAGE = "tie-break"
 _ACCURACY = 3e-8  # of an entry, on the correlation scale
@@ -86,12 +86,16 @@ def _largest_determinant(completion: Problem, sizes: Array, control: Control) ->
     mu, feasibility = float(np.mean(point.pair.scaled**2)), float(is_inside)
     for _ in range(_MOST_STEPS):
         newton = Newton(point, system)
-        step = _centring_step(point, newton, mu, feasibility)
-        moved, *lengths = point.advanced(step)
-        error = point.error_after(step, sizes) / min(lengths)
-        if len(point.p):
-            error = max(error, float(np.abs((moved.X - point.X) / sizes).max()), _linalg.inner(moved.p, moved.z) / mu)
-        if P.get("log"): print("   centre", lengths, error, _linalg.inner(moved.p, moved.z) / mu)
+        gap = _linalg.inner(point.p, point.z)
+        if len(point.p) and point.deviation(mu) < P.get("near", 1):
+            moved = _towards_bounds(point, newton, mu, feasibility)
+            error = max(float(np.abs((moved.X - point.X) / sizes).max()), gap / mu)
+            if P.get("log"): print("   bounds", error, gap/mu, moved.deviation(mu))
+        else:
+            bound_mu = gap / max(1, len(point.p))
+            step = newton.centring_step(mu, bound_mu=bound_mu, feasibility=feasibility)
+            moved, error = centred(point, step, mu, bound_mu, sizes)
+            error = max(error, gap / mu)
         may_go_on = control.step(_STAGE, error)
         if error <= _ACCURACY:
             if is_inside:
@@ -104,11 +108,15 @@ def _largest_determinant(completion: Problem, sizes: Array, control: Control) ->
     raise Breakdown
 
 
-def _approach(point: Point, system: DualSystem | PrimalSystem, control: Control) -> tuple[Point, bool]:
+def _approach(point: Point, system: System, control: Control) -> tuple[Point, bool]:
     """A definite matrix that meets the constraints, or else one that nearly does, and which of the two it is."""
     left = 1.0
     for _ in range(_MOST_STEPS):
-        point, length, _ = point.advanced(Newton(point, system).predictor_corrector())
+        step = Newton(point, system).predictor_corrector()
+        length, dual_length = point.long_steps(step)
+        if length < 1:
+            length = min(length, 1 - _NEAR_ENOUGH / 2 / left)
+        point = point.moved(step, length, dual_length)
         left *= 1 - length
         if P.get("log"): print("   approach", length, left, point.mu)
         if not control.step(_STAGE, left):
@@ -118,12 +126,11 @@ def _approach(point: Point, system: DualSystem | PrimalSystem, control: Control)
     raise Breakdown
 
 
-def _centring_step(point: Point, newton: Newton, mu: float, feasibility: float) -> Step:
+def _towards_bounds(point: Point, newton: Newton, mu: float, feasibility: float) -> Point:
     """Keep the matrix's barrier at `mu`, and let that of the bounds fall as fast as Mehrotra's rule allows."""
-    if not len(point.p):
-        return newton.corrected_step(mu, feasibility=feasibility)
     predictor = newton.step(mu, bound_mu=0.0, feasibility=feasibility)
     primal, dual = (min(1.0, length) for length in point.longest_steps(predictor))
     gap = _linalg.inner(point.p, point.z)
     share = min(1.0, _linalg.inner(point.p + primal * predictor.p, point.z + dual * predictor.z) / gap)
-    return newton.step(mu, bound_mu=share**2 * gap / len(point.p), predictor=predictor, feasibility=feasibility)
+    step = newton.step(mu, bound_mu=share**2 * gap / len(point.p), predictor=predictor, feasibility=feasibility)
+    return point.moved(step, *[min(point.long_steps(step))] * 2)

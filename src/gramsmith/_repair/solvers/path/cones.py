@@ -7,6 +7,9 @@ import numpy as np
 from gramsmith import _linalg
 from gramsmith._linalg import Array
 
+_BISECTIONS = 7
+_SHORTEST_DAMPING = 0.5  # a step that changes no eigenvalue by more than this share is always safe
+
 
 class Breakdown(Exception):
     """Round-off has ended the method's progress."""
@@ -42,9 +45,6 @@ class SemidefinitePair:
         """A step as a share of the matrix that it is added to."""
         root = np.sqrt(self.scaled)
         return np.asarray(step / root / root[:, None])
-
-    def longest_step(self, step: Array) -> float:
-        return _step_from(_linalg.least_eigenvalue(self.relative(step)))
 
     def target(self, mu: float, second_order: tuple[Array, Array] | None) -> Array:
         """What dX + dS must be for the next pair to have the product mu I."""
@@ -93,22 +93,29 @@ class NormScaling:
             target -= self._rotated(quotient, 1) * np.sqrt(self.compliance)
         return target
 
+    def deviation(self, mu: float) -> float:
+        """How far the product of u and v is from (mu, 0), relatively."""
+        head, tail = self._scaled[0], _linalg.norm(self._scaled[1:])
+        return float(np.hypot(head**2 + tail**2 - mu, 2 * head * tail) / mu)
+
     def _rotated(self, x: Array, sign: int) -> Array:
         return _boost(self.axis, x, sign)
 
 
-def longest_norm_step(u: Array, du: Array) -> float:
+def relative_norm_step(u: Array, du: Array) -> Array:
+    """The two eigenvalues of a step in the second-order cone, as shares of u."""
     size = _cone_size(u)
     relative = _boost(u / size, du / size, -1)
-    return _step_from(relative[0] - _linalg.norm(relative[1:]))
+    return np.asarray(relative[0] + np.array([-1, 1]) * _linalg.norm(relative[1:]))
 
 
-def longest_positive_step(p: Array, dp: Array) -> float:
-    return _step_from((dp / p).min(initial=0))
-
-
-def _step_from(least_relative_change: float) -> float:
-    return -1 / float(least_relative_change) if least_relative_change < -_linalg.EPS else np.inf
+def barrier_step(slope: float, changes: Array, barriers: Array) -> float:
+    """The length in (0, 1] that minimises length * slope - sum(barriers * log(1 + length * changes))."""
+    low, high = 0.0, 1 / max(1.0, -float(changes.min()))
+    for _ in range(_BISECTIONS):
+        length = (low + high) / 2
+        low, high = (length, high) if slope < np.sum(barriers * changes / (1 + length * changes)) else (low, length)
+    return max(length, _SHORTEST_DAMPING * min(1.0, 1 / float(np.abs(changes).max(initial=1))))
 
 
 def _boost(axis: Array, x: Array, sign: int) -> Array:

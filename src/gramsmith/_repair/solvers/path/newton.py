@@ -13,11 +13,13 @@ import numpy as np
 
 from gramsmith import _linalg
 from gramsmith._linalg import Array
-from gramsmith._repair.solvers.path.cones import NormScaling, SemidefinitePair, longest_norm_step, longest_positive_step
+from gramsmith._repair.solvers.path.cones import NormScaling, SemidefinitePair, barrier_step, relative_norm_step
 from gramsmith._repair.solvers.path.rows import Rows
-from gramsmith._repair.solvers.path.systems import DualSystem, PrimalSystem, sandwich
+from gramsmith._repair.solvers.path.systems import System, sandwich
 
 P = dict(kappa=0.25, lo=0.9, hi=0.99, power=2, share=0, x0=1.0, mu0=1.0)
+_NEAR_PATH = 0.5  # a centring step that lowers no eigenvalue by more than this share is taken whole
+_NO_DISTANCE = 1e-150  # t stays here when no entry is weighted
 _STIFFEST = 1e150  # keeps the compliance of an entry of negligible weight finite
 
 
@@ -52,7 +54,7 @@ class Point:
         p = np.maximum(rows.signs * (x[rows.bounded] - rows.limits), margins[rows.bounded])
         v = np.zeros(1 + len(rows.weighted))
         v[0] = 1
-        return cls(rows, pair, norm_degree(rows) * mu * v, v, p, mu / p, np.zeros(len(rows.exact)))
+        return cls(rows, pair, (norm_degree(rows) * mu or _NO_DISTANCE) * v, v, p, mu / p, np.zeros(len(rows.exact)))
 
     @cached_property
     def X(self) -> Array:
@@ -93,26 +95,32 @@ class Point:
     def mu(self) -> float:
         return self.gap / (len(self.pair.scaled) + norm_degree(self.rows) + len(self.p))
 
+    def deviation(self, mu: float) -> float:
+        """How far the point is from the path's point at `mu`, in the local norm. Bounds are left out."""
+        scaled, degree = self.pair.scaled, norm_degree(self.rows)
+        parts = [_linalg.norm(scaled**2 / mu - 1), _linalg.norm(self.pair.relative(self.dual_residual))]
+        if degree:
+            parts.append(np.sqrt(degree) * NormScaling(self.u, self.v).deviation(degree * mu))
+        return _linalg.norm(np.array(parts))
+
     def longest_steps(self, step: Step) -> tuple[float, float]:
         """How far the primal and the dual variables can each follow the step before they leave a cone."""
-        primal, dual = (
-            min(self.pair.longest_step(matrix), longest_norm_step(*norm), longest_positive_step(*positive))
-            for matrix, norm, positive in (
-                (step.X, (self.u, step.u), (self.p, step.p)),
-                (step.S, (self.v, step.v), (self.z, step.z)),
-            )
+        least = [
+            min(_linalg.least_eigenvalue(matrix), norm[0], bounds.min(initial=-_linalg.EPS))
+            for matrix, norm, bounds in self._relative(step)
+        ]
+        return -1 / float(least[0]), -1 / float(least[1])
+
+    def _relative(self, step: Step) -> tuple[tuple[Array, Array, Array], ...]:
+        return (
+            (self.pair.relative(step.X), relative_norm_step(self.u, step.u), step.p / self.p),
+            (self.pair.relative(step.S), relative_norm_step(self.v, step.v), step.z / self.z),
         )
-        return primal, dual
 
     def gap_after(self, step: Step, primal: float, dual: float) -> float:
         scaled = np.diag(self.pair.scaled)
         pairs = (scaled, step.X, scaled, step.S), (self.u, step.u, self.v, step.v), (self.p, step.p, self.z, step.z)
         return sum(_linalg.inner(x + primal * dx, s + dual * ds) for x, dx, s, ds in pairs)
-
-    def error_after(self, step: Step, sizes: Array) -> float:
-        """How far from the path a whole centring step leaves the entries, in these units, by quadratic convergence."""
-        decrement = max(_linalg.norm(self.pair.relative(part)) for part in (step.X, step.S))
-        return float(np.abs(sandwich(self.pair.G, step.X) / sizes).max()) * min(1.0, decrement)
 
     def moved(self, step: Step, primal: float, dual: float) -> "Point":
         return replace(
@@ -121,23 +129,33 @@ class Point:
             v=self.v + dual * step.v, z=self.z + dual * step.z, y=self.y + dual * step.y,
         )  # fmt: skip
 
-    def advanced(self, step: Step) -> tuple["Point", float, float]:
-        """Follow the step as far as is safe. Also gives the primal and the dual step length."""
-        longest = self.longest_steps(step)
-        share = P["lo"] + (P["hi"] - P["lo"]) * min(1.0, *longest)
-        primal, dual = (min(1.0, share * length) for length in longest)
-        return self.moved(step, primal, dual), primal, dual
+    def long_steps(self, step: Step) -> tuple[float, float]:
+        """Primal and dual lengths that stop just short of the cones' edges, the shorter the harder the step was."""
+        primal, dual = self.longest_steps(step)
+        share = P["lo"] + (P["hi"] - P["lo"]) * min(1.0, primal, dual)
+        return min(1.0, share * primal), min(1.0, share * dual)
+
+    def centring_steps(self, step: Step, mu: float, bound_mu: float) -> tuple[float, float]:
+        """Primal and dual lengths that minimise the barrier function, and so converge from anywhere."""
+        counts = len(self.pair.scaled), 2, len(self.p)
+        barriers = np.repeat([mu, mu * norm_degree(self.rows) / 2, bound_mu], counts)
+        slopes = self.gap_after(step, 1, 0) - self.gap, self.gap_after(step, 0, 1) - self.gap
+        lengths = []
+        for slope, (matrix, *others) in zip(slopes, self._relative(step), strict=True):
+            changes = np.concatenate([_linalg.eigvalsh(matrix), *others])
+            lengths.append(1.0 if changes.min() > -_NEAR_PATH else barrier_step(slope, changes, barriers))
+        return lengths[0], lengths[1]
 
 
 def norm_degree(rows: Rows) -> float:
     """The weight of the norm's barrier, beside one for each eigenvalue and bound."""
-    return max(1.0, P["kappa"] * rows.functionals.n) if len(rows.weighted) else 1.0
+    return max(1.0, P["kappa"] * rows.functionals.n) if len(rows.weighted) else 0.0
 
 
 class Newton:
     """The optimality conditions, linearised at one point and factorised."""
 
-    def __init__(self, point: Point, system: DualSystem | PrimalSystem) -> None:
+    def __init__(self, point: Point, system: System) -> None:
         self._point, self._system, rows = point, system, point.rows
         self._norm = norm = NormScaling(point.u, point.v)
         stiffness = rows.total(rows.weights**2 / norm.compliance, point.z / point.p, np.inf)
@@ -162,19 +180,24 @@ class Newton:
         products = (mu if bound_mu is None else bound_mu) - (predictor.p * predictor.z if predictor else 0.0)
         bound_target = products / point.z - point.p
 
+        # Most of the norm's target lies along the axis, where the coupling would only have to cancel it again.
+        along = norm_target[0] / norm.axis[0]
+        norm_target -= along * norm.axis
+
         weighted, bounded, exact = (feasibility * residual for residual in point.primal_residuals)
         bounded = bounded + bound_target
         dX, dy, dv, q = self._uncoupled(cone_target - point.dual_residual, weighted + norm_target[1:], bounded, exact)
-        coupling = 0.0
+        coupling = -along
         if self._coupled is not None:
             unit_dX, unit_dy, unit_dv = self._coupled
             axis = norm.axis[1:]
-            coupling = _linalg.inner(axis, dv) / (0.5 / norm.compliance - _linalg.inner(axis, unit_dv))
+            give = 0.5 / norm.compliance
+            coupling = (_linalg.inner(axis, dv) - give * along) / (give - _linalg.inner(axis, unit_dv))
             dX, dy, dv = dX + coupling * unit_dX, dy + coupling * unit_dy, dv + coupling * unit_dv
             q = q - coupling * self._compliance * rows.total(rows.weights * axis / norm.compliance, 0.0)
         dz = (bounded - rows.signs * (q - self._compliance * dy)[rows.bounded]) * point.z / point.p
         dv = np.concatenate([[0.0], dv])
-        du = norm_target - norm.compliance * dv - coupling * norm.axis
+        du = norm_target - norm.compliance * dv - coupling * norm.axis if len(rows.weighted) else dv
         return Step(dX, cone_target - dX, du, dv, bound_target - dz * point.p / point.z, dz, dy[rows.exact])
 
     def _uncoupled(
@@ -188,16 +211,29 @@ class Newton:
         dx = q - self._compliance * dy
         return dX, dy, (weighted - rows.weights * dx[rows.weighted]) / compliance, q
 
-    def predictor_corrector(self) -> Step:
+    def predictor_corrector(self, least_centring: float = 0.0) -> Step:
         """Mehrotra's step: aim at the solution, see how far that gets, and centre the more the less it does."""
         point, predictor = self._point, self.step(0.0)
         primal, dual = (min(1.0, length) for length in point.longest_steps(predictor))
-        centring = min(1.0, max(0.0, point.gap_after(predictor, primal, dual)) / point.gap) ** max(1, P["power"] * min(primal, dual) ** P.get("adapt", 0))
+        left = min(1.0, max(0.0, point.gap_after(predictor, primal, dual)) / point.gap)
+        centring = max(least_centring, left ** max(1, P["power"] * min(primal, dual) ** P.get("adapt", 0)))
         return self.step(centring * point.mu, predictor=predictor, feasibility=1 - P["share"] * centring)
 
-    def corrected_step(self, mu: float, *, bound_mu: float | None = None, feasibility: float = 1.0) -> Step:
-        """The same step as `step`, with its own second-order terms if it is short enough for them to help."""
+    def centring_step(self, mu: float, *, bound_mu: float | None = None, feasibility: float = 1.0) -> Step:
+        """The same as `step`, corrected by its own second-order terms where they are small enough to trust."""
         step = self.step(mu, bound_mu=bound_mu, feasibility=feasibility)
-        if min(self._point.longest_steps(step)) < P.get("short", 0.7):
-            return step
-        return self.step(mu, bound_mu=bound_mu, predictor=step, feasibility=feasibility)
+        for _ in range(P.get("corr", 1)):
+            if not _linalg.norm(_linalg.symmetric_product(step.X, step.S)) < P.get("trust", 1) * mu:
+                break
+            step = self.step(mu, bound_mu=bound_mu, predictor=step, feasibility=feasibility)
+        return step
+
+
+def centred(point: Point, step: Step, mu: float, bound_mu: float, sizes: Array) -> tuple[Point, float]:
+    """The point after a centring step, and an estimate of how far its entries are from the path, in units of `sizes`."""
+    lengths = point.centring_steps(step, mu, bound_mu)
+    moved = point.moved(step, *lengths)
+    change = float(np.abs(sandwich(point.pair.G, step.X) / sizes).max())
+    before, after = point.deviation(mu), moved.deviation(mu)
+    if P.get("log"): print(f"   centring {lengths} change {change:.1e} dev {before:.1e} {after:.1e} nu {bound_mu/mu:.1e}")
+    return moved, change * after / before if min(lengths) == 1 and after < before else change

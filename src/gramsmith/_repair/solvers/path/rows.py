@@ -1,6 +1,8 @@
 """A problem as a list of linear functions of X: one row for each weighted or constrained entry, then the equalities."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from gramsmith._repair.problem import Problem, row_blocks
 _DEPENDENT = 1e-13
 # Dependent rows contradict each other if their values disagree by this share, which round-off cannot explain.
 _CONTRADICTION = 1e-11
+_ROOT_COLUMNS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,25 +47,48 @@ class Functionals:
         entries, general = np.split(index, [np.searchsorted(index, len(self.i))])
         return Functionals(self.n, self.i[entries], self.j[entries], self.general[general - len(self.i)])
 
-    def congruence(self, W: Array, out: Array) -> Array:
-        """Fill the lower triangle of the column-major `out` with the matrix of y -> A(W A'(y) W)."""
+    def congruence(self, W: Array, out: Array, V: Array | None = None) -> None:
+        """Fill the lower triangle of the column-major `out` with the matrix of y -> A(W A'(y) V), by default V = W."""
         upper, i, j, m = out.T, self.i, self.j, len(self.i)
         # Gathering columns once leaves only copies of contiguous rows for the m^2 part.
-        root = W * np.sqrt(0.5)
-        left, right = root.take(i, axis=1), root.take(j, axis=1)
+        if V is None:
+            Wi, Wj = (W.take(index, axis=1) * np.sqrt(0.5) for index in (i, j))
+            terms = [(Wi, Wj), (Wj, Wi)]
+        else:
+            Wi, Wj, Vi, Vj = (matrix.take(index, axis=1) / 2 for matrix in (W, V) for index in (i, j))
+            terms = [(Wi, Vj), (Wj, Vi), (Vi, Wj), (Vj, Wi)]
         for rows in row_blocks(m) if m else ():
             rest = slice(rows.start, m)
-            direct, crossed = left[i[rows], rest], right[i[rows], rest]
-            direct *= right[j[rows], rest]
-            crossed *= left[j[rows], rest]
-            np.add(direct, crossed, out=upper[rows, rest])
-        for k in range(self.general.shape[0]):
-            span = slice(*self.general.indptr[k : k + 2])
-            support, positions = np.unique(np.divmod(self.general.indices[span], self.n), return_inverse=True)
+            products = [first[i[rows], rest] for first, _ in terms]
+            for product, (_, second) in zip(products, terms, strict=True):
+                product *= second[j[rows], rest]
+            for product in products[2:]:
+                products[0] += product
+            np.add(*products[:2], out=upper[rows, rest])
+        for k, (support, M) in enumerate(self._general_blocks()):
+            image = _linalg.matmul(W[:, support], _linalg.matmul(M, (W if V is None else V)[support]))
+            upper[:, m + k] = self.apply(image + image.T) / 2
+
+    def congruence_root(self, G: Array) -> Iterator[Array]:
+        """Blocks of columns of a B for which B B' is the matrix of `congruence` at W = G G'."""
+        first, second = np.triu_indices(G.shape[1])
+        Gi, Gj, norms = G[self.i], G[self.j], np.where(first == second, 0.5, np.sqrt(0.5))
+        general = np.zeros((self.general.shape[0], len(first)))
+        for row, (support, M) in zip(general, self._general_blocks(), strict=True):
+            row[:] = 2 * _linalg.matmul(G[support].T, _linalg.matmul(M, G[support]))[first, second]
+        for start in range(0, len(first), _ROOT_COLUMNS):
+            part = slice(start, start + _ROOT_COLUMNS)
+            a, b = first[part], second[part]
+            entries = Gi.take(a, axis=1) * Gj.take(b, axis=1) + Gi.take(b, axis=1) * Gj.take(a, axis=1)
+            yield np.vstack([entries, general[:, part]]) * norms[part]
+
+    def _general_blocks(self) -> Iterator[tuple[Array, Array]]:
+        """For each general row, the rows that its matrix uses, and the matrix on those."""
+        for start, stop in pairwise(self.general.indptr):
+            support, positions = np.unique(np.divmod(self.general.indices[start:stop], self.n), return_inverse=True)
             M = np.zeros((len(support), len(support)))
-            M[tuple(positions.reshape(2, -1))] = self.general.data[span]
-            upper[:, m + k] = self.apply(_linalg.matmul(W[:, support], _linalg.matmul(M, W[support])))
-        return out
+            M[tuple(positions.reshape(2, -1))] = self.general.data[start:stop]
+            yield support, M
 
     def coefficients(self, i: Array, j: Array) -> Any:
         """The general rows' entries (i, j), as a sparse matrix."""

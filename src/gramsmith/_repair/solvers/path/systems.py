@@ -8,26 +8,20 @@ where the compliance is zero on fixed entries and equalities. Eliminating dX lea
 first). Eliminating dy leaves one for each entry that is not fixed (primal step first).
 """
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from gramsmith import _linalg
-from gramsmith._linalg import EPS, Array
+from gramsmith._linalg import Array
 from gramsmith._memory import require_memory
-from gramsmith._repair.problem import Problem, diagonal_of
-from gramsmith._repair.solvers.path.cones import Breakdown, SemidefinitePair
+from gramsmith._repair.problem import Problem
+from gramsmith._repair.solvers.path.cones import SemidefinitePair
+from gramsmith._repair.solvers.path.normal_equations import NormalMatrix, refined_solve, shifted_cholesky
 from gramsmith._repair.solvers.path.rows import Functionals, Rows, count_entries, independent_rows
 
 Form = Literal["auto", "dual", "primal"]
-
-# Shares by which the diagonal is raised, in turn, until it factorises. Conjugate gradients take the error out again.
-_SHIFTS = (8 * EPS, 1e-14, 1e-13, 1e-12, 1e-10, 1e-8)
-_SAFE_PIVOT = 1e-6  # if no pivot falls below this share of its diagonal entry, a plain solve is accurate enough
-_REFINED = 1e-12  # of the solution's squared energy norm, the share that may be left in the error
-_MOST_REFINEMENTS = 30
 
 
 def system_sizes(problem: Problem, n_rows: int, n_free: int) -> dict[Form, int]:
@@ -38,11 +32,11 @@ def system_sizes(problem: Problem, n_rows: int, n_free: int) -> dict[Form, int]:
     return sizes | {"auto": min(sizes.values())}
 
 
-def build_system(problem: Problem, form: Form = "auto") -> "DualSystem | PrimalSystem":
+def build_system(problem: Problem, form: Form = "auto") -> "System":
     """The system in this form, or in the smaller. Raises `InputError` if it cannot fit in memory."""
     sizes = system_sizes(problem, *count_entries(problem))
     size, n = sizes[form], problem.n
-    copies = 1 if problem.null_space is None and problem.equalities is None else 4  # the search for dependent rows
+    copies = 2 if problem.null_space is None and problem.equalities is None else 4  # the search for dependent rows
     require_memory(
         8.0 * (copies * size**2 + 2 * n * size + 40 * n**2),
         f"The interior-point method's linear system, of order {size:,},",
@@ -50,57 +44,6 @@ def build_system(problem: Problem, form: Form = "auto") -> "DualSystem | PrimalS
     )
     is_dual = form == "dual" or (form == "auto" and size == sizes["dual"])
     return (DualSystem if is_dual else PrimalSystem)(Rows.of(problem), problem.null_space)
-
-
-class _Cholesky:
-    """The factor of a matrix that is definite in theory and may be too ill-conditioned to be so in floating point."""
-
-    def __init__(self, size: int) -> None:
-        self.L = np.zeros((size, size), order="F")
-        self.is_accurate = True
-        self._level = 0
-
-    def factorise(self, fill: Callable[[Array], object], extra_diagonal: Array | float = 0.0) -> None:
-        for level in range(self._level, len(_SHIFTS)):
-            fill(self.L)
-            diagonal = (self.L.diagonal() + extra_diagonal) * (1 + _SHIFTS[level])
-            diagonal_of(self.L)[...] = diagonal
-            if _linalg.cholesky_in_place(self.L) is not None:
-                self._level, self.is_accurate = level, bool((self.L.diagonal() ** 2 > _SAFE_PIVOT * diagonal).all())
-                return
-        raise Breakdown
-
-    def solve(self, b: Array) -> Array:
-        return _linalg.cholesky_solve_vector(self.L, b)
-
-
-def _refined_solve(
-    apply: Callable[[Array], tuple[Array, Array]], precondition: Callable[[Array], Array], b: Array, image: Array
-) -> tuple[Array, Array]:
-    """Solve M x = b by conjugate gradients, where `apply` gives M x and a linear image of x that is added to `image`.
-
-    The formed matrix has lost what lies below its round-off, but `apply` works through the factor G, which has half the
-    condition number. Summing the images as they were computed keeps the residual true of the step that is taken.
-    """
-    x = precondition(b)
-    goal = _REFINED * abs(_linalg.inner(x, b))
-    product, change = apply(x)
-    residual, image = b - product, image + change
-    direction, previous, best = np.zeros_like(b), np.inf, (np.inf, x, image)
-    for _ in range(_MOST_REFINEMENTS):
-        correction = precondition(residual)
-        energy = _linalg.inner(correction, residual)
-        if abs(energy) < best[0]:
-            best = abs(energy), x, image
-        if not energy > goal:
-            break
-        direction = correction + (energy / previous) * direction
-        product, change = apply(direction)
-        if not (curvature := _linalg.inner(direction, product)) > 0:
-            break
-        length, previous = energy / curvature, energy
-        x, image, residual = x + length * direction, image + length * change, residual - length * product
-    return best[1:]
 
 
 def sandwich(F: Array, M: Array) -> Array:
@@ -120,7 +63,7 @@ class DualSystem:
             is_kept[rows.exact[self._independent(null_space)]] = True
         self._kept = np.flatnonzero(is_kept)
         self._functionals = rows.functionals if is_kept.all() else rows.functionals.subset(self._kept)
-        self._cholesky = _Cholesky(len(self._kept))
+        self._matrix = NormalMatrix(self._functionals)
 
     def _independent(self, null_space: Array | None) -> Array:
         rows, n_fixed = self.rows, len(self.rows.fixed)
@@ -128,15 +71,16 @@ class DualSystem:
         if null_space is None:
             kept, self.contradiction = _independent_equalities(rows, exact.general, rows.values[n_fixed:])
             return np.concatenate([np.arange(n_fixed), n_fixed + kept])
-        gram = exact.congruence(np.eye(exact.n) - _linalg.gram(null_space), np.zeros((len(exact),) * 2, order="F"))
+        gram = np.zeros((len(exact),) * 2, order="F")
+        exact.congruence(np.eye(exact.n) - _linalg.gram(null_space), gram)
         kept, y = independent_rows(gram, rows.values, 1 + np.abs(rows.values))
         if y is not None:
             self.contradiction = -exact.adjoint(y), y[n_fixed:]
         return kept
 
     def factorise(self, pair: SemidefinitePair, compliance: Array) -> None:
-        self._G, self._compliance, W = pair.G, compliance[self._kept], _linalg.gram(pair.G)
-        self._cholesky.factorise(lambda out: self._functionals.congruence(W, out), self._compliance)
+        self._G, self._compliance = pair.G, compliance[self._kept]
+        self._matrix.factorise(self._G, self._compliance)
 
     def solve(self, B: Array, q: Array) -> tuple[Array, Array]:
         G, A, dy = self._G, self._functionals, np.zeros(len(q))
@@ -146,11 +90,11 @@ class DualSystem:
             return A.apply(sandwich(G, (change + change.T) / 2)) + self._compliance * y, change
 
         b = q[self._kept] - A.apply(sandwich(G, B))
-        if self._cholesky.is_accurate:
-            dy[self._kept] = kept = self._cholesky.solve(b)
+        if self._matrix.is_accurate:
+            dy[self._kept] = kept = self._matrix.solve(b)
             dX = B + sandwich(G.T, A.adjoint(kept))
         else:
-            dy[self._kept], dX = _refined_solve(apply, self._cholesky.solve, b, B)
+            dy[self._kept], dX = refined_solve(apply, self._matrix.solve, b, B)
         return (dX + dX.T) / 2, dy
 
 
@@ -180,7 +124,7 @@ class PrimalSystem:
         self._border = Functionals(n, entries.i[:0], entries.j[:0], general[kept])
         self._border_rows = len(entries.i) + kept[kept < n_equalities]
         self._C = self._border.coefficients(self._free.i, self._free.j).toarray()
-        self._cholesky, self._border_cholesky = _Cholesky(len(self._free)), _Cholesky(len(kept))
+        self._matrix, self._border_factor = NormalMatrix(self._free), np.zeros((len(kept),) * 2, order="F")
 
     def factorise(self, pair: SemidefinitePair, compliance: Array) -> None:
         self._H = H = pair.H
@@ -190,11 +134,10 @@ class PrimalSystem:
             self._H = H = np.hstack([H, size * self._null_space])
         self._compliance = compliance[self._soft]
         self._stiffness = self._on_free(1 / self._compliance) / _multiplicity(self._free) ** 2
-        U = _linalg.gram(H)
-        self._cholesky.factorise(lambda out: self._free.congruence(U, out), self._stiffness)
+        self._matrix.factorise(H, self._stiffness)
         if len(self._C):
-            self._half_solved = _linalg.solve_triangular(self._cholesky.L, self._C.T)
-            self._border_cholesky.factorise(lambda out: np.copyto(out, _linalg.gram(self._half_solved.T)))
+            self._half_solved = _linalg.solve_triangular(self._matrix.L, self._C.T)
+            shifted_cholesky(self._border_factor, lambda out: np.copyto(out, _linalg.gram(self._half_solved.T)))
 
     def solve(self, B: Array, q: Array) -> tuple[Array, Array]:
         H, free, fixed, rank, m = self._H, self._free, self._fixed, len(B), len(self._free)
@@ -212,11 +155,11 @@ class PrimalSystem:
         wanted[: len(self._border_rows)] = q[self._border_rows]
         forces = self._on_free(q[self._soft] / self._compliance) / _multiplicity(free) - free.apply(sandwich(H, excess))
         b = np.concatenate([forces, wanted - self._border.apply(fixed_step)])
-        if self._cholesky.is_accurate and not len(self._C):
-            unknowns = self._cholesky.solve(b)
+        if self._matrix.is_accurate and not len(self._C):
+            unknowns = self._matrix.solve(b)
             excess = excess + sandwich(H.T, free.adjoint(unknowns))
         else:
-            unknowns, excess = _refined_solve(apply, self._precondition, b, excess)
+            unknowns, excess = refined_solve(apply, self._precondition, b, excess)
         excess = (excess + excess.T) / 2
 
         dy = np.zeros(len(q))
@@ -230,17 +173,21 @@ class PrimalSystem:
 
     def _precondition(self, b: Array) -> Array:
         if not len(self._C):
-            return self._cholesky.solve(b)
+            return self._matrix.solve(b)
         forces, wanted = np.split(b, [len(self._free)])
-        half = _linalg.solve_triangular(self._cholesky.L, forces)
-        multipliers = self._border_cholesky.solve(_linalg.matmul(self._half_solved.T, half) - wanted)
+        half = _linalg.solve_triangular(self._matrix.L, forces)
+        excess = _linalg.matmul(self._half_solved.T, half) - wanted
+        multipliers = _linalg.cholesky_solve_vector(self._border_factor, excess)
         half = half - _linalg.matmul(self._half_solved, multipliers)
-        return np.concatenate([_linalg.solve_triangular(self._cholesky.L, half, transpose=True), multipliers])
+        return np.concatenate([_linalg.solve_triangular(self._matrix.L, half, transpose=True), multipliers])
 
     def _on_free(self, soft: Array) -> Array:
         values = np.zeros(len(self._free))
         values[self._soft_among_free] = soft
         return values
+
+
+System = DualSystem | PrimalSystem
 
 
 def _multiplicity(entries: Functionals) -> Array:
