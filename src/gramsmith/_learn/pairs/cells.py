@@ -1,0 +1,58 @@
+"""Products with a matrix of which only some cells matter."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gramsmith._linalg import Array, matmul
+
+# BLAS fills a whole grid about this many times faster, cell for cell, than a loop visits chosen cells.
+_BLAS_ADVANTAGE = 16
+_SMALL_GRID = 2**19  # filled sooner than Numba is imported
+
+
+def _is_dense(shape: tuple[int, int], n_cells: int) -> bool:
+    return shape[0] * shape[1] <= max(_SMALL_GRID, _BLAS_ADVANTAGE * n_cells)
+
+
+def sample(left: Array, right: Array, rows: Array, columns: Array) -> Array:
+    """(left @ right.T)[rows, columns]."""
+    if _is_dense((len(left), len(right)), len(rows)):
+        return np.asarray(matmul(left, right.T)[rows, columns])
+    from gramsmith._learn.pairs._loops import sampled_products
+
+    out = np.empty(len(rows), left.dtype)
+    sampled_products(*map(np.ascontiguousarray, (left, right, rows, columns)), out)
+    return out
+
+
+def times(matrix: Any, B: Array) -> Array:
+    """The product with a dense or sparse matrix."""
+    return np.asarray(matrix @ B) if sparse.issparse(matrix) else matmul(matrix, B)
+
+
+class Cells:
+    """Distinct cells of a grid, in row-major order."""
+
+    def __init__(self, rows: Array, columns: Array, shape: tuple[int, int]) -> None:
+        self.rows, self.columns, self.shape = rows, columns, shape
+        self._flat = rows * shape[1] + columns if _is_dense(shape, len(rows)) else None
+        self._row_starts = np.searchsorted(rows, np.arange(shape[0] + 1))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def sample(self, left: Array, right: Array) -> Array:
+        """These cells of left @ right.T."""
+        if self._flat is None:
+            return sample(left, right, self.rows, self.columns)
+        return matmul(left, right.T).take(self._flat)
+
+    def spread(self, values: Array) -> Any:
+        """The matrix that holds `values` in these cells and is zero elsewhere, dense or sparse."""
+        if self._flat is None:
+            return sparse.csr_array((values, self.columns, self._row_starts), shape=self.shape)
+        grid = np.zeros(self.shape, values.dtype)
+        grid.ravel()[self._flat] = values
+        return grid

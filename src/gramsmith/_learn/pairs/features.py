@@ -1,0 +1,93 @@
+"""Coordinates of one side's training objects, in which the loss's curvature is nearly diagonal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramsmith._learn.pairs.kernels import Kernel
+from gramsmith._linalg import EPS, Array, eigh, gram, matmul, svd
+
+# Up to this many training objects, folding a residual diagonal into the coordinates is faster than keeping it apart.
+FOLDED_OBJECTS = 500
+# Dividing by the residual diagonal needs a floor, whose error the steps of refinement remove.
+_RESIDUAL_FLOOR = 1e-8
+_REFINEMENTS = 3
+
+
+@dataclass(frozen=True)
+class Features:
+    """Coordinates ``[F, diag(own)]`` of the training objects, with ``F' diag(weights) F = diag(spectrum)``.
+
+    `own` is the root of a large kernel's residual diagonal: one private feature for each object, never stored densely.
+    """
+
+    kernel: Kernel
+    objects: Array
+    weights: Array
+    F: Array
+    spectrum: Array
+    own: Array | None = None
+    rotation: Array | None = None  # F = kernel.values[objects] @ rotation, where the kernel is a factor
+
+    @property
+    def curvatures(self) -> Array:
+        """The weighted squared length of every feature, the private ones included."""
+        return self.spectrum if self.own is None else np.r_[self.spectrum, self.weights * self.own**2]
+
+    def apply(self, A: Array) -> Array:
+        """The training objects' inner products with the columns of A."""
+        rank = len(self.spectrum)
+        product = matmul(self.F, A[:rank])
+        return product if self.own is None else np.asarray(product + self.own[:, None] * A[rank:])
+
+    def adjoint(self, R: Array) -> Array:
+        """The training objects' combinations that the columns of R give."""
+        product = matmul(self.F.T, R)
+        return product if self.own is None else np.vstack([product, self.own[:, None] * R])
+
+    def embed(self, A: Array) -> Array:
+        """`apply` for every object of the kernel."""
+        if self.rotation is None:
+            return self.kernel.times(self.objects, self.coefficients(A))
+        rank = len(self.spectrum)
+        product = matmul(self.kernel.values, matmul(self.rotation, A[:rank]))
+        if self.own is not None and len(A) > rank:
+            product[self.objects] += self.own[:, None] * A[rank:]
+        return product
+
+    def coefficients(self, A: Array) -> Array:
+        """The combinations of the training objects that come nearest to the columns of A."""
+        if self.own is None:
+            return np.asarray(self.weights[:, None] * matmul(self.F, A / self.spectrum[:, None]))
+        root = np.sqrt(np.maximum(self.own**2, _RESIDUAL_FLOOR))[:, None]
+        P, s, _ = svd(self.F / root)
+        U = np.zeros((len(self.F), A.shape[1]))
+        for _ in range(_REFINEMENTS):  # Woodbury's identity on (F F' + own^2) U = apply(A)
+            left_over = self.apply(A - self.adjoint(U)) / root
+            U += (left_over - matmul(P * (s**2 / (1 + s**2)), matmul(P.T, left_over))) / root
+        return U
+
+
+def features_of(kernel: Kernel, objects: Array, weights: Array) -> Features:
+    """Decompose the kernel's block of `objects`, each scaled by the root of its weight."""
+    root = np.sqrt(weights)[:, None]
+    if kernel.residual is None:
+        block = kernel.values[np.ix_(objects, objects)]
+    else:
+        Z, residual = kernel.values[objects], kernel.residual[objects]
+        if Z.shape[1] < len(objects) and (len(objects) > FOLDED_OBJECTS or not residual.any()):
+            spectrum, rotation = _positive_part(gram((root * Z).T))
+            own = np.sqrt(residual) if residual.any() else None
+            return Features(kernel, objects, weights, matmul(Z, rotation), spectrum, own, rotation)
+        block = gram(Z)
+        np.einsum("ii->i", block)[...] += residual
+    block *= root
+    block *= root.T
+    spectrum, P = _positive_part(block)
+    return Features(kernel, objects, weights, np.ascontiguousarray(P * np.sqrt(spectrum) / root), spectrum)
+
+
+def _positive_part(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = eigh(matrix, overwrite=True)
+    kept = values > np.sqrt(len(values)) * EPS * values.max(initial=0.0)
+    return values[kept], vectors[:, kept]

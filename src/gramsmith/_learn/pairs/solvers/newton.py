@@ -1,0 +1,115 @@
+"""The Frobenius penalty: Newton's method with preconditioned conjugate gradients.
+
+For the squared loss one exact step would do. The steps are solved in single precision, at twice the speed, and the
+gradient is recomputed in double precision between them, which is iterative refinement.
+"""
+
+import numpy as np
+
+from gramsmith._learn.pairs.designs import Design, PrivateDesign
+from gramsmith._learn.pairs.losses import Tangent
+from gramsmith._learn.pairs.problem import Penalty, Problem, Solution, Stopping
+from gramsmith._linalg import EPS, Array, inner, norm
+from gramsmith._memory import require_memory
+
+_SINGLE_REDUCTION = 1e-9  # of the squared residual: about what one solve in single precision can deliver
+_SINGLE_CONDITION = 1e7  # above this ratio of curvature to penalty, single precision would lose the penalty
+_NEWTON_REDUCTION = 1e-2  # of the squared residual, while the logistic loss's Hessian is still changing
+_SUFFICIENT_DECREASE = 1e-4
+_HALVINGS = 40
+
+
+def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array | None = None) -> Solution:
+    alpha, loss = penalty.frobenius, problem.loss
+    X, Y = problem.X, problem.Y
+    size = len(X.curvatures) * len(Y.spectrum) + len(Y.curvatures) * len(X.spectrum)
+    require_memory(50.0 * size, "The matrix parameter", "Use kernel factors of lower rank.")
+    kind = PrivateDesign if problem.has_private_features else Design
+    keeps_dual = X.own is not None and Y.own is not None  # then W has no thin factors
+    exact = kind(problem)
+    fast = kind(problem, np.float32) if exact.curvatures.max(initial=0.0) < _SINGLE_CONDITION * alpha else exact
+    design = fast if stop.rough else exact
+
+    W = np.zeros_like(design.curvatures) if warm_start is None else warm_start.astype(design.dtype)
+    scores = np.zeros(len(problem.cells)) if warm_start is None else design.forward(W).astype(np.float64)
+    n_iter, previous_gap = 0, np.inf
+    while True:
+        tangent = loss.at(scores)
+        objective = tangent.value + alpha * inner(W, W) / 2
+        gradient = design.adjoint(tangent.slope) + alpha * W
+        gap = inner(gradient, gradient) / (2 * alpha)  # to the dual objective at the loss's slope
+        if keeps_dual and not stop.rough:
+            # The model is then stored as that dual point, so its own objective is the one to judge.
+            stored = W - gradient / alpha
+            gap += loss.at(design.forward(stored)).value + alpha * inner(stored, stored) / 2 - objective
+        scaling = 1 / (problem.curvature_share(tangent.curvature) * fast.curvatures + alpha)
+        promised = inner(gradient, gradient * scaling) / 2
+        stop.tell(n_iter, gap, objective)
+        excess = (promised / stop.decrease if stop.rough else gap / stop.gap) / objective if objective else 0.0
+        stalled = loss.is_quadratic and fast is exact and gap >= previous_gap
+        if excess <= 1 or n_iter >= stop.max_iter or stalled:
+            break
+        if loss.is_quadratic and gap >= previous_gap:
+            fast = design = exact
+        previous_gap = gap
+
+        reduction = max(0.3 / excess, _SINGLE_REDUCTION if fast is not exact else EPS**2)
+        if not loss.is_quadratic:
+            reduction = max(reduction, min(_NEWTON_REDUCTION, promised / objective))
+        step, used = _conjugate_gradients(problem, fast, tangent, alpha, gradient, scaling, reduction, stop, n_iter)
+        n_iter += used
+        change = design.forward(step)
+        length = (
+            1.0 if loss.is_quadratic else _step_length(problem, alpha, W, scores, step, change, inner(gradient, step))
+        )
+        W, scores = W + length * step, scores + length * change
+
+    dual = -tangent.slope / alpha if keeps_dual else None
+    return Solution(*design.factors(W), tangent.intercept, objective, max(gap, 0.0), n_iter, excess <= 1, W, dual)
+
+
+def _conjugate_gradients(
+    problem: Problem,
+    design: Design,
+    tangent: Tangent,
+    alpha: float,
+    gradient: Array,
+    scaling: Array,
+    reduction: float,
+    stop: Stopping,
+    n_iter: int,
+) -> tuple[Array, int]:
+    """The Newton step, until the squared residual has fallen by `reduction`; and the iterations that took."""
+    size, curvature = norm(gradient), tangent.curvature.astype(design.dtype)
+    residual = (gradient / -size).astype(design.dtype)
+    direction = (residual * scaling).astype(design.dtype)
+    step = np.zeros_like(residual)
+    energy = first_energy = inner(residual, direction)
+    used = 0
+    while n_iter + used < stop.max_iter:
+        used += 1
+        product = design.adjoint(problem.loss.curvature_times(curvature, design.forward(direction)))
+        product += alpha * direction
+        length = energy / inner(direction, product)
+        step += length * direction
+        residual -= length * product
+        scaled = residual * scaling
+        energy, previous = inner(residual, scaled), energy
+        if (energy / first_energy if stop.rough else inner(residual, residual)) <= reduction:
+            break
+        direction *= energy / previous
+        direction += scaled
+    return size * step.astype(gradient.dtype), used
+
+
+def _step_length(
+    problem: Problem, alpha: float, W: Array, scores: Array, step: Array, change: Array, slope: float
+) -> float:
+    before, cross, square = problem.loss.at(scores).value, inner(W, step), inner(step, step)
+    length = 1.0
+    for _ in range(_HALVINGS):
+        rise = problem.loss.at(scores + length * change).value - before + alpha * length * (cross + length * square / 2)
+        if rise <= _SUFFICIENT_DECREASE * length * slope + len(scores) * EPS * before:
+            break
+        length /= 2
+    return length

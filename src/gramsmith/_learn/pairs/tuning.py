@@ -1,0 +1,151 @@
+"""Choosing the penalty and alpha on held-out training pairs, along warm-started paths."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramsmith._errors import InputError
+from gramsmith._learn.pairs import leave_one_out, solvers
+from gramsmith._learn.pairs.cells import sample
+from gramsmith._learn.pairs.problem import Observations, Penalty, Problem, Stopping
+from gramsmith._learn.pairs.solvers.factored import largest_pull
+from gramsmith._learn.pairs.splits import fold_limit, split_pairs
+from gramsmith._linalg import Array, norm
+from gramsmith._progress import Report
+
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 30_000  # further folds would not change the choice
+_ROUNDS = {"both_new": 2}  # one round holds out only a fifth of the pairs there
+# Held-out losses settle long before the objective does.
+_ROUGH = Stopping(gap=1e-2, decrease=3e-4, max_iter=200, rough=True)
+_LONGEST_PATH = 24
+_OVERFIT = 1.01  # a held-out loss this far above the best ends a path
+_STALE = 1e-3  # and so do two steps that gain less than this share
+_GRID = 4  # points that the chosen alpha may take between two of the path's, so that round-off does not move it
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The mean held-out loss of `alpha` times the named penalty."""
+
+    name: str
+    alpha: float
+    loss: float
+
+
+class _Fold:
+    def __init__(self, whole: Problem, observed: Observations, train: Array, test: Array) -> None:
+        self.problem = Problem(whole.X.kernel, whole.Y.kernel, observed.subset(train))
+        self.test = observed.subset(test)
+        self.share = float(self.problem.loss.weights.sum() / observed.loss.weights.sum())
+        self.warm_start: Array | None = None
+
+    def held_out_loss(self, penalty: Penalty) -> float:
+        # The trace penalty must outweigh the gradient's noise, which grows as the root of the sample.
+        scaled = Penalty(penalty.frobenius, penalty.trace * self.share**0.5, penalty.rank)
+        solution = solvers.solve(self.problem, scaled, _ROUGH, self.warm_start)
+        self.warm_start = solution.warm_start
+        left, right = self.problem.X.embed(solution.left), self.problem.Y.embed(solution.right)
+        return self.test.loss.value(sample(left, right, self.test.rows, self.test.columns) + solution.intercept)
+
+
+def tune(
+    problem: Problem,
+    observed: Observations,
+    penalties: dict[str, Penalty],
+    alpha: float | None,
+    setting: str,
+    rng: np.random.Generator,
+    report: Report,
+) -> tuple[Trial, list[Trial]]:
+    """The best multiple of one of `penalties`, or the best of them at a given `alpha`; and everything tried."""
+    exact = (
+        leave_one_out.closed_form(problem, setting)
+        if fold_limit(observed.rows, observed.columns, setting)[0] > 1
+        else None
+    )
+    if exact is not None and alpha is None and all(_is_ridge(unit) for unit in penalties.values()):
+        ((name, unit),) = penalties.items()
+        total = float(observed.loss.weights.sum())
+        path = _walk(problem, name, unit, lambda penalty: exact(penalty.frobenius) / total, report)
+        return _lowest(path), path
+
+    folds = _make_folds(problem, observed, setting, rng)
+    held_out = sum(float(fold.test.loss.weights.sum()) for fold in folds)
+
+    def mean_loss(penalty: Penalty) -> float:
+        return sum(fold.held_out_loss(penalty) for fold in folds) / held_out
+
+    paths = []
+    for name, unit in penalties.items():
+        for fold in folds:
+            fold.warm_start = None
+        if alpha is None:
+            paths.append(_walk(problem, name, unit, mean_loss, report))
+        else:
+            paths.append([Trial(name, alpha, mean_loss(unit.times(alpha)))])
+    return min(map(_lowest, paths), key=lambda trial: trial.loss), [trial for path in paths for trial in path]
+
+
+def _is_ridge(penalty: Penalty) -> bool:
+    return not penalty.trace and penalty.rank is None
+
+
+def _make_folds(problem: Problem, observed: Observations, setting: str, rng: np.random.Generator) -> list[_Fold]:
+    limit, things = fold_limit(observed.rows, observed.columns, setting)
+    folds: list[_Fold] = []
+    for _ in range(_ROUNDS.get(setting, 1) if limit > 1 else 0):
+        for train, test in split_pairs(observed.rows, observed.columns, setting, min(_FOLDS, limit), rng):
+            if sum(len(fold.test) for fold in folds) >= _ENOUGH_HELD_OUT:
+                return folds
+            if train.any() and test.any() and observed.subset(train).loss.has_minimum:
+                folds.append(_Fold(problem, observed, train, test))
+    if not folds:
+        raise InputError(
+            f"The labelled pairs ({limit} {things}) leave nothing to hold out for the setting {setting!r}, so the model "
+            "cannot be tuned. Name a penalty and an alpha, or tune for another setting."
+        )
+    return folds
+
+
+def _walk(
+    problem: Problem, name: str, unit: Penalty, loss_of: Callable[[Penalty], float], report: Report
+) -> list[Trial]:
+    """Lower alpha from where the model is nearly constant until the held-out loss rises or stops falling."""
+    at_zero = problem.loss.at(np.zeros(len(problem.cells)))
+    X, Y = problem.X.curvatures, problem.Y.curvatures
+    # A flat stretch ends the path only below `typical`: above it, weak directions have not had their turn.
+    if unit.trace:
+        ratio, alpha = 2.0, largest_pull(problem, at_zero.slope) / unit.trace / 2
+        typical = norm(at_zero.slope) / max(1, min(len(X), len(Y))) ** 0.5 / unit.trace
+    else:
+        strongest = problem.curvature_share(at_zero.curvature) * X.max(initial=0.0) * Y.max(initial=0.0)
+        ratio, alpha = 4.0, strongest / unit.frobenius
+        typical = float(at_zero.curvature.mean()) / unit.frobenius
+    alpha = 2.0 ** np.round(np.log2(alpha)) if alpha > 0 else 1.0
+
+    path: list[Trial] = []
+    best, stale = np.inf, 0
+    while len(path) < _LONGEST_PATH:
+        report(f"Tuning the {name} penalty", len(path), None, f"alpha {alpha:.3g}")
+        loss = loss_of(unit.times(alpha))
+        path.append(Trial(name, float(alpha), loss))
+        stale = 0 if loss < best * (1 - _STALE) else stale + 1
+        best = min(best, loss)
+        if loss > best * _OVERFIT or (stale >= 2 and alpha <= typical):
+            break
+        alpha /= ratio
+    return path
+
+
+def _lowest(path: Sequence[Trial]) -> Trial:
+    """The bottom of the parabola through the best trial and its neighbours, in the logarithm of alpha."""
+    k = int(np.argmin([trial.loss for trial in path]))
+    if k in (0, len(path) - 1):
+        return path[k]
+    before, best, after = path[k - 1 : k + 2]
+    slope, bend = (after.loss - before.loss) / 2, after.loss + before.loss - 2 * best.loss
+    shift = round(-_GRID * slope / bend) / _GRID
+    alpha = best.alpha * (after.alpha / best.alpha) ** shift
+    return Trial(best.name, alpha, max(0.0, best.loss + slope * shift + bend * shift**2 / 2))

@@ -1,0 +1,294 @@
+"""Regression and classification of pairs, from a kernel for each side."""
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gramsmith import _inputs
+from gramsmith._errors import InputError
+from gramsmith._learn.pairs.fit import Fit, Options, fit_pairs
+from gramsmith._learn.pairs.kernels import as_kernel
+from gramsmith._learn.pairs.model import SparseModel
+from gramsmith._learn.pairs.objects import split_columns
+from gramsmith._linalg import Array
+from gramsmith._progress import Report, reporter
+from gramsmith._storage import PathLike, save_state
+
+
+class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
+    _kind: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        row_kernel: Any = None,
+        col_kernel: Any = None,
+        penalty: str = "auto",
+        alpha: float | str = "auto",
+        setting: str = "known",
+        l1_ratio: float = 0.5,
+        rank: int | None = None,
+        fit_intercept: bool = True,
+        symmetrize: str | None = None,
+        normalize: bool = False,
+        tol: float | None = None,
+        max_iter: int = 10_000,
+        random_state: Any = 0,
+        progress: bool | Report = False,
+    ) -> None:
+        self.row_kernel = row_kernel
+        self.col_kernel = col_kernel
+        self.penalty = penalty
+        self.alpha = alpha
+        self.setting = setting
+        self.l1_ratio = l1_ratio
+        self.rank = rank
+        self.fit_intercept = fit_intercept
+        self.symmetrize = symmetrize
+        self.normalize = normalize
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.progress = progress
+
+    def _fit_labels(self, pairs: Any, labels: Array, sample_weight: Any, *, logistic: bool) -> Self:
+        options = Options(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Options)})
+        _inputs.check_choice(self.normalize, "normalize", (True, False))
+        with reporter(self.progress) as report:
+            report("Checking the kernels", 0, None, "")
+            x, y = (
+                as_kernel(getattr(self, name), name, symmetrize=self.symmetrize, normalize=self.normalize)
+                for name in ("row_kernel", "col_kernel")
+            )
+            return self._adopt(fit_pairs(x, y, pairs, labels, sample_weight, options, report, logistic=logistic))
+
+    def _adopt(self, fit: Fit) -> Self:
+        self._fitted = fit
+        self.penalty_, self.alpha_, self.intercept_ = fit.penalty, fit.alpha, fit.intercept
+        self.objective_, self.duality_gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
+        self.rank_ = None if isinstance(fit.model, SparseModel) else len(fit.model.s)
+        rows = [(trial.name, trial.alpha, trial.loss) for trial in fit.trials]
+        self.cv_results_ = pd.DataFrame(rows, columns=["penalty", "alpha", "loss"])
+        self.n_features_in_ = 2
+        return self
+
+    @property
+    def coef_factors_(self) -> tuple[Any, Array, Any]:
+        """``U, s, V`` with ``C = U diag(s) V'``, so that the scores are ``row_kernel @ C @ col_kernel + intercept_``."""
+        check_is_fitted(self)
+        fit, model = self._fitted, self._fitted.model
+        if isinstance(model, SparseModel):
+            return model.C.copy(), np.ones(fit.columns.n), sparse.eye_array(fit.columns.n, format="csr")
+        U, V = (
+            _inputs.with_labels(vectors.copy(), objects.labels, range(len(model.s)))
+            for vectors, objects in ((model.U, fit.rows), (model.V, fit.columns))
+        )
+        return U, model.s.copy(), V
+
+    def _scores(self, pairs: Any, row_kernel: Any, col_kernel: Any) -> Array:
+        check_is_fitted(self)
+        return self._fitted.scores(*split_columns(pairs), row_kernel, col_kernel)
+
+    def _link(self, scores: Array) -> Array:
+        return scores
+
+    def top_partners(
+        self,
+        *,
+        row: Hashable | None = None,
+        col: Hashable | None = None,
+        n: int = 10,
+        exclude_labelled: bool = True,
+        row_kernel: Any = None,
+        col_kernel: Any = None,
+    ) -> Any:
+        """The `n` best partners of one object, as a Series of predictions (or probabilities) that descends.
+
+        Name the object as `row` or as `col`. Partners that it was trained with are left out, unless `exclude_labelled`
+        is false. A kernel of new objects, as in `predict`, supplies the object on its side and the candidates on the
+        other.
+        """
+        check_is_fitted(self)
+        if (row is None) == (col is None):
+            raise InputError("Name one object: row=... for its best column objects, or col=... for its best rows.")
+        n, fit = _inputs.check_integer(n, "n", minimum=1), self._fitted
+        sides = [(fit.rows, row_kernel), (fit.columns, col_kernel)]
+        (own, own_new), (other, other_new) = sides if col is None else sides[::-1]
+        if other_new is None:
+            partners = pd.RangeIndex(other.n) if other.labels is None else other.labels
+        else:
+            partners = other_new.index if _inputs.is_frame(other_new) else pd.RangeIndex(np.shape(other_new)[0])
+        chosen = pd.Index([row if col is None else col], tupleize_cols=False).to_numpy()
+        ids = [chosen.repeat(len(partners)), partners.to_numpy()]
+        row_ids, col_ids = ids if col is None else ids[::-1]
+        scores = pd.Series(fit.scores(row_ids, col_ids, row_kernel, col_kernel), index=partners, name="score")
+
+        is_known = own_new is None or (_inputs.is_frame(own_new) and own.labels is not None and chosen[0] in own.labels)
+        if exclude_labelled and is_known and (other_new is None or other.labels is not None):
+            seen = (fit.labelled if col is None else fit.labelled.T.tocsr())[own.locate(chosen, other)].indices
+            scores = scores[~partners.isin(seen if other.labels is None else other.labels[seen])]
+        return self._link(scores.sort_values(ascending=False, kind="stable").iloc[:n])
+
+    def save(self, path: PathLike) -> None:
+        """Store the model for `gramsmith.load`. The file predicts without the kernels, which it does not hold."""
+        check_is_fitted(self)
+        save_state(path, self._kind, self._to_state())
+
+    def _to_state(self) -> dict[str, Any]:
+        parameters = self.get_params(deep=False) | {"row_kernel": None, "col_kernel": None, "progress": False}
+        if not isinstance(self.random_state, int | np.integer):
+            parameters["random_state"] = None
+        return {"parameters": parameters, "fit": self._fitted._to_state()}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**state["parameters"])._adopt(Fit._from_state(state["fit"]))
+
+
+class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
+    """Predict a number for a pair of objects, as ``x' W y + intercept``, through a kernel for each side.
+
+    With the intercept at the weighted mean label, W minimises ``sum(weight * error**2) / 2 + alpha * penalty(W)``.
+
+    Parameters
+    ----------
+    row_kernel, col_kernel : square array or DataFrame, or a result of `complete`, `approximate_kernel` or `nearest_psd`
+        They may hold objects that no training pair mentions. An indefinite one is replaced by the nearest positive
+        semidefinite matrix, with a `DataWarning` that says how much changed.
+    penalty : "auto", "frobenius", "trace" or "elastic"
+        Half the squared Frobenius norm (Kronecker ridge regression); the trace norm, which favours low rank; or
+        `l1_ratio` times the second plus ``1 - l1_ratio`` times the first. "auto" tries the first two.
+    alpha : float or "auto"
+        The penalty's strength. "auto" takes the one with the least loss on held-out training pairs.
+    setting : "known", "new_row", "new_col" or "both_new"
+        Which objects of the pairs to predict will have no training label. Only "auto" choices depend on it.
+    l1_ratio : float
+        The trace norm's share of the elastic penalty.
+    rank : int, optional
+        A limit on the rank of W. Where it binds, the problem is not convex and the fit is a stationary point.
+    fit_intercept : bool
+    symmetrize : "mean", "upper", "lower" or "max", optional
+        What to do with an asymmetric kernel, which is otherwise an error.
+    normalize : bool
+        Scale each kernel to a unit diagonal first, as raw alignment scores need.
+    tol : float, optional
+        The duality gap to stop at, relative to the objective: by default 1e-6 for the trace norm, otherwise 1e-11.
+    max_iter : int
+    random_state : int, Generator or None
+        Draws the folds of the "auto" choices.
+    progress : bool or callable
+
+    Attributes
+    ----------
+    penalty_, alpha_ : what was used
+    cv_results_ : DataFrame of each penalty and alpha tried, with its held-out mean squared error as `loss`
+    intercept_, coef_factors_, rank_ : the model
+    objective_, duality_gap_, n_iter_ : no W is better than ``objective_ - duality_gap_``; NaN if `rank` binds
+
+    Raises
+    ------
+    InputError
+        If a kernel is asymmetric or has unknown entries, a pair names an unknown object, or a label is not finite.
+
+    Examples
+    --------
+    >>> drugs = pd.DataFrame([[1, 0.9, 0], [0.9, 1, 0], [0, 0, 1]], index=list("abc"), columns=list("abc"))
+    >>> model = PairwiseRegressor(row_kernel=drugs, col_kernel=np.eye(2), penalty="frobenius", alpha=0.25)
+    >>> model = model.fit([("a", 0), ("a", 1), ("c", 0), ("c", 1)], [8.0, 4.0, 4.0, 4.0])
+    >>> model.predict([("b", 0), ("b", 1)]).round(2)
+    array([7.16, 4.28])
+    """
+
+    _kind = "pairwise_regressor"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from pairs `X` of shape (m, 2): labels for a labelled kernel, otherwise positions. Pairs may repeat."""
+        return self._fit_labels(X, _inputs.as_real(_one_column(y), "y"), sample_weight, logistic=False)
+
+    def predict(self, X: Any, *, row_kernel: Any = None, col_kernel: Any = None) -> Array:
+        """A prediction for each pair in `X`.
+
+        For objects that the kernels lacked at fit time, pass their similarities to the objects that were there, of
+        shape (new, known). Pairs name the rows of an array by position. They name those of a DataFrame by label, and
+        may then name known objects too.
+        """
+        return self._scores(X, row_kernel, col_kernel)
+
+
+class PairwiseClassifier(ClassifierMixin, _PairwiseModel):  # type: ignore[misc]
+    """Predict which of two classes a pair of objects is in, with log-odds ``x' W y + intercept``.
+
+    W and the intercept minimise ``sum(weight * logistic loss) + alpha * penalty(W)``. Parameters, attributes and errors
+    are those of `PairwiseRegressor`; `cv_results_` holds the mean logistic loss, and `classes_` the two classes.
+
+    Examples
+    --------
+    >>> drugs = np.array([[1, 0.9, 0], [0.9, 1, 0], [0, 0, 1]])
+    >>> model = PairwiseClassifier(row_kernel=drugs, col_kernel=np.eye(2), penalty="trace", alpha=0.1)
+    >>> model = model.fit([(0, 0), (0, 1), (2, 0), (2, 1)], ["binds", "inert", "inert", "binds"])
+    >>> model.predict_proba([(1, 0)]).round(2)
+    array([[0.88, 0.12]])
+    """
+
+    _kind = "pairwise_classifier"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from pairs `X` of shape (m, 2), and their two classes `y`."""
+        y = np.asarray(_one_column(y))
+        if (missing := pd.isna(y)).any():
+            raise InputError(f"y has no class at position {np.argmax(missing)}. Leave out the pairs that have none.")
+        codes, classes = pd.factorize(y.ravel(), sort=True)
+        if len(classes) != 2:
+            raise InputError(
+                f"y must hold two classes, and it holds {len(classes)}: {_inputs.list_names(classes)}. "
+                "Give examples of exactly two, or use PairwiseRegressor for numbers."
+            )
+        self._fit_labels(X, codes.reshape(y.shape).astype(float), sample_weight, logistic=True)
+        self.classes_: Array = classes
+        return self
+
+    def decision_function(self, X: Any, *, row_kernel: Any = None, col_kernel: Any = None) -> Array:
+        """The log-odds of ``classes_[1]``. New objects' kernels are as in `PairwiseRegressor.predict`."""
+        return self._scores(X, row_kernel, col_kernel)
+
+    def predict_proba(self, X: Any, *, row_kernel: Any = None, col_kernel: Any = None) -> Array:
+        """The probabilities of `classes_`, of shape (m, 2)."""
+        scores = self._scores(X, row_kernel, col_kernel)
+        return np.column_stack([expit(-scores), expit(scores)])
+
+    def predict(self, X: Any, *, row_kernel: Any = None, col_kernel: Any = None) -> Array:
+        """The more probable class of each pair."""
+        is_second = self._scores(X, row_kernel, col_kernel) > 0
+        return self.classes_.take(is_second.astype(int))
+
+    def _link(self, scores: Array) -> Array:
+        probabilities: Array = expit(scores)
+        return probabilities
+
+    def _to_state(self) -> dict[str, Any]:
+        return super()._to_state() | {"classes": self.classes_}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        model = super()._from_state(state)
+        model.classes_ = state["classes"]
+        return model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _one_column(y: Any) -> Any:
+    """Labels that came as a table of one column, as a vector."""
+    if _inputs.is_frame(y) and y.shape[1] == 1:
+        return y.iloc[:, 0]
+    return y[:, 0] if isinstance(y, np.ndarray) and y.shape[1:] == (1,) else y
