@@ -1,0 +1,48 @@
+"""The parameter W = X C X' + c I, in the decomposed form that predicts many points at once."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from gramsmith._learn.online.dictionary import Dictionary
+from gramsmith._learn.online.kernels import Points
+from gramsmith._linalg import Array, matmul, mirror_lower, solve_triangular
+
+
+@dataclass(frozen=True)
+class Weights:
+    """W has the eigenvalues `values` on the orthonormal columns of X @ basis, and c on everything orthogonal to them."""
+
+    dictionary: Dictionary
+    basis: Array
+    values: Array
+    c: float
+
+    @classmethod
+    def from_coordinates(cls, dictionary: Dictionary, L: Array, values: Array, V: Array, c: float) -> Self:
+        """From eigenvectors in the coordinates in which the dictionary's points are the rows of L."""
+        basis = solve_triangular(L, V, transpose=True) if len(L) else V
+        return cls(dictionary, np.ascontiguousarray(basis), values, c)
+
+    def predict(self, points: Points) -> Array:
+        """x' W x. Without k(x, x), a precomputed point is replaced by its projection on the dictionary's span."""
+        kernel, predictions = self.dictionary.kernel, np.empty(len(points))
+        lacks_diagonal = kernel.is_precomputed and points.diagonal is None
+        diagonal = None if lacks_diagonal or self.c == 0 else kernel.diagonal(points)
+        for rows, K in self.dictionary.blocks(points):
+            squares = matmul(K, self.basis) ** 2
+            outside = 0.0 if diagonal is None else diagonal[rows] - squares.sum(axis=1)
+            predictions[rows] = matmul(squares, self.values) + self.c * outside
+        return np.asarray(np.maximum(predictions, 0.0))
+
+    def coefficients(self) -> Array:
+        """C."""
+        return mirror_lower(np.array(matmul(self.basis * (self.values - self.c), self.basis.T)))
+
+    def to_state(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self)[1:]}
+
+    @classmethod
+    def from_state(cls, dictionary: Dictionary, state: dict[str, Any]) -> Self:
+        return cls(dictionary, state["basis"], state["values"], state["c"])
