@@ -45,7 +45,8 @@ _run: ContextVar[_Run] = ContextVar("run")
 _WIDEST_PROSE = 100
 # A keyword as the library spells it: name=value, or a bare name with an underscore. Quoted labels are skipped.
 _KEYWORD = re.compile(
-    r"""(?<!\w)'[^']*'|(?<![\w/.\\-])(?P<name>[a-z]+(?:_[a-z]+)*)(?:=(?P<value>"[^"]*"|'[^']*'|[\w+-]+(?:\.[\w+-]+)?))?"""
+    r"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![\w/.\\-])"""
+    r"""(?P<name>[a-z]+(?:_[a-z]+)*)(?:=(?P<value>"[^"]*"|'[^']*'|[\w+-]+(?:\.[\w+-]+)?))?"""
     r"(?![\w/\\=-]|\.\w)"
 )
 

@@ -7,13 +7,17 @@ import numpy as np
 from gramsmith._linalg import Array
 
 MAX_CELLS = 500  # along one side: about the pixels that a panel gets
+DISTINCT_CELLS = 300  # along one side: the most that each get a pixel of their own
 ALL_LABELLED = 40  # more labels than this along one side would overlap
 UNKNOWN_COLOUR = "#b9b9b9"
 BEFORE_COLOUR, AFTER_COLOUR = "#c8553d", "#1f6fa8"
 _SEQUENTIAL = ("#fbfcfe", "#cfe3f0", "#7fb4d6", "#2f7db5", "#123f6d")
 _DIVERGING = ("#7a2415", "#c8553d", "#f0b49a", "#fbfcfe", "#a3cae3", "#2f7db5", "#123f6d")
 _CHANGE = ("#7f4a07", "#d9922e", "#f3d5a0", "#fcfcfa", "#a5d8cd", "#35978f", "#064e46")
+_SIZE = ("#fcfcfa", "#f8e7c6", "#efc378", "#cf7f1d", "#5c3303")
 
+# A map of changes is too faint if less than this share of them reach this share of the largest.
+_FAINT = 0.1
 _ROOT_COLOURS = 33
 _MAX_SAMPLED = 1000
 # In a large matrix a few outliers must not bleach the rest.
@@ -45,6 +49,13 @@ class ColourScale:
         channels = [np.interp(places, np.arange(len(anchors)), channel) for channel in anchors.T]
         return np.asarray(np.column_stack(channels).round().astype(np.uint8))
 
+    def deepened(self) -> "ColourScale":
+        """The same scale with colours that deepen as the square root, which brings out small values."""
+        places, palette = np.linspace(self.low / self.high, 1, _ROOT_COLOURS), self.palette(256)
+        shares = self.shares(np.sign(places) * np.sqrt(np.abs(places)) * self.high)
+        colours = palette[np.round(255 * shares).astype(int)]
+        return replace(self, colours=tuple(f"#{colour.tobytes().hex()}" for colour in colours))
+
 
 @dataclass(frozen=True)
 class HeatMap:
@@ -65,8 +76,7 @@ class HeatMap:
         starts = np.arange(MAX_CELLS) * n // MAX_CELLS
         if not self.keep_peaks:
             return self.values[np.ix_(starts, starts)]
-        top, bottom = (f.reduceat(f.reduceat(self.values, starts, 0), starts, 1) for f in (np.fmax, np.fmin))
-        return np.where(top >= -bottom, top, bottom)
+        return np.fmax.reduceat(np.fmax.reduceat(self.values, starts, 0), starts, 1)
 
 
 def shown_positions(n: int) -> Array:
@@ -94,14 +104,13 @@ def _peak(values: Array) -> float:
 
 
 def difference_map(title: str, difference: Array, grey: str = "filled in") -> HeatMap:
-    limit = _peak(difference) or 1.0
+    n, limit = len(difference), _peak(difference) or 1.0
     scale = ColourScale(_CHANGE, -limit, limit)
-    if len(difference) > ALL_LABELLED:
-        # Most changes are far below the largest. Colours that deepen with the square root keep their pattern visible.
-        places, palette = np.linspace(-1, 1, _ROOT_COLOURS), scale.palette(255)
-        chosen = np.round(127 * (1 + np.sign(places) * np.sqrt(np.abs(places)))).astype(int)
-        scale = replace(scale, colours=tuple(f"#{colour.tobytes().hex()}" for colour in palette[chosen]))
-    return HeatMap(title, difference, scale, keep_peaks=True, grey=grey)
+    if n > DISTINCT_CELLS:  # the colours of opposite signs would blend into mud
+        title, difference, scale = f"{title}, in size", np.abs(difference), ColourScale(_SIZE, 0.0, limit)
+    if n > ALL_LABELLED and np.count_nonzero(np.abs(difference) > _FAINT * limit) < _FAINT * n * n:
+        scale = scale.deepened()
+    return HeatMap(title, difference, scale, keep_peaks=n > DISTINCT_CELLS, grey=grey)
 
 
 def value_maps(matrices: dict[str, Array]) -> tuple[list[HeatMap], bool]:
@@ -121,7 +130,7 @@ def change_maps(before: Array, after: Array) -> tuple[list[HeatMap], bool]:
     change = maps[1].values - maps[0].values
     filled = np.isnan(change)
     if filled.any() and _peak(change) <= _UNCHANGED * maps[1].scale.high:
-        third = HeatMap("Filled in", np.where(filled, maps[1].values, np.nan), maps[1].scale, True, "kept")
+        third = HeatMap("Filled in", np.where(filled, maps[1].values, np.nan), maps[1].scale, grey="kept")
     else:
         third = difference_map("Change", change)
     return [*maps, third], rescaled
@@ -129,4 +138,9 @@ def change_maps(before: Array, after: Array) -> tuple[list[HeatMap], bool]:
 
 def labelled_positions(n: int) -> Array:
     """The objects that get a label on an axis."""
-    return np.arange(n) if n <= ALL_LABELLED else np.linspace(0, n - 1, 9).round().astype(np.intp)
+    return np.arange(0, n, 1 if n <= ALL_LABELLED else round_step(n, 8))
+
+
+def round_step(n: int, most: int) -> int:
+    """The least of 1, 2, 5, 10, 20 and so on that covers n in at most `most` steps."""
+    return next(int(step) for k in range(19) for step in (10**k, 2 * 10**k, 5 * 10**k) if n <= most * step)

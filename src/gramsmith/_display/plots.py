@@ -24,7 +24,7 @@ def _new_figure(width: float, height: float) -> Any:
 
 def plot_change(before: Array, after: Array, labels: Labels = None) -> Any:
     """A figure of both matrices, their difference and their eigenvalues. NaN in `before` is unknown."""
-    figure = _new_figure(12, 7)
+    figure = _new_figure(12, 5.7 if labels is None else 6.2)
     axes = figure.subplot_mosaic([["before", "after", "change"], ["spectrum"] * 3], height_ratios=(2, 1))
     maps, rescaled = change_maps(before, after)
     for heat, name in zip(maps, ("before", "after", "change"), strict=True):
@@ -60,7 +60,7 @@ def _draw_heat_map(axes: Any, heat: HeatMap, labels: Labels, remark: str) -> Non
     positions = labelled_positions(n)
     names = [shortened(label_of(position, labels), _LABEL_WIDTH) for position in positions]
     # A label is never mathematics or TeX, whatever dollars or backslashes it holds.
-    style = {"parse_math": False, "usetex": False, "fontsize": 6 if ALL_LABELLED / 2 < len(names) else 8}
+    style = {"parse_math": False, "usetex": False, "fontsize": 6 if len(names) > ALL_LABELLED / 2 else 8}
     axes.set_yticks(positions, names, **style)
     axes.set_xticks(positions, names, rotation=0 if labels is None else 90, **style)
     axes.tick_params(length=2, color="#888888")
@@ -88,7 +88,9 @@ def _draw_spectra(axes: Any, spectra: Sequence[Spectrum]) -> None:
     low, high = axes.get_ylim()
     axes.axhspan(min(low, 0), 0, color="#c8553d", alpha=0.07, linewidth=0)
     axes.set_ylim(min(low, 0), high)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 5, 10)))
+    axes.margins(x=0.015)
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_title("Eigenvalues, largest first (a valid kernel has none below zero)", fontsize=10, loc="left")

@@ -252,7 +252,7 @@ def diagnose(A: Any, *, unit_diagonal: bool = False) -> Diagnosis:
 
 def _read(A: Any) -> tuple[entries.KnownPairs, bool, Array, Labels]:
     """The known pairs, whether the matrix may be made dense, the matrix to draw, and the labels."""
-    shape = getattr(A, "shape", ())
+    shape: tuple[int, ...] = getattr(A, "shape", ())
     n = shape[0] if len(shape) == 2 and shape[0] == shape[1] else 0
     stored_labels = getattr(A, "labels", None) if sparse.issparse(A) else None
     if not (sparse.issparse(A) and n > _LARGEST_DENSIFIED and A.nnz < n * (n + 1) // 2):
@@ -262,7 +262,7 @@ def _read(A: Any) -> tuple[entries.KnownPairs, bool, Array, Labels]:
         require_finite(values, "A", labels)
         return entries.KnownPairs.of_dense(values), True, values, labels
     stored = sparse.coo_array(A, copy=True).tocsr().tocoo()
-    rows, columns, values = *stored.coords, as_real(stored.data, "A")
+    rows, columns, values = stored.row, stored.col, as_real(stored.data, "A")
     if (infinite := np.flatnonzero(np.isinf(values))).size:
         entry = entry_name(int(rows[infinite[0]]), int(columns[infinite[0]]), stored_labels)
         raise InputError(f"A is infinite at {entry}: {values[infinite[0]]}. Leave an unknown entry out.")

@@ -198,7 +198,7 @@ class Narrator:
         return "round-off in computing or storing it"
 
     def invalid_block(self, block: Array, found: Definiteness, precision: Precision) -> Iterator[Finding]:
-        start = f"All pairs among {self.names(block)} are known, and that block has the eigenvalue {found.eigenvalues[0]:.3g}"
+        start = f"All pairs among {self.names(block)} are known, and give the eigenvalue {found.eigenvalues[0]:.3g}"
         if found.verdict == "rounding":
             yield Finding("rounding", "error", f"{start}, which {self._rounding(found, precision)} explains.")
         else:

@@ -7,7 +7,14 @@ import zlib
 
 import numpy as np
 
-from gramsmith._display.heat import ALL_LABELLED, UNKNOWN_COLOUR, ColourScale, HeatMap, labelled_positions
+from gramsmith._display.heat import (
+    ALL_LABELLED,
+    DISTINCT_CELLS,
+    UNKNOWN_COLOUR,
+    ColourScale,
+    HeatMap,
+    labelled_positions,
+)
 from gramsmith._display.text import display_width, formatted, shortened
 from gramsmith._linalg import Array
 
@@ -89,7 +96,7 @@ def _brief(value: float, limit: float) -> str:
 def _picture(heat: HeatMap) -> str:
     encoded = base64.b64encode(png(_levels(heat.cells(), heat.scale), _palette(heat.scale))).decode()
     # Enlarged cells stay crisp. Cells smaller than a pixel are blended, since dropping some could hide a change.
-    crisp = ' class="crisp"' if len(heat.values) <= _SIDE else ""
+    crisp = ' class="crisp"' if len(heat.values) <= DISTINCT_CELLS else ""
     return f'<image{crisp} width="{_SIDE}" height="{_SIDE}" href="data:image/png;base64,{encoded}"/>'
 
 
@@ -113,7 +120,7 @@ def png(levels: Array, palette: Array) -> bytes:
 
 def _legend(heat: HeatMap) -> str:
     scale = heat.scale
-    if heat.keep_peaks and not np.nan_to_num(heat.values).any() and not np.isnan(heat.values).any():
+    if (heat.values == 0).all():
         return '<div class="ticks"><span>zero throughout</span></div>'
     low = ("≤ " if scale.clipped and scale.low < 0 else "") + f"{scale.low:.3g}"
     high = ("≥ " if scale.clipped else "") + f"{scale.high:.3g}"

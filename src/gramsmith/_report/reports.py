@@ -181,14 +181,14 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, *
     if result.lower_bound > 0:
         sentences.append(
             f"The certificate is a proof that every such matrix lies at least {result.lower_bound:.8g} away. So no "
-            f"other method, however long it ran, could come closer by more than {gap:.2g}."
+            f"other method, however long it ran, could come closer by more than {gap:.3g}."
         )
     elif result.status == "optimal":
         sentences.append("No distance is below zero, so no other method could come closer by more than that.")
     if (decimals := result._settings.get("decimals")) is not None:
         sentences.append(
             f"The distance includes the rounding to {counted(decimals, 'decimal')}, after which the matrix is still "
-            "valid. The proof is about the matrix before rounding."
+            "valid."
         )
     if result.status != "optimal":
         sentences.append(f"The solver {_STOPPED[result.status]} before it could prove that this matrix is the nearest.")
@@ -196,7 +196,7 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, *
         sentences.append(
             "Many fillings of the unknown entries are equally near. "
             + (
-                "This is the one of largest determinant, which assumes no dependence beyond what the known entries imply."
+                "This is the one of largest determinant, which assumes the least beyond the known entries."
                 if result.centred
                 else "This is one of them: the solver did not reach the one of largest determinant."
             )
@@ -215,7 +215,7 @@ def _trust(result: "Completion") -> list[str]:
     methods = {
         "sdp": "The gaps hold the values of largest determinant among the valid matrices nearest to the known entries.",
         "low_rank": "The gaps hold the predictions of a factor model that was fitted to the known entries.",
-        "spectral": "The gaps were set to zero and the negative eigenvalues dropped. That is quick, and biased to zero.",
+        "spectral": "The gaps were set to zero and the negative eigenvalues dropped. That biases them to zero.",
     }
     sentences = [methods[result.method]]
     if result.heldout_rmse is None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramsmith._display.heat import ALL_LABELLED
+from gramsmith._display.heat import ALL_LABELLED, round_step
 from gramsmith._display.spectrum import Spectrum, linear_threshold
 from gramsmith._linalg import Array
 
@@ -71,5 +71,5 @@ def _drawn_ranks(height: Array) -> Array:
 
 
 def _round_ranks(n: int) -> list[int]:
-    step = next(s * 10**k for k in range(10) for s in (1, 2, 5) if n <= 12 * s * 10**k)
+    step = round_step(n, 12)
     return sorted({1, *range(step, n + 1, step)})
