@@ -1,7 +1,7 @@
 """How a file is to be read, and the error that asks for an option where the file alone does not say."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_choice, check_integer
@@ -11,6 +11,7 @@ LABELS = ("both", "rows", "columns", "none")
 LABELS_FROM = ("rows", "columns")
 TRIANGLES = ("upper", "lower", "both")
 DUPLICATES = ("mean", "max", "min", "first", "last")
+_SHOWN_CHARACTERS = 40
 _DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
 
 
@@ -94,3 +95,26 @@ class ReadOptions:
         """The error for an ambiguous file. Each answer is a value of the option and when to choose it."""
         remedies = ", or ".join(f"{self.spell(option, value)} {when}".strip() for value, when in answers)
         return NeedsOption(f"{cause} Pass {remedies}.", option)
+
+
+@dataclass
+class Reading:
+    """One file being read: what the caller expects of it, and how messages refer to it."""
+
+    name: str
+    options: ReadOptions
+    square: bool | None = None  # None if either a kernel or a rectangular table will do
+    line_word: str = "line"
+    notes: list[str] = field(default_factory=list)
+
+    def at(self, line: int | None) -> str:
+        return self.name if line is None else f"{self.name}, {self.line_word} {line}"
+
+    def note(self, text: str) -> None:
+        if (note := f"{self.name}: {text}") not in self.notes:
+            self.notes.append(note)
+
+
+def quoted(text: str) -> str:
+    """Text from a file, cut short and with its control characters spelled out, for a message."""
+    return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "...")

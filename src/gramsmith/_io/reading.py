@@ -1,33 +1,214 @@
-"""From a file to a matrix."""
+"""Read a matrix, or a list of pairs, from a file in any supported format."""
 
-from typing import Any
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import IO, Any, TypeVar
 
 import numpy as np
+from scipy import sparse as scipy_sparse
 
-from gramsmith._errors import InputError
-from gramsmith._io.options import ReadOptions
-from gramsmith._io.records import MatrixFile
+from gramsmith._errors import InputError, warn
+from gramsmith._inputs import check_choice
+from gramsmith._io import limits
+from gramsmith._io.assembly import as_pairs, assemble, known_pairs, without_duplicates
+from gramsmith._io.conventions import interpret, not_square_error
+from gramsmith._io.detection import read_stored
+from gramsmith._io.options import NeedsOption, ReadOptions
+from gramsmith._io.records import MatrixFile, PairTable
+from gramsmith._io.source import STANDARD_STREAM
+
+T = TypeVar("T")
 
 
-def read_file(path: Any, options: ReadOptions, *, square: bool = True, correlation: bool = False) -> MatrixFile:
-    import pandas as pd
+def read_matrix(
+    path: str | os.PathLike[str] | IO[Any],
+    *,
+    format: str | None = None,
+    square: bool | None = None,
+    labels: str | None = None,
+    labels_from: str | None = None,
+    delimiter: str | None = None,
+    decimal_mark: str | None = None,
+    encoding: str | None = None,
+    skip_rows: int | None = None,
+    missing: str | float | Sequence[str | float] = (),
+    percent: bool | None = None,
+    triangle: str | None = None,
+    duplicates: str | None = None,
+    value_column: str | int | None = None,
+    sheet: str | None = None,
+    key: str | None = None,
+    sparse: bool | None = None,
+    return_weights: bool = False,
+) -> Any:
+    """Read a matrix from a file, as people and programs save them.
 
-    try:
-        if str(path).endswith(".npy"):
-            return MatrixFile(np.load(path, allow_pickle=False))
-        cells = pd.read_csv(path, header=None, dtype=str, keep_default_na=False).to_numpy()
+    The formats are CSV and other delimited text, xlsx, Parquet, .npy, .npz, Matrix Market, long tables (id, id,
+    value, optional weight), BLAST and MMseqs2 hits, PHYLIP, and LIBSVM's precomputed kernel, each also compressed.
+    The content tells the format and the layout, so options are needed only where an error asks for one.
+    A single triangle is mirrored. Asymmetric values are returned as they are.
+
+    Parameters
+    ----------
+    path : path, open file, or "-" for standard input
+    format : str, optional
+        "csv", "tsv", "xlsx", "parquet", "npy", "npz", "mtx", "long", "blast", "phylip", "libsvm", or "matrix" for
+        a table that is not a list of pairs.
+    square : bool, optional
+        True requires rows and columns to be the same objects. False takes them as different ones, so that
+        nothing is aligned or mirrored.
+    labels : {"both", "rows", "columns", "none"}, optional
+        Which axes carry labels.
+    labels_from : {"rows", "columns"}, optional
+        The axis whose labels name both, where they differ.
+    delimiter, decimal_mark, encoding : str, optional
+    skip_rows : int, optional
+        Lines above the table.
+    missing : text, number or a list of them
+        Markers of unknown entries, beside an empty cell, NA, NaN, N/A, #N/A, NULL, None, ?, a dot and a dash.
+    percent : bool, optional
+        Whether plain numbers are percentages, to be divided by 100. "45%" is always 0.45.
+    triangle : {"upper", "lower", "both"}, optional
+        The triangle that holds the values. "both" takes the table as it stands.
+    duplicates : {"mean", "max", "min", "first", "last"}, optional
+        What to keep of a pair that a list gives twice with different values.
+    value_column : str or int, optional
+        The column of a long table to read, by name or by number from 1. For BLAST the default is "bitscore".
+    sheet, key : str, optional
+        The sheet of a workbook, or the array of an .npz archive.
+    sparse : bool, optional
+        Whether to return a sparse array. By default sparse formats, and lists of over 5,000 objects, give one.
+    return_weights : bool
+        Also return a long table's weights, laid out like the matrix and 0 for unlisted pairs; None if it has none.
+
+    Returns
+    -------
+    ndarray, DataFrame or scipy.sparse.csr_array
+        A DataFrame if the file has labels, which are always text. Unknown entries are NaN. A sparse array stores
+        the known entries, zeros included, and has the attributes `labels` and `column_labels`.
+
+    Raises
+    ------
+    InputError
+        If the file is unreadable, over a limit or ambiguous. The message names the line and the option to pass.
+
+    Examples
+    --------
+    >>> import io
+    >>> read_matrix(io.StringIO(";NA;007\\nNA;1\\n007;0,25;1\\n"))
+           NA   007
+    NA   1.00  0.25
+    007  0.25  1.00
+    """
+    check_choice(square, "square", (None, True, False))
+    markers = missing if isinstance(missing, list | tuple | set) else [missing]
+    options = ReadOptions(
+        format=format,
+        labels=labels,
+        labels_from=labels_from,
+        delimiter=delimiter,
+        decimal_mark=decimal_mark,
+        encoding=encoding,
+        skip_rows=skip_rows,
+        missing=tuple(map(str, markers)),
+        percent=percent,
+        triangle=triangle,
+        duplicates=duplicates,
+        value_column=value_column,
+        sheet=sheet,
+        key=key,
+        sparse=sparse,
+    )
+    found = read_file(path, options, square=square, correlation=None)
+    if return_weights:
+        return found.matrix, found.weights
+    if found.weight_values is not None and value_column is None:
+        warn("The file also has weights. Pass return_weights=True to get them, or value_column to read values alone.")
+    return found.matrix
+
+
+def _in_wanted_storage(found: MatrixFile, wanted: bool | None, name: str) -> MatrixFile:
+    if wanted and not scipy_sparse.issparse(found.values):
+        known = np.nonzero(~np.isnan(found.values))
+        limits.require_sparse(0, len(known[0]), name)
+        found.values = scipy_sparse.csr_array((found.values[known].astype(float), known), shape=found.values.shape)
+    return found
+
+
+def read_file(
+    path: Any, options: ReadOptions, *, square: bool | None = True, correlation: bool | None = False
+) -> MatrixFile:
+    """A command's main matrix. `correlation` says that the scale matters, so that percentages must be settled."""
+    stored, reading = read_stored(path, options, square=square)
+    found = assemble(stored, reading) if isinstance(stored, PairTable) else stored
+    return _in_wanted_storage(interpret(found, reading, correlation=correlation), options.sparse, reading.name)
+
+
+def _with_needed_options(path: Any, options: ReadOptions, read: Callable[[Any, ReadOptions], T]) -> T:
+    """Read a file with only those of a command's options that it asks for, since they may be meant for another."""
+    content = None
+    if isinstance(path, str | os.PathLike) and os.fsdecode(path) == STANDARD_STREAM and sys.stdin is not None:
+        content = sys.stdin.buffer.read()  # it may have to be read twice
+    # These four are facts about how someone saves files, and a file cannot always tell that it needs them.
+    shared = ("as_flags", "missing", "encoding", "decimal_mark")
+    used = ReadOptions(**{name: getattr(options, name) for name in shared})
+    while True:
+        if content is not None:
+            path = io.BytesIO(content)
+            path.name = "standard input"
         try:
-            return MatrixFile(np.where(cells == "", "nan", cells).astype(float))
-        except ValueError:
-            values = np.where(cells[1:, 1:] == "", "nan", cells[1:, 1:]).astype(float)
-            return MatrixFile(values, pd.Index(cells[1:, 0]), pd.Index(cells[0, 1:]))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}.") from error
+            return read(path, used)
+        except InputError as error:
+            option = error.option if isinstance(error, NeedsOption) else ""
+            if option and getattr(used, option) != getattr(options, option):
+                used = replace(used, **{option: getattr(options, option)})
+            elif used != (every := replace(options, percent=used.percent, triangle=used.triangle)):
+                used = every
+            else:
+                raise
+
+
+def _read_vector_or_square(path: Any, options: ReadOptions) -> MatrixFile:
+    stored, reading = read_stored(path, options, square=None, vector=True)
+    if isinstance(stored, PairTable):
+        reading.square = True
+        stored = assemble(stored, reading)
+    shape = stored.values.shape
+    if shape[0] != shape[1] and 1 not in shape:
+        raise not_square_error(stored, reading)
+    found = interpret(stored, reading, correlation=False)
+    if shape[0] != shape[1] and not scipy_sparse.issparse(found.values):
+        found.values, found.rows, found.columns = (
+            found.values.ravel(),
+            found.rows if shape[1] == 1 else found.columns,
+            None,
+        )
+    return found
 
 
 def read_companion(path: Any, options: ReadOptions, *, square: bool = True, vector: bool = False) -> MatrixFile:
-    return read_file(path, options, square=square)
+    """Any further matrix of a command. With `vector`, a single row or column is one-dimensional."""
+    if vector:
+        return _with_needed_options(path, options, _read_vector_or_square)
+    return _with_needed_options(path, options, lambda path, used: read_file(path, used, square=square))
 
 
-def read_matrix(path: Any, **options: Any) -> Any:
-    return read_file(path, ReadOptions(**options)).matrix
+def read_pairs(path: Any, options: ReadOptions, *, values: bool = True) -> PairTable:
+    """The pairs of a long table, or the known entries of a matrix; without `values`, the ids of each line.
+
+    Repeated pairs are replicates and all stay, unless `options.duplicates` says what to keep.
+    """
+    stored, reading = read_stored(path, options, square=False, values=values)
+    if isinstance(stored, MatrixFile):
+        return as_pairs(interpret(stored, reading, correlation=False), reading)
+    if not values:
+        return stored
+    table = known_pairs(stored, reading)
+    if table.values is None or not len(table.values):
+        raise InputError(f"{reading.name} has no pair with a value.")
+    if options.percent and not table.percent_signs:
+        table.values = table.values / 100
+    return table if options.duplicates is None else without_duplicates(table, reading)

@@ -20,6 +20,8 @@ class MatrixFile:
     weight_values: Any = None  # from a long table's fourth column, laid out like `values`
     lines: Sequence[int] = ()  # the line of each row, where the file has lines
     header_line: int | None = None
+    classes: list[str] | None = None  # the first column of a LIBSVM file
+    typed: bool = False  # whether it is a table that people type and edit, so that their habits apply
     percent_signs: bool = False
     notes: list[str] = field(default_factory=list)  # what the reader skipped or supplied
 
@@ -40,6 +42,8 @@ class MatrixFile:
             return values
         import pandas as pd
 
+        if values.ndim == 1:
+            return pd.Series(values, index=self.rows)
         return pd.DataFrame(values, index=self.rows, columns=self.columns, copy=False)
 
 
@@ -57,6 +61,9 @@ class PairTable:
     values: Array | None = None
     weights: Array | None = None
     shape: tuple[int, int] | None = None  # set if the file was a matrix and not a list
+    lines: Array | None = None  # the line of each pair, for a list
+    duplicates: str | None = None  # the format's own rule for a pair that is listed twice
+    percent_signs: bool = False
     notes: list[str] = field(default_factory=list)
 
 

@@ -1,0 +1,168 @@
+"""From a list of pairs to a matrix: repeated pairs are settled, and one-sided pairs take their mirror."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gramsmith._errors import InputError
+from gramsmith._inputs import Labels, label_of
+from gramsmith._io import limits
+from gramsmith._io.options import Reading
+from gramsmith._io.records import MatrixFile, PairTable
+from gramsmith._linalg import Array
+
+
+def _subset(table: PairTable, kept: Array) -> PairTable:
+    fields = ("row_codes", "column_codes", "values", "weights", "lines")
+    return replace(table, **{name: part[kept] for name in fields if (part := getattr(table, name)) is not None})
+
+
+def _line(table: PairTable, position: int) -> int | None:
+    return None if table.lines is None else int(table.lines[position])
+
+
+def known_pairs(table: PairTable, reading: Reading) -> PairTable:
+    """The pairs that have a value. Each of them needs a usable weight, if there are weights."""
+    if table.values is not None and (unknown := np.isnan(table.values)).any():
+        table = _subset(table, ~unknown)
+    if table.weights is not None and (bad := ~(np.isfinite(table.weights) & (table.weights >= 0))).any():
+        position = int(np.argmax(bad))
+        raise reading.options.ask(
+            "value_column",
+            f"{reading.at(_line(table, position))}: the weight is {table.weights[position]}. Weights must be finite "
+            "and not negative.",
+            (3, "to read the third column alone"),
+        )
+    return table
+
+
+def without_duplicates(table: PairTable, reading: Reading) -> PairTable:
+    """One entry for each ordered pair, where it was first listed."""
+    assert table.values is not None
+    keys = table.row_codes.astype(np.int64) * (int(table.column_codes.max(initial=0)) + 1) + table.column_codes
+    ordered = np.sort(keys)
+    if not (ordered[1:] == ordered[:-1]).any():
+        return table
+    order = np.argsort(keys, kind="stable")
+    is_first = np.append(True, ordered[1:] != ordered[:-1])
+    del keys, ordered
+    starts, values = np.flatnonzero(is_first), table.values[order]
+    rule = reading.options.duplicates or table.duplicates
+    if rule is None:
+        _require_agreement(table, order, is_first, reading)
+    sizes = np.diff(starts, append=len(order))
+    chosen = starts + sizes - 1 if rule == "last" else starts
+    if rule in ("max", "min"):
+        best = (np.maximum if rule == "max" else np.minimum).reduceat(values, starts)
+        winners = np.flatnonzero(values == np.repeat(best, sizes))
+        chosen = winners[np.searchsorted(winners, starts)]
+    as_listed = np.argsort(order[starts])
+    merged = _subset(table, order[chosen][as_listed])
+    if rule == "mean":
+        with np.errstate(invalid="ignore", over="ignore"):
+            merged.values = (np.add.reduceat(values, starts) / sizes)[as_listed]
+            if table.weights is not None:
+                merged.weights = (np.add.reduceat(table.weights[order], starts) / sizes)[as_listed]
+    return merged
+
+
+def _require_agreement(table: PairTable, order: Array, is_first: Array, reading: Reading) -> None:
+    for what, numbers in (("values", table.values), ("weights", table.weights)):
+        if numbers is None:
+            continue
+        ordered = numbers[order]
+        if len(clashes := np.flatnonzero(~is_first[1:] & (ordered[1:] != ordered[:-1]))):
+            clash = clashes[np.argmin(order[clashes + 1])]
+            earlier, later = order[clash], order[clash + 1]
+            pair = (label_of(table.row_codes[later], table.rows), label_of(table.column_codes[later], table.columns))
+            before = "" if table.lines is None else f" on {reading.line_word} {_line(table, earlier)}"
+            raise reading.options.ask(
+                "duplicates",
+                f"{reading.at(_line(table, later))}: the pair {pair} is a duplicate with conflicting {what}, "
+                f"{numbers[later]:.12g} here and {numbers[earlier]:.12g}{before}.",
+                ("mean", "(or max, min, first, last) to say what to keep"),
+            )
+
+
+def _in_natural_order(labels: Labels) -> Labels:
+    """Ids that are all plain whole numbers are sorted; others stay in the order in which they first appear."""
+    if all(
+        (label.isascii() and label.isdigit() and len(label) < 19 and label[0] != "0") or label == "0" for label in labels
+    ):
+        return labels[np.argsort(labels.to_numpy().astype(np.int64))]
+    return labels
+
+
+def _on_common_axes(table: PairTable, reading: Reading) -> tuple[PairTable, bool]:
+    new_columns = table.columns[~table.columns.isin(table.rows)]
+    square = len(new_columns) < len(table.columns) if reading.square is None else reading.square
+    if reading.square is None and len(table.rows) == len(table.columns):
+        square = True  # as for a table, only square=False says that the axes of a square matrix differ
+    rows = _in_natural_order(table.rows.append(new_columns) if square else table.rows)
+    columns = rows if square else _in_natural_order(table.columns)
+    row_codes = rows.get_indexer(table.rows).astype(np.int32)[table.row_codes]
+    column_codes = columns.get_indexer(table.columns).astype(np.int32)[table.column_codes]
+    return replace(table, row_codes=row_codes, column_codes=column_codes, rows=rows, columns=columns), square
+
+
+def _positions(table: PairTable, shape: tuple[int, int], *, mirror: bool) -> Any:
+    """A sparse matrix that holds, for each known entry, the position of its pair in the list."""
+    # Ranks are never zero, so SciPy keeps them all, and a pair's own rank beats its mirror's.
+    count = len(table.row_codes)
+    ranks = np.arange(count + 1, 2 * count + 1, dtype=np.int32)
+    positions = sparse.csr_array((ranks, (table.row_codes, table.column_codes)), shape=shape)
+    if mirror:
+        mirrored = positions.T.tocsr()
+        mirrored.data -= count
+        positions = positions.maximum(mirrored)
+    positions.data = (positions.data - 1) % max(count, 1)
+    return positions
+
+
+def assemble(table: PairTable, reading: Reading, *, stay_sparse: bool = False) -> MatrixFile:
+    """The matrix of a list of pairs. A table with a `shape` has positions for codes and is taken as it is."""
+    mirror, shape = False, table.shape
+    if shape is None:
+        table, mirror = _on_common_axes(table, reading)
+        shape = (len(table.rows), len(table.columns))
+    limits.require_sparse(max(shape), len(table.row_codes), reading.name)
+    table = without_duplicates(known_pairs(table, reading), reading)
+    keep_sparse = reading.options.sparse
+    if keep_sparse is None:
+        keep_sparse = stay_sparse or shape[0] * shape[1] > limits.DENSE_LIST_ENTRIES
+    if not keep_sparse:
+        limits.require_dense(*shape, reading.name)
+    positions = _positions(table, shape, mirror=mirror and reading.options.triangle != "both")
+
+    def laid_out(numbers: Array | None, unlisted: float) -> Any:
+        if numbers is None:
+            return None
+        if keep_sparse:
+            return sparse.csr_array((numbers[positions.data], positions.indices, positions.indptr), shape=shape)
+        dense = np.full(shape, unlisted)
+        dense[positions.tocoo().coords] = numbers[positions.data]
+        return dense
+
+    return MatrixFile(
+        laid_out(table.values, np.nan),
+        table.rows,
+        table.columns,
+        laid_out(table.weights, 0.0),
+        percent_signs=table.percent_signs,
+    )
+
+
+def as_pairs(found: MatrixFile, reading: Reading) -> PairTable:
+    """The known entries of a matrix, row by row."""
+    if sparse.issparse(found.values):
+        stored = found.values.tocoo()
+        (rows, columns), values = stored.coords, stored.data
+    else:
+        rows, columns = np.nonzero(~np.isnan(found.values))
+        values = found.values[rows, columns]
+    if not len(values):
+        raise InputError(f"{reading.name} has no known entry.")
+    shape = found.values.shape
+    return PairTable(rows, columns, found.rows, found.columns, values.astype(float), shape=shape, notes=reading.notes)

@@ -1,0 +1,130 @@
+"""What a table of numbers means as a square matrix: shared labels, a single triangle, percentages."""
+
+import numpy as np
+from scipy import sparse
+
+from gramsmith._errors import InputError
+from gramsmith._inputs import entry_name, first_entry
+from gramsmith._io.labels import describe_difference, require_distinct, share_labels
+from gramsmith._io.options import Reading
+from gramsmith._io.records import MatrixFile
+from gramsmith._linalg import Array
+
+_PERCENT_SLACK = 1e-4  # how far from 100 a diagonal in single precision, or a rounded one, may lie
+_TYPICAL_PERCENTAGE = 10  # a median above this cannot be blamed on a few bad correlations
+
+
+def _place(found: MatrixFile, row: int, reading: Reading) -> str:
+    return reading.at(found.lines[row] if len(found.lines) else None)
+
+
+def not_square_error(found: MatrixFile, reading: Reading) -> InputError:
+    n_rows, n_columns = found.values.shape
+    cause = f"{reading.name} is not square: it has {n_rows:,} by {n_columns:,} values"
+    if found.rows is not None and found.columns is not None:
+        difference = describe_difference(found.rows, found.columns) or "a label is repeated"
+        return InputError(f"{cause}, and {difference}. Keep one row and one column for each object.")
+    cause += ", and needs one row and one column for each object."
+    if found.typed and abs(n_rows - n_columns) == 1 and found.rows is None and found.columns is None:
+        axis, edge = ("columns", "row") if n_rows > n_columns else ("rows", "column")
+        return reading.options.ask("labels", cause, (axis, f"if its first {edge} holds labels"))
+    if found.typed and n_columns in (2, 3, 4) and n_rows > n_columns:
+        return reading.options.ask("format", cause, ("long", "if it lists pairs as id, id, value"))
+    return InputError(cause)
+
+
+def _require_diagonal(found: MatrixFile, filled: str, reading: Reading) -> None:
+    """A triangle with no header may have left out the diagonal, and then every value would be misplaced."""
+    diagonal, size = found.values.diagonal(), np.abs(np.nan_to_num(found.values))
+    if len(set(diagonal)) > 1 and ((diagonal < 0).any() or size.max() > size.diagonal().max()):
+        raise reading.options.ask(
+            "triangle",
+            f"{_place(found, 0, reading)}: the file holds one triangle, and its edge ({diagonal[0]:g}, "
+            f"{diagonal[1]:g}, ...) does not look like a diagonal. Add the diagonal if it was left out.",
+            (filled, "if that edge is the diagonal"),
+        )
+
+
+def _complete_triangle(found: MatrixFile, reading: Reading, *, headed: bool) -> None:
+    values, chosen = found.values, reading.options.triangle
+    n = len(values)
+    if chosen == "both" or n < 2 or (chosen is None and not found.typed):
+        return
+    if chosen is None and np.nan_to_num(values[0, 1:]).any() and np.nan_to_num(values[1:, 0]).any():
+        return
+    below = np.tri(n, k=-1, dtype=bool)
+    known, content = ~np.isnan(values), np.nan_to_num(values) != 0
+    for filled, other, kept, dropped in (("upper", "lower", below.T, below), ("lower", "upper", below, below.T)):
+        if chosen == filled and not (known & kept).any() and (known & dropped).any():
+            cause = f"{reading.name} has nothing in its {filled} triangle."
+            raise reading.options.ask("triangle", cause, (other, "to read the other one"))
+        if chosen == filled or (chosen is None and (known & kept).any() and not (known & dropped).any()):
+            if chosen is None and not headed:
+                _require_diagonal(found, filled, reading)
+            found.values = np.where(dropped, values.T, values)
+            reading.note(f"mirrored the {filled} triangle.")
+            return
+        if chosen is None and not (content & dropped).any() and (clash := content & kept & known.T).any():
+            i, j = first_entry(clash)
+            raise reading.options.ask(
+                "triangle",
+                f"{_place(found, j, reading)}: the {other} triangle is all zeros and the {filled} is not, so the "
+                f"matrix is asymmetric: entry {entry_name(j, i, found.rows)} is 0 and its mirror is {values[i, j]:g}.",
+                (filled, "if the zeros are only filling"),
+                ("both", "if they are values"),
+            )
+
+
+def _looks_like_percentages(values: Array, *, correlation: bool) -> bool:
+    diagonal = values.diagonal()[~np.isnan(values.diagonal())]
+    hundreds = len(diagonal) > 0 and np.allclose(diagonal, 100, rtol=_PERCENT_SLACK)
+    if not hundreds and not (correlation and (diagonal == 1).all()):
+        return False
+    others = np.abs(values[~np.eye(len(values), dtype=bool) & ~np.isnan(values)])
+    if not len(others) or others.max() > 100 * (1 + _PERCENT_SLACK):
+        return False
+    return hundreds or bool(np.median(others) > _TYPICAL_PERCENTAGE)
+
+
+def _scale_percentages(found: MatrixFile, reading: Reading, *, square: bool, ask: bool, correlation: bool) -> None:
+    values, percent = found.values, reading.options.percent
+    if found.percent_signs or percent is False:
+        return
+    dense_square = square and not sparse.issparse(values)
+    if percent:
+        found.values = values / 100 if not sparse.issparse(values) else values.copy()
+        if sparse.issparse(values):
+            found.values.data /= 100
+        elif dense_square and (values.diagonal() == 1).all():
+            np.fill_diagonal(found.values, 1)
+    elif ask and dense_square and _looks_like_percentages(values, correlation=correlation):
+        i, j = first_entry(np.abs(np.nan_to_num(values)) > 1)
+        raise reading.options.ask(
+            "percent",
+            f"{_place(found, i, reading)}: entry {entry_name(i, j, found.rows)} is {values[i, j]:g} and none is "
+            "above 100, so these look like percentages.",
+            (True, "to divide them by 100"),
+            (False, "to take them as they stand"),
+        )
+
+
+def interpret(found: MatrixFile, reading: Reading, *, correlation: bool | None) -> MatrixFile:
+    """Apply the conventions. `correlation` says whether the scale matters, and is None if that is not known."""
+    n_rows, n_columns = found.values.shape
+    if not n_rows or not n_columns:
+        raise InputError(f"{reading.name} is empty (shape {found.values.shape}). It should hold a matrix.")
+    square = n_rows == n_columns and reading.square is not False
+    if square:
+        headed = found.columns is not None
+        share_labels(found, reading)
+        if not sparse.issparse(found.values):
+            _complete_triangle(found, reading, headed=headed)
+    elif reading.square:
+        raise not_square_error(found, reading)
+    else:
+        require_distinct(found.rows, found.lines, "row", reading)
+        require_distinct(found.columns, [found.header_line], "column", reading)
+    ask = found.typed if correlation is None else correlation
+    _scale_percentages(found, reading, square=square, ask=ask, correlation=correlation is not False)
+    found.notes = reading.notes
+    return found

@@ -1,0 +1,158 @@
+"""A table of cells, from text or a worksheet, as a matrix."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from gramsmith._errors import InputError
+from gramsmith._io import limits
+from gramsmith._io.cells import SEPARATOR, Numbers
+from gramsmith._io.labels import as_index, tidy
+from gramsmith._io.layout import Layout, find_layout
+from gramsmith._io.options import NeedsOption, Reading
+from gramsmith._io.records import MatrixFile
+from gramsmith._io.rows import Row
+from gramsmith._linalg import Array
+
+_CELLS_AT_ONCE = 2**16  # enough to hide the cost of calling pandas, few enough to stay in the cache
+
+
+def gather_rows(batches: Iterable[list[Row]], reading: Reading) -> list[Row]:
+    """All the rows of a table, refused as soon as they are too many."""
+    rows: list[Row] = []
+    width = checked = 0
+    for batch in batches:
+        rows += batch
+        width = max([width, *(row.width for row in batch)])
+        if len(rows) > limits.MAX_TABLE_ROWS:
+            raise InputError(
+                f"{reading.name} has more than {limits.MAX_TABLE_ROWS:,} rows, which is the limit for a matrix. "
+                f"Pass {reading.options.spell('format', 'long')} if it is a list of pairs."
+            )
+        if len(rows) * width > 1.25 * checked:
+            checked = len(rows) * width
+            limits.require_dense(len(rows), width, reading.name, bytes_each=16)
+    return rows
+
+
+def parse_rows(rows: Sequence[Row], start: int, counts: Sequence[int], numbers: Numbers, reading: Reading) -> Array:
+    """The values of `counts[i]` cells of each row i, from cell `start` on, end to end."""
+    offsets = [0, *accumulate(counts)]
+    values = np.empty(offsets[-1])
+    for row in rows:  # the one number that settles the decimal mark may come last
+        if "," in row.text:
+            numbers.observe(row.between(start, max(row.width, start + 1)))
+    first = 0
+    while first < len(rows):
+        last = min(bisect_right(offsets, offsets[first] + _CELLS_AT_ONCE), len(rows))
+        text = SEPARATOR.join(rows[i].between(start, start + counts[i]) for i in range(first, last) if counts[i])
+
+        def locate(position: int, offset: int = offsets[first]) -> tuple[int, int]:
+            i = bisect_right(offsets, offset + position) - 1
+            return i, start + offset + position - offsets[i]
+
+        def place(position: int) -> str:
+            i, column = locate(position)
+            return f"{reading.at(rows[i].line)}, column {column + 1}"
+
+        def hint(position: int) -> str:
+            if 0 not in locate(position) or reading.options.labels is not None:
+                return ""
+            return f"If it is a label, pass {reading.options.spell('labels', 'both')} (or rows, or columns)."
+
+        values[offsets[first] : offsets[last]] = numbers.parse(text, offsets[last] - offsets[first], place, hint)
+        first = last
+    return values
+
+
+def ragged_error(row: Row, expected: int, other_line: int, reading: Reading) -> InputError:
+    options, found = reading.options, row.width if row.width < expected else row.filled
+    return NeedsOption(
+        f"{reading.at(row.line)} has {found} cell{'s' * (found != 1)}, and {reading.line_word} {other_line} has "
+        f"{expected}. Give every row the same number, with an empty cell or NA for an unknown entry. Pass "
+        f"{options.spell('skip_rows', 'N')} if the table starts lower down, or {options.spell('delimiter', 'NAME')} "
+        "if its cells were split at the wrong character.",
+        "skip_rows",
+    )
+
+
+def _triangle_counts(layout: Layout, n_columns: int) -> list[int] | None:
+    """The number of values in each row, if the rows grow or shrink by one as in a printed triangle."""
+    n = len(layout.body)
+    for counts in ([row.width for row in layout.body], [row.filled for row in layout.body]):
+        counts = [count - layout.labelled for count in counts]
+        steps = {after - before for before, after in pairwise(counts)}
+        if steps in ({1}, {-1}) and min(counts) in (0, 1) and n_columns in (n, max(counts)):
+            return counts
+    return None
+
+
+def _from_triangle(flat: Array, counts: list[int]) -> Array:
+    n = len(counts)
+    lower = np.tri(n, k=0 if min(counts) else -1, dtype=bool)
+    values = np.full((n, n), np.nan)
+    values[lower if counts[0] < counts[-1] else lower.T] = flat
+    return values
+
+
+def _require_rectangle(layout: Layout, width: int, reading: Reading) -> None:
+    widths = [row.width for row in layout.body]
+    if min(widths) >= width and (layout.header is None or len(layout.header) + layout.labelled == width):
+        return
+    usual = int(np.bincount(widths).argmax()) if layout.header is None else len(layout.header) + layout.labelled
+    model = layout.header_line or layout.body[widths.index(usual)].line
+    odd = next(row for row in layout.body if row.width < usual or row.filled > usual)
+    raise ragged_error(odd, usual, model, reading)
+
+
+def _with_unknown_rows(layout: Layout, blank: list[Row], width: int, reading: Reading) -> tuple[list[Row], int]:
+    """Without labels, a row or column of empty cells is either padding or an object of which nothing is known."""
+    body = layout.body
+    full_width = min(row.width for row in body)
+    blank = [row for row in blank if row.width >= width and row.line > (layout.header_line or 0)]
+    inside = [row for row in blank if body[0].line < row.line < body[-1].line]
+    if len(body) == width and reading.square is not False:
+        return body, width
+    if layout.labelled:
+        return body, len(body) if layout.header is None and width < len(body) < full_width else width
+    for extra in ([], inside, blank):
+        n = len(body) + len(extra)
+        if reading.square is not False and (n == width or (layout.header is None and width < n == full_width)):
+            return sorted([*body, *extra], key=lambda row: row.line), n
+    if inside:
+        reading.note(f"{reading.line_word} {inside[0].line} is empty, and was read as a row of unknown entries.")
+    return sorted([*body, *inside], key=lambda row: row.line), width
+
+
+def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile:
+    filled = [row for row in rows if row.filled]
+    if not filled:
+        raise InputError(f"{reading.name} is empty. It should hold a matrix.")
+    layout = find_layout(filled, numbers, reading)
+    start = int(layout.labelled)
+    n_columns = max([len(layout.header or ()), *(row.filled - start for row in layout.body)])
+    if not layout.body or not n_columns:
+        raise InputError(f"{reading.name} has no numbers, only text. It should hold a matrix.")
+    ragged = any(row.width < start + n_columns for row in layout.body)
+    limits.require_dense(len(layout.body), n_columns, reading.name)
+    if ragged and (counts := _triangle_counts(layout, n_columns)) is not None:
+        body = layout.body
+        if layout.header is not None and len(layout.header) != len(body):
+            raise ragged_error(body[-1], len(layout.header) + start, layout.header_line or 0, reading)
+        values = _from_triangle(parse_rows(body, start, counts, numbers, reading), counts)
+    else:
+        _require_rectangle(layout, start + n_columns, reading)
+        body, n_columns = _with_unknown_rows(layout, [row for row in rows if not row.filled], n_columns, reading)
+        limits.require_dense(len(body), n_columns, reading.name)
+        values = parse_rows(body, start, [n_columns] * len(body), numbers, reading).reshape(len(body), n_columns)
+    return MatrixFile(
+        values,
+        as_index([tidy(row.head) for row in body]) if layout.labelled else None,
+        None if layout.header is None else as_index(list(map(tidy, layout.header))),
+        lines=[row.line for row in body],
+        header_line=layout.header_line,
+        typed=True,
+        percent_signs=numbers.percent_signs,
+    )

@@ -1,0 +1,291 @@
+"""Where a table starts, and which of its edges hold labels.
+
+Text settles it at once. Numbers on an edge count as labels only where they could not well be values; where they
+could be either, the error asks for `labels`.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramsmith._errors import InputError
+from gramsmith._io.cells import SEPARATOR, Numbers, is_integer
+from gramsmith._io.labels import counts_up
+from gramsmith._io.options import Reading, quoted
+from gramsmith._io.rows import Row
+from gramsmith._linalg import Array
+
+EXPLICIT_CORNER = "row/column"  # written where numeric labels would otherwise pass for values
+_CORNER_NAMES = re.compile(r"(.*[ _.])?(id|name|index)|label|unnamed: 0|row/column", re.IGNORECASE)
+_PREAMBLE_ROWS = 50
+_GLANCE = 10  # rows and columns of a corner that stand for the whole table
+
+
+@dataclass
+class Layout:
+    body: list[Row]
+    labelled: bool  # whether each row starts with its label
+    header: list[str] | None = None  # without the corner
+    header_line: int | None = None
+
+
+def are_names(cells: Sequence[str], numbers: Numbers) -> bool:
+    """Whether an edge holds text labels, as opposed to values with a stray word among them."""
+    texts = sum(numbers.is_text(cell) or (is_integer(cell) and cell[0] == "0" and len(cell) > 1) for cell in cells)
+    if texts * 2 > len(cells):
+        return True
+    others = sum(numbers.is_number(cell) and not is_integer(cell) for cell in cells)
+    return texts > others and all(cells) and len(set(cells)) == len(cells)
+
+
+def are_ids(cells: Sequence[str], numbers: Numbers) -> bool:
+    """Whether an edge holds distinct whole numbers, perhaps with a label such as NA among them."""
+    whole = sum(map(is_integer, cells))
+    markers = sum(bool(cell) and not is_integer(cell) and numbers.is_unknown(cell) for cell in cells)
+    return whole > 0 and whole + markers == len(cells) == len(set(cells))
+
+
+def glance(rows: Sequence[Row], start: int, numbers: Numbers) -> Array:
+    """The values in the top left corner of a table, with NaN for the rest."""
+    corner = np.full((_GLANCE, _GLANCE), np.nan)
+    for i, row in enumerate(rows[:_GLANCE]):
+        cells = row.cells(start + _GLANCE)[start:]
+        corner[i, : len(cells)] = [numbers.rough_value(cell) for cell in cells]
+    return np.where(np.isfinite(corner), corner, np.nan)
+
+
+def looks_symmetric(corner: Array) -> bool:
+    return bool((np.isclose(corner, corner.T, rtol=1e-3, atol=0) | np.isnan(corner) | np.isnan(corner.T)).all())
+
+
+def _has_fractions(corner: Array) -> bool:
+    return bool((corner % 1 > 0).any())
+
+
+def _without_margin(rows: list[Row]) -> list[Row]:
+    """Drop the empty columns to the left of a table."""
+    if any(row.head for row in rows):
+        return rows
+    margin = min(row.text.count(SEPARATOR, 0, len(row.text) - len(row.text.lstrip(SEPARATOR + " "))) for row in rows)
+    return [Row(row.line, row.between(margin, row.width)) for row in rows]
+
+
+def _with_labels_first(rows: list[Row], numbers: Numbers) -> list[Row]:
+    """Move labels that stand in the last column to the first."""
+    last = rows[-1]
+    if len(rows) < 3 or numbers.is_text(last.head) or any(row.width != last.width for row in rows):
+        return rows
+    parts = []
+    for row in reversed(rows):
+        rest, _, label = row.text.rpartition(SEPARATOR)
+        if not rest or (row is not rows[0] and (numbers.is_text(row.head) or not numbers.is_text(label))):
+            return rows
+        parts.append((row.line, label, rest))
+    if {label.strip() for _, label, _ in parts[:-1]} != set(rows[0].cells()[: last.width - 1]):
+        return rows
+    return [Row(line, label + SEPARATOR + rest) for line, label, rest in reversed(parts)]
+
+
+def _without_preamble(rows: list[Row], numbers: Numbers, reading: Reading) -> list[Row]:
+    """Drop titles, export details and rows of units. The header, if it is text, stays as the first row."""
+    top = rows[:_PREAMBLE_ROWS]
+    seen = [row.cells(4 * _GLANCE) for row in top]
+    words = [sum(map(numbers.is_text, cells[1:])) for cells in seen]
+    values = [sum(bool(cell) and not numbers.is_text(cell) for cell in cells) for cells in seen]
+    holds_data = [
+        value > word or (not any(cells) and row.filled > 0)
+        for row, cells, word, value in zip(top, seen, words, values, strict=True)
+    ]
+    if not any(holds_data):
+        return rows
+    width = max(row.filled for row, data in zip(top, holds_data, strict=True) if data)
+    widest = max(row.width for row in rows[holds_data.index(True) :])
+    unlabelled = not numbers.is_text(top[len(top) - 1 - holds_data[::-1].index(True)].head)
+    headers, first_data = [], None
+    for position, row in enumerate(top):
+        detail = row.filled <= 2 < width and numbers.is_text(row.head)  # such as "Year, 2024"
+        if holds_data[position] and not (detail and unlabelled and not headers):
+            first_data = position if first_data is None else first_data
+            if not detail:
+                break
+        elif words[position] and width - 1 <= row.filled <= widest + 1:
+            headers.append(position)
+            first_data = None
+    if first_data is None:
+        return rows
+    if not headers:
+        kept = rows[first_data:]
+    else:
+        side = {row.head for row in rows[first_data:]}
+        fits = [(len(side & set(top[k].cells())), len(set(top[k].cells())), -k) for k in headers]
+        start = headers[-1] + 1  # rows with a label and no value belong to the table, a row of units does not
+        kept = [top[-max(fits)[2]], *(rows[k] for k in range(start, first_data) if not words[k]), *rows[first_data:]]
+    if skipped := [row for row in top[:first_data] if row not in kept[:_PREAMBLE_ROWS]]:
+        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+        reading.note(f"skipped {reading.line_word} {skipped[0].line}{more} above the values.")
+    return kept
+
+
+def _without_footer(rows: list[Row], numbers: Numbers, reading: Reading) -> list[Row]:
+    header, width, end = set(rows[0].cells()), max(row.filled for row in rows[:_PREAMBLE_ROWS]), len(rows)
+    while end > 1:
+        row = rows[end - 1]
+        if row.filled >= width or row.head in header or not all(map(numbers.is_text, filter(None, row.cells()))):
+            break
+        end -= 1
+    # Below a rectangular table, a label with empty cells is an object of which nothing is known.
+    if reading.square is False or end not in (width - 1, width, width + 1):
+        while end < len(rows) and rows[end].filled == 1 and rows[end].width >= width:
+            end += 1
+    if end < len(rows):
+        reading.note(f"skipped the text below the values, from {reading.line_word} {rows[end].line}.")
+    return rows[:end]
+
+
+class _Edges:
+    """The first row and column of a table, and what they say about labels."""
+
+    def __init__(self, rows: list[Row], numbers: Numbers, reading: Reading) -> None:
+        self.rows, self.numbers, self.reading = rows, numbers, reading
+        self.corner, *self.top = rows[0].cells()
+        self.side = [row.head for row in rows[1:]]
+        self.width = max(row.filled for row in rows[1:])
+        self.top_named, self.side_named = are_names(self.top, numbers), are_names(self.side, numbers)
+        self.top_ids, self.side_ids = are_ids(self.top, numbers), are_ids(self.side, numbers)
+        self.same = len(self.top) == len(self.side) == len(set(self.side)) and set(self.top) == set(self.side)
+        self.inner = glance(rows[1:], 1, numbers)
+
+    def labels(self) -> str:
+        numbers, n_rows = self.numbers, len(self.rows)
+        if self._header_is_short():
+            return "both"
+        if not self.corner:
+            return "both" if self.top_named or self.side_named else self._under_empty_corner()
+        if self.corner == EXPLICIT_CORNER or (self.same and numbers.is_text(self.corner)):
+            return "both"
+        if not numbers.is_text(self.corner) and n_rows == max(self.width, len(self.top) + 1):
+            return self._square_as_it_is()
+        if self.top_named or (not self.top and self.width == 1 and numbers.is_text(self.corner)):
+            return "both" if self.side_named or self._numbers_name_rows() else "columns"
+        if self.side_named or numbers.is_text(self.corner):
+            return self._beside_row_labels()
+        return self._without_text()
+
+    def _unclear(self, *answers: tuple[str, str]) -> InputError:
+        start = quoted(", ".join([self.corner, *self.top[:3]]))
+        cause = f"{self.reading.at(self.rows[0].line)}: the table starts with {start}, which may be labels or values."
+        return self.reading.options.ask("labels", cause, *answers, ("none", "if every cell is a value"))
+
+    def _header_is_short(self) -> bool:
+        """R leaves out the corner, and so does any table that is separated by spaces."""
+        header = [self.corner, *self.top]
+        if len(header) != self.width - 1 or not self.corner:
+            return False
+        if are_names(header, self.numbers) and (self.top_named or not self.top):
+            return self.side_named or self.side_ids or header == self.side
+        if len(self.side) < 2 or self.rows[0].width >= min(row.width for row in self.rows[1:]):
+            return False
+        regular = len({row.width for row in self.rows[1:]}) == 1
+        numbered = are_ids(header, self.numbers) and (self.side_named or self.side_ids)
+        return regular and (header == self.side or numbered)
+
+    def _under_empty_corner(self) -> str:
+        """The corner is empty because it is a corner, or because the first entry is unknown."""
+        both = ("both", "if the first row and column are labels")
+        diagonal = [row.cells(k + 1)[k:] for k, row in enumerate(self.rows[1:_GLANCE], 1)]
+        empty_diagonal = not any(any(cells) for cells in diagonal)
+        if self.top_ids and self.side_ids:
+            if empty_diagonal and not (counts_up(self.top) or _has_fractions(self.inner)):
+                raise self._unclear(both)
+            return "both"
+        if self.same and all(map(self.numbers.is_unknown, self.top)) and all(self.top):
+            return "both"
+        edge = np.array([self.numbers.rough_value(cell) for cell in self.top])
+        in_order = bool(np.isfinite(edge).all() and ((edge[1:] > edge[:-1]).all() or (edge[1:] < edge[:-1]).all()))
+        if self.same and in_order and not empty_diagonal:  # maturities, doses, wavelengths
+            if not (self.inner.diagonal() >= np.abs(edge).max()).any():
+                return "both"
+            raise self._unclear(both)
+        if len(self.top) > 2 and all(self.side) and counts_up(self.top):
+            raise self._unclear(both)
+        return "none"
+
+    def _square_as_it_is(self) -> str:
+        numbered = len(self.top) > 2 and self.same and counts_up(self.top)
+        if numbered and _has_fractions(self.inner) and not (np.abs(self.inner) > 1).any():
+            raise self._unclear(("both", "if the first row and column are labels"))
+        return "none"
+
+    def _numbers_name_rows(self) -> bool:
+        """Under a header of text, whether a first column of numbers holds labels."""
+        if len(self.side) == self.width and looks_symmetric(glance(self.rows[1:], 0, self.numbers)):
+            return False
+        if self.side_ids and len(self.side) == self.width - 1 and self.reading.square is not False:
+            return looks_symmetric(self.inner) or bool(self.reading.square)
+        return _CORNER_NAMES.fullmatch(self.corner) is not None
+
+    def _beside_row_labels(self) -> str:
+        """There is text in the first column. Whether the numbers of the first row are labels as well."""
+        if len(self.rows) == self.width - 1 and looks_symmetric(glance(self.rows, 1, self.numbers)):
+            return "rows"
+        square_inside = len(self.side) == self.width - 1 and looks_symmetric(self.inner)
+        if _CORNER_NAMES.fullmatch(self.corner) or (self.top_ids and square_inside and len(self.top) > 1):
+            return "both"
+        if self.top_ids and len(self.top) > 2 and counts_up(self.top):
+            return "both"
+        if self.side_named and not (self.top_ids and len(self.top) > 2 and _has_fractions(self.inner)):
+            return "rows"
+        if self.side_named or self.top_ids or self.side_ids:
+            raise self._unclear(("both", "if the first row and column are labels"), ("rows", "if only the column is"))
+        return "none"  # a stray word, which the cell's own message will name
+
+    def _without_text(self) -> str:
+        """All numbers, and not square: one edge may be numeric labels."""
+        n_rows, kernel = len(self.rows), self.reading.square is not False
+        edges = {
+            "columns": ([self.corner, *self.top], glance(self.rows[1:], 0, self.numbers), n_rows - 1 == self.width),
+            "rows": ([self.corner, *self.side], glance(self.rows, 1, self.numbers), n_rows == self.width - 1),
+        }
+        for axis, (edge, rest, square_without) in edges.items():
+            if len(edge) < 2 or not are_ids(edge, self.numbers):
+                continue
+            if kernel and square_without and looks_symmetric(rest):
+                return axis
+            if len(edge) > 2 and counts_up(edge):
+                if axis == "columns" and edge[0] == "0" and _has_fractions(rest):
+                    return axis  # pandas' default header
+                raise self._unclear((axis, f"if the first {'row' if axis == 'columns' else 'column'} is labels"))
+        return "none"
+
+
+def find_layout(rows: list[Row], numbers: Numbers, reading: Reading, *, complete: bool = True) -> Layout:
+    """Tell the labels from the values in rows that are not blank. `complete` says that no rows follow."""
+    rows, labels = _without_margin(rows), reading.options.labels
+    if reading.options.skip_rows is None:
+        rows = _without_preamble(rows, numbers, reading)
+    if complete:
+        rows = _without_footer(rows, numbers, reading)
+    rows = _without_margin(rows)
+    if labels is None and len(rows) == 1:
+        if are_names(rows[0].cells()[1:] or [rows[0].head], numbers):
+            labels = "columns"
+        else:
+            labels = "rows" if numbers.is_text(rows[0].head) else "none"
+    elif labels is None:
+        rows = _with_labels_first(rows, numbers) if complete else rows
+        labels = _Edges(rows, numbers, reading).labels()
+    labelled = labels in ("both", "rows")
+    if labels in ("rows", "none"):
+        return Layout(rows, labelled)
+    header, body = rows[0].cells(), rows[1:]
+    width = max((row.filled for row in body), default=0)
+    if labelled and not (header[0] and (len(header) == width - 1 or header == [row.head for row in body])):
+        header = header[1:]
+    elif not labelled:
+        if body and len(header) < width and reading.options.labels is None and reading.options.skip_rows is None:
+            reading.note(f"skipped {reading.line_word} {rows[0].line} above the values.")  # a title with a comma
+            return Layout(body, labelled)
+        header[0] = header[0].removeprefix("# ")  # numpy.savetxt's header
+    return Layout(body, labelled, header, rows[0].line)

@@ -1,0 +1,227 @@
+"""Whether a table lists pairs, and if so which columns hold the ids, the value and the weight."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from gramsmith._errors import InputError
+from gramsmith._inputs import list_names
+from gramsmith._io.cells import Numbers, is_integer
+from gramsmith._io.layout import EXPLICIT_CORNER, glance, looks_symmetric
+from gramsmith._io.options import Reading
+from gramsmith._io.rows import Row
+
+SAMPLE_ROWS = 200
+_MAX_COLUMNS = 64  # a wider table is taken for a list of pairs only if the format says so
+_BLAST_COLUMNS = "qseqid sseqid pident length mismatch gapopen qstart qend sstart send evalue bitscore".split()  # noqa: SIM905
+_MMSEQS_NAMES = {"fident": "pident", "alnlen": "length", "bits": "bitscore"}
+_FIRST_ID = re.compile(r"(i|rows?|source|src|from|query|qseqid|drug|compound|ligand|user|first|left)([ _.]?id)?|.*\D1")
+_SECOND_ID = re.compile(
+    r"(j|col|columns?|target|dst|to|subject|sseqid|protein|item|movie|second|right)([ _.]?id)?|.*\D2"
+)
+_VALUE = re.compile(r"values?|similarity|sim|score|correlation|corr?|kernel|affinity|rating|label|y")
+_WEIGHT = re.compile(r"(sample[ _]?)?weights?|w")
+
+
+@dataclass
+class PairColumns:
+    """Zero-based columns of a list of pairs, and the line on which its pairs start."""
+
+    row: int
+    column: int
+    value: int | None
+    weight: int | None
+    width: int
+    first_line: int
+    duplicates: str | None = None  # the format's own rule for a pair that is listed twice
+
+
+def _has_ids(names: list[str]) -> tuple[int, int] | None:
+    """The id columns, where the header names them in a usual way."""
+    first = next((k for k, name in enumerate(names) if _FIRST_ID.fullmatch(name)), None)
+    second = next((k for k, name in enumerate(names) if _SECOND_ID.fullmatch(name) and k != first), None)
+    return None if first is None or second is None else (first, second)
+
+
+class _Sample:
+    """The first rows of a table, split into a header, if there is one, and data."""
+
+    def __init__(self, rows: list[Row], numbers: Numbers, reading: Reading, *, values: bool, headed: bool) -> None:
+        self.numbers, self.reading = numbers, reading
+        rows = [row for row in rows if row.filled > 1 and not row.head.startswith("# ")]
+        widths = Counter(row.filled for row in rows[len(rows) // 2 :])
+        self.width = max(widths, key=lambda width: (widths[width], width), default=0)
+        self.names: list[str] = []
+        self.rows = rows
+        if self.width >= 2 and (self.width <= _MAX_COLUMNS or reading.options.format in ("long", "blast")):
+            self._find_header(values, "columns" if headed else reading.options.labels)
+            self.width = max(self.width, len(self.names))
+            cells = [row.cells(self.width) for row in self.rows]
+            self.columns = [[row[k] if k < len(row) else "" for row in cells] for k in range(self.width)]
+        else:
+            self.rows = []
+
+    def _find_header(self, values: bool, labels: str | None) -> None:
+        rows, numbers = self.rows, self.numbers
+        full = [k for k, row in enumerate(rows) if row.filled >= self.width or row.width == self.width - 1]
+        has_number = [any(cell and not numbers.is_text(cell) for cell in row.cells()) for row in rows]
+        start = next((k for k in full if rows[k].filled >= self.width and has_number[k]), None)
+        later = {cell for row in rows[full[0] + 1 :] for cell in row.cells(2)}
+        if labels is not None:
+            headers = full[:1] if labels in ("both", "columns") else []
+        elif start is None or (not values and self.width == 2 and any(map(numbers.is_text, later))):
+            headers = [k for k in full[:1] if _has_ids([cell.lower() for cell in rows[k].cells()])]
+        elif rows[start].cells() == [str(k) for k in range(self.width)] and not any(map(is_integer, later)):
+            headers = [start]  # pandas' default
+        else:
+            ids = {cell for row in rows[start:] for cell in row.cells(2)}
+            headers = [k for k in full if k < start and not has_number[k] and not set(rows[k].cells(2)) <= ids]
+        if not headers:
+            self.rows = rows[next((k for k, row in enumerate(rows) if row.width >= self.width), 0) :]
+            return
+        best = max(
+            headers,
+            key=lambda k: (bool(_has_ids([cell.lower() for cell in rows[k].cells()])), len(set(rows[k].cells()))),
+        )
+        self.names = rows[best].cells()
+        if rows[best].width == self.width - 1:  # R's header has no cell for its row names
+            self.names.insert(0, "")
+        self.rows = rows[headers[-1] + 1 :]
+
+    def is_text(self, k: int) -> bool:
+        cells = self.columns[k]
+        texts = sum(map(self.numbers.is_text, cells))
+        fractions = any(self.numbers.is_number(cell) and not is_integer(cell) for cell in cells)
+        return texts * 2 > len(cells) or (texts > 0 and k < 2 and not fractions and all(cells))
+
+    def is_whole(self, k: int) -> bool:
+        return all(map(is_integer, self.columns[k]))
+
+    def is_blast(self, suffix_says: bool) -> bool:
+        if self.width != len(_BLAST_COLUMNS) or not all(self.is_whole(k) for k in range(3, 10)):
+            return False
+        return suffix_says or (self.is_text(0) and self.is_text(1) and not self.is_text(self.width - 1))
+
+    def lists_pairs(self, ids: tuple[int, int]) -> bool:
+        """Whether this is a list of pairs and not a narrow matrix."""
+        n_rows, numbers, (first, second) = len(self.rows), self.numbers, ids
+        top = set(self.names or self.rows[0].cells())
+        if EXPLICIT_CORNER in top or (set(self.columns[0]) <= top and len(set(self.columns[0])) == n_rows > 1):
+            return False
+        if not self.rows[0].head:
+            return False
+        square_of_numbers = n_rows == self.width and not self.names and numbers.is_number(self.rows[0].head)
+        if self.is_text(first) and self.is_text(second):
+            return not square_of_numbers or any(
+                numbers.is_text(cell) for cell in (self.columns[0][-1], self.columns[1][1])
+            )
+        if not all(self.is_text(k) or self.is_whole(k) for k in ids):
+            return False
+        names = [name.lower() for name in self.names]
+        if _has_ids(names) and any(_VALUE.fullmatch(name) or _WEIGHT.fullmatch(name) for name in names):
+            return True
+        if self.width - (first > 0) > 4 and self.reading.options.value_column is None:
+            return False
+        if self.is_text(first) or self.is_text(second):
+            return len(set(self.columns[first])) < n_rows or self.is_text(second)
+        return self._numbers_list_pairs(ids)
+
+    def _numbers_list_pairs(self, ids: tuple[int, int]) -> bool:
+        n_rows, width, numbers, reading = len(self.rows), self.width, self.numbers, self.reading
+        if any(row.width < width for row in self.rows[:2]):
+            return False  # a triangle, or R's header
+        for skip_row, skip_column in ((0, 0), (1, 0), (0, 1), (1, 1)):
+            corner = glance(self.rows[skip_row:], skip_column, numbers)
+            if n_rows - skip_row == width - skip_column and looks_symmetric(corner):
+                return False
+        others = [cell for k in range(width) if k not in ids for cell in self.columns[k]]
+        pairs = set(zip(self.columns[ids[0]], self.columns[ids[1]], strict=True))
+        fractions = any(numbers.is_number(cell) and not is_integer(cell.lstrip("-")) for cell in others)
+        if not fractions and (len(pairs) * 2 <= n_rows or n_rows <= width + 1):
+            return False
+        if n_rows != width and (fractions or reading.square):
+            return True
+        raise reading.options.ask(
+            "format",
+            f"{reading.at(self.rows[0].line)}: the first two columns hold whole numbers, which may be ids or values.",
+            ("long", "if each line is id, id, value"),
+            ("matrix", "if each line is a row of a matrix"),
+        )
+
+
+def _chosen_column(names: list[str], width: int, reading: Reading) -> int:
+    chosen = str(reading.options.value_column).strip().lower()
+    for name in (chosen, _MMSEQS_NAMES.get(chosen)):
+        if name in names:
+            return names.index(name)
+    if is_integer(chosen) and 1 <= int(chosen[:9]) <= width:
+        return int(chosen) - 1
+    known = f"{', '.join(repr(name[:40]) for name in names)}, or " if names else ""
+    raise InputError(
+        f"{reading.name} has no column {reading.options.value_column!r}. Its columns are {known}1 to {width}."
+    )
+
+
+def _value_and_weight(sample: _Sample, names: list[str], ids: tuple[int, int]) -> tuple[int, int | None]:
+    reading, first = sample.reading, int(bool(names) and not names[0])
+    others = [k for k in range(first, sample.width) if k not in ids]
+    numeric = [k for k in others if not sample.is_text(k) and any(sample.columns[k])] or others[:1]
+    weights = [k for k in numeric if k < len(names) and _WEIGHT.fullmatch(names[k])]
+    if reading.options.value_column is not None:
+        value = _chosen_column(names, sample.width, reading)
+        if value in ids:
+            raise InputError(f"Column {value + 1} of {reading.name} holds ids. Choose one of its values.")
+        return value, next((k for k in weights if k != value), None)
+    if not numeric:
+        raise InputError(f"{reading.name} lists pairs without values. Add a third column with each pair's value.")
+    if len(numeric) == 1:
+        return numeric[0], None
+    if not names and sample.width == 4:
+        reading.note("read column 4 as weights.")
+        return numeric[0], numeric[1]
+    candidates = [k for k in numeric if k not in weights]
+    named = [k for k in candidates if k < len(names) and _VALUE.fullmatch(names[k])]
+    if len(candidates) == 1 or len(named) == 1:
+        return (named or candidates)[0], next(iter(weights), None)
+    choices = [sample.names[k][:40] if k < len(names) else k + 1 for k in numeric]
+    cause = f"{reading.at(sample.rows[0].line)}: each pair has several numbers, in columns {list_names(choices)}."
+    raise reading.options.ask("value_column", cause, (choices[0], "or another of them"))
+
+
+def find_pair_columns(
+    rows: list[Row],
+    numbers: Numbers,
+    reading: Reading,
+    *,
+    format: str | None,
+    values: bool = True,
+    headed: bool = False,
+) -> PairColumns | None:
+    """The columns of a list of pairs, judged by its first rows; None if the table is a matrix."""
+    if format == "matrix":
+        return None
+    certain = format in ("long", "blast") or not values
+    sample = _Sample(rows[:SAMPLE_ROWS], numbers, reading, values=values, headed=headed)
+    if not sample.rows:
+        if certain:
+            raise InputError(f"{reading.name} lists no pairs. Each line needs two ids{' and a value' * values}.")
+        return None
+    names, line = [name.lower() for name in sample.names], sample.rows[0].line
+    if format != "long" and values and sample.is_blast(format == "blast"):
+        chosen = reading.options.value_column is not None
+        value = _chosen_column(names or _BLAST_COLUMNS, sample.width, reading) if chosen else sample.width - 1
+        if value < 2:
+            raise InputError(f"Column {value + 1} of {reading.name} holds ids. Choose one of its values.")
+        reading.note(f"read the {_BLAST_COLUMNS[value]} of each pair's best hit.")
+        rule = {"bitscore": "max", "evalue": "min"}.get(_BLAST_COLUMNS[value], "first")
+        return PairColumns(0, 1, value, None, sample.width, line, rule)
+    first = int(bool(names) and not names[0] and sample.width > 2 + values)  # pandas' and R's row numbers
+    texts = [k for k in range(first, sample.width) if sample.is_text(k)]
+    ids = _has_ids(names)
+    if ids is None or not (certain or all(sample.is_text(k) or sample.is_whole(k) for k in ids)):
+        leading = all(k in texts or sample.is_whole(k) for k in (first, first + 1))
+        ids = (first, first + 1) if leading or len(texts) < 2 else (texts[0], texts[1])
+    if not certain and ((sample.width < 3 and len(texts) < 2) or not sample.lists_pairs(ids)):
+        return None
+    value, weight = _value_and_weight(sample, names, ids) if values else (None, None)
+    return PairColumns(*ids, value, weight, sample.width, line)

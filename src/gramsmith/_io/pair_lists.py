@@ -1,0 +1,145 @@
+"""Long tables and BLAST hits, read a block at a time so that only numbers and distinct ids are kept."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gramsmith._errors import InputError
+from gramsmith._io import limits
+from gramsmith._io.cells import SEPARATOR, Numbers, read_with_pandas
+from gramsmith._io.labels import as_index, tidy
+from gramsmith._io.options import Reading
+from gramsmith._io.pair_columns import PairColumns
+from gramsmith._io.records import PairTable
+from gramsmith._io.rows import Block, Row, split_rows
+from gramsmith._linalg import Array
+
+_BULK_LINES = 500  # below this, Python is done before pandas has started
+_PAIRS_BETWEEN_CHECKS = 2**20
+
+
+class _Codes(dict[str, int]):
+    """Numbers the ids in the order in which they first appear. An empty id is -1."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.labels: dict[str, int] = {}
+
+    def __missing__(self, cell: str) -> int:
+        label = tidy(cell)
+        code = self[cell] = self.labels.setdefault(label, len(self.labels)) if label else -1
+        return code
+
+    def of(self, cells: Sequence[str]) -> Array:
+        return np.fromiter(map(self.__getitem__, cells), dtype=np.int32, count=len(cells))
+
+
+class PairCollector:
+    """Gathers the pairs of one file."""
+
+    def __init__(self, columns: PairColumns, numbers: Numbers, reading: Reading) -> None:
+        self._columns, self._numbers, self._reading = columns, numbers, reading
+        self._numeric = [k for k in (columns.value, columns.weight) if k is not None]
+        self._row_ids, self._column_ids = _Codes(), _Codes()
+        self._parts: list[list[Array]] = [[] for _ in range(3 + len(self._numeric))]
+        self._count = self._checked = 0
+
+    def add(self, lines: Array, row_ids: Sequence[str], column_ids: Sequence[str], numeric: Iterable[Array]) -> None:
+        rows, columns = self._row_ids.of(row_ids), self._column_ids.of(column_ids)
+        if (nameless := (rows < 0) | (columns < 0)).any():
+            where = self._reading.at(int(lines[np.argmax(nameless)]))
+            raise InputError(f"{where}: an id is empty. Each line needs two ids; remove totals and notes.")
+        for part, new in zip(self._parts, (lines.astype(np.uint32), rows, columns, *numeric), strict=True):
+            part.append(new)
+        self._count += len(rows)
+        if self._count > self._checked + _PAIRS_BETWEEN_CHECKS:
+            self._checked = self._count
+            limits.require_sparse(max(len(self._row_ids), len(self._column_ids)), self._count, self._reading.name)
+
+    def add_rows(self, rows: list[Row]) -> None:
+        columns, reading = self._columns, self._reading
+        rows = [row for row in rows if row.filled and row.line >= columns.first_line and not row.text.startswith("# ")]
+        needed = max(columns.row, columns.column, *self._numeric) + 1
+        for row in rows:
+            if row.width < needed or (row.filled > columns.width and self._numeric):
+                raise InputError(
+                    f"{reading.at(row.line)} has {row.width} cell{'s' * (row.width != 1)}, and the lines around "
+                    f"{reading.line_word} {columns.first_line} have {columns.width}. Give every pair the same columns."
+                )
+        cells = [row.text.split(SEPARATOR) for row in rows]
+        lines = np.array([row.line for row in rows], dtype=np.int64)
+        numeric = [self._parse([row[k] for row in cells], k, lines) for k in self._numeric]
+        self.add(lines, [row[columns.row] for row in cells], [row[columns.column] for row in cells], numeric)
+
+    def add_block(self, block: Block, delimiter: str) -> None:
+        first, lines = block
+        skipped = max(0, self._columns.first_line - first)
+        block = (first + skipped, lines[skipped:])
+        if len(block[1]) < _BULK_LINES or not self._add_in_bulk(block, delimiter):
+            self.add_rows(split_rows(block, delimiter, self._reading))
+
+    def _parse(self, cells: Sequence[str], k: int, lines: Array) -> Array:
+        def place(position: int) -> str:
+            return f"{self._reading.at(int(lines[position]))}, column {k + 1}"
+
+        return self._numbers.parse(SEPARATOR.join(cells), len(cells), place)
+
+    def _add_in_bulk(self, block: Block, delimiter: str) -> bool:
+        """Parse a block of regular lines with pandas, or return False and leave it to the tolerant reader."""
+        columns, numbers = self._columns, self._numbers
+        text, lines = "\n".join(block[1]) + "\n", np.arange(block[0], block[0] + len(block[1]))
+        spaced = delimiter == " "
+        width = columns.width if spaced else block[1][0].count(delimiter) + 1
+        if text.startswith("#") or "\n#" in text or width != columns.width:
+            return False
+        if not spaced and text.count(delimiter) != (width - 1) * len(lines):
+            return False
+        # Numbers are taken from pandas only where it can neither misread a mark nor hide one from the parser.
+        direct = self._numeric if numbers.points_are_plain and (delimiter == "," or "," not in text) else []
+        for floats in (direct, []):
+            types = {k: float if k in floats else object for k in range(width)}
+            try:
+                table = read_with_pandas(
+                    text, numbers.markers, columns=floats, dtype=types, sep=r"\s+" if spaced else delimiter
+                )
+                break
+            except ValueError:
+                continue
+        else:
+            return False
+        if table.shape != (len(lines), width):
+            return False
+        ids: list[Any] = [table[k].to_numpy() for k in (columns.row, columns.column)]
+        last = table[width - 1]
+        if any((cells == "").any() for cells in ids) or (spaced and (last.isna() | (last == "")).any()):
+            return False
+        numeric = [
+            numbers.without_markers(table[k].to_numpy(copy=True))
+            if k in floats
+            else self._parse(table[k].tolist(), k, lines)
+            for k in self._numeric
+        ]
+        self.add(lines, ids[0].tolist(), ids[1].tolist(), numeric)
+        return True
+
+    def table(self) -> PairTable:
+        if not self._count:
+            raise InputError(f"{self._reading.name} lists no pairs.")
+        whole = []
+        for part in self._parts:
+            whole.append(np.concatenate(part))
+            part.clear()
+        lines, rows, columns, *numeric = whole
+        return PairTable(
+            rows,
+            columns,
+            as_index(list(self._row_ids.labels)),
+            as_index(list(self._column_ids.labels)),
+            values=numeric[0] if numeric else None,
+            weights=numeric[1] if len(numeric) > 1 else None,
+            lines=lines,
+            duplicates=self._columns.duplicates,
+            percent_signs=self._numbers.percent_signs,
+            notes=self._reading.notes,
+        )

@@ -1,0 +1,110 @@
+"""PHYLIP distance matrices: a count, then each object's name and values, as a square or either triangle."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from gramsmith._errors import InputError
+from gramsmith._io import limits
+from gramsmith._io.cells import SEPARATOR, Numbers, is_integer
+from gramsmith._io.grid import gather_rows, parse_rows
+from gramsmith._io.labels import as_index, tidy
+from gramsmith._io.options import Reading, quoted
+from gramsmith._io.records import MatrixFile
+from gramsmith._io.rows import Block, Row
+from gramsmith._linalg import Array
+
+_NAME_WIDTH = 10
+_MAX_DIGITS = 18
+# A name ends at white space, at a tab, or after ten characters as in PHYLIP's own programs.
+_NAME_ENDS: tuple[Callable[[str], int], ...] = (
+    lambda line: len(line) - len(line.lstrip()) + len(line.split(None, 1)[0]),
+    lambda line: line.find("\t") if "\t" in line else len(line),
+    lambda line: _NAME_WIDTH,
+)
+
+
+def looks_like_phylip(lines: Sequence[str], numbers: Numbers) -> bool:
+    if len(lines) < 2 or not is_integer(count := lines[0].strip()) or len(count) > _MAX_DIGITS:
+        return False
+    first = lines[1].split()
+    if any(mark in lines[1] for mark in ",;") and not numbers.is_number(first[-1]):
+        return False
+    if numbers.is_text(first[0]):  # and not a header under a title that happens to be a year
+        return len(first) <= 2 or numbers.is_number(first[-1])
+    return is_integer(first[0]) and (len(first) == int(count) + 1 > 2 or len(first) == 1 < len(lines[-1].split()))
+
+
+def _records(lines: list[Row], counts: Array, name_end: Callable[[str], int]) -> list[Row]:
+    """Each object's name and values, joined over wrapped lines, for as long as they fit `counts`."""
+    records, remaining, names = [], iter(lines), set()
+    for count, line in zip(counts, remaining, strict=False):
+        end = name_end(line.text)
+        name, cells = line.text[:end].strip(), line.text[end:].split()
+        while len(cells) < count and (following := next(remaining, None)) is not None:
+            cells += following.text.split()
+        if len(cells) != count or name in names or not name:
+            return records
+        names.add(name)
+        records.append(Row(line.line, SEPARATOR.join([name, *cells])))
+    return records if next(remaining, None) is None else records[:-1]
+
+
+def _shapes(n: int) -> Iterator[tuple[Array, int | None, bool]]:
+    """The number of values in each row, the offset of the triangle's edge, and whether it is the upper one."""
+    yield np.full(n, n), None, False
+    for offset in (-1, 0):
+        counts = np.arange(1, n + 1) + offset
+        yield counts, offset, False
+        yield counts[::-1], offset, True
+
+
+def read_phylip(blocks: Iterable[Block], reading: Reading) -> MatrixFile:
+    batches = ([Row(k, line) for k, line in enumerate(lines, first) if line.strip()] for first, lines in blocks)
+    lines = gather_rows(batches, reading)
+    if not lines or not is_integer(count := lines[0].head) or len(count) > _MAX_DIGITS:
+        where = reading.at(lines[0].line if lines else None)
+        raise InputError(f"{where}: a PHYLIP matrix starts with the number of objects, alone on its line.")
+    n, numbers = int(count), Numbers(reading)
+    limits.require_dense(n, n, reading.name)
+    best: list[Row] = []
+    error = None
+    for name_end in _NAME_ENDS:
+        for counts, offset, upper in _shapes(n):
+            records = _records(lines[1:], counts, name_end)
+            best = max(best, records, key=len)
+            if len(records) < max(n, 1):
+                continue
+            try:
+                flat = parse_rows(records, 1, counts.tolist(), numbers, reading)
+            except InputError as refusal:
+                error = error or refusal
+                continue
+            values = flat.reshape(n, n) if offset is None else _mirrored(flat, n, offset, upper)
+            reading.note("PHYLIP files usually hold distances, which are not similarities.")
+            labels = as_index([tidy(record.head) for record in records])
+            return MatrixFile(values, labels, labels, lines=[record.line for record in records])
+    last = f"after {quoted(best[-1].head)} on line {best[-1].line}" if best else f"after line {lines[0].line}"
+    raise error or InputError(
+        f"{reading.name} declares {n:,} objects as a PHYLIP matrix, but what comes {last} does not fit. Each object "
+        f"needs a name of its own and a full row or a triangle's worth of values. Pass "
+        f"{reading.options.spell('skip_rows', lines[0].line)} if it is a plain table under a number."
+    )
+
+
+def _mirrored(flat: Array, n: int, offset: int, upper: bool) -> Array:
+    lower = np.tri(n, k=offset, dtype=bool)
+    filled = lower.T if upper else lower
+    values = np.zeros((n, n))  # a diagonal that is left out is a distance of zero
+    values[filled] = values.T[filled] = flat
+    return values
+
+
+def phylip_lines(rows: Iterable[list[str]], labels: Sequence[str]) -> Iterator[str]:
+    for label in labels:
+        if not label.isprintable() or not label.strip():
+            raise InputError(f"PHYLIP cannot hold the label {quoted(label)}. Rename it, or write CSV.")
+    gap = "\t" if any(" " in label for label in labels) else " "
+    yield f"{len(labels):5d}\n"
+    for label, cells in zip(labels, rows, strict=True):
+        yield f"{label:<{_NAME_WIDTH}}{gap}{' '.join(cells)}\n"

@@ -1,0 +1,90 @@
+"""Rows of features, handed on as they arrive and in constant memory."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gramsmith._errors import InputError
+from gramsmith._io.cells import Numbers
+from gramsmith._io.detection import begin, is_binary, read_source
+from gramsmith._io.grid import parse_rows, ragged_error
+from gramsmith._io.labels import tidy
+from gramsmith._io.layout import find_layout
+from gramsmith._io.options import Reading, ReadOptions
+from gramsmith._io.records import MatrixFile, RowBatch
+from gramsmith._io.rows import Block, find_delimiter, split_rows
+from gramsmith._io.source import Source, open_source, text_blocks
+
+_SNIFFED_LINES = 200
+_LINES_TO_START = 3  # enough to tell a header and labels, and few enough for a slow pipe
+
+
+def stream_rows(path: Any, options: ReadOptions, *, batch: int = 256) -> Iterator[RowBatch]:
+    """The rows of a table, at most `batch` at a time. Binary formats are read whole first."""
+    path, options = begin(path, options if options.format else replace(options, format="matrix"))
+    with open_source(path, live=True) as source:
+        reading = Reading(source.name, options, square=False)
+        batches = _whole(source, reading, batch) if is_binary(source) else _text(source, reading, batch)
+        for rows in batches:
+            rows.values = rows.values / 100 if options.percent else rows.values
+            yield rows
+
+
+def _whole(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
+    found = read_source(source, reading)
+    if not isinstance(found, MatrixFile) or sparse.issparse(found.values):
+        raise InputError(f"{reading.name} lists entries. A dense table is needed, with one row for each object.")
+    columns = None if found.columns is None else list(found.columns)
+    for start in range(0, len(found.values), size):
+        part = slice(start, start + size)
+        lines = list((found.lines or range(1, len(found.values) + 1))[part])
+        labels = None if found.rows is None else list(found.rows[part])
+        yield RowBatch(found.values[part].astype(np.float64), lines, labels, columns)
+
+
+def _opening(blocks: Iterator[Block]) -> Block:
+    """The first lines, as soon as a few of them end in a digit."""
+    start, joined = 1, list[str]()
+    for first, lines in blocks:
+        start = start if joined else first
+        joined += lines
+        numeric = sum(line.rstrip(' "\t,;')[-1:].isdigit() for line in joined[:_SNIFFED_LINES])
+        if numeric >= _LINES_TO_START or len(joined) >= _SNIFFED_LINES:
+            break
+    return start, joined
+
+
+def _text(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
+    blocks = text_blocks(source, reading)
+    opening = _opening(blocks)
+    delimiter = find_delimiter(opening[1][:_SNIFFED_LINES], reading)
+    numbers = Numbers(reading, delimiter=delimiter)
+    first_rows = split_rows(opening, delimiter, reading)
+    sample = [row for row in first_rows if row.filled][:_SNIFFED_LINES]
+    layout = find_layout(sample, numbers, reading, complete=False) if sample else None
+    if layout is None or not layout.body:
+        raise InputError(f"{reading.name} has no rows of numbers.")
+    model = layout.body[0]
+    margin = next(row.width for row in sample if row.line == model.line) - model.width
+    start = margin + layout.labelled
+    if layout.header is not None:
+        width = len(layout.header)
+    else:
+        width = min(model.width, max(row.filled for row in layout.body)) - layout.labelled
+    if width < 1:
+        raise InputError(f"{reading.name} has no columns of numbers.")
+    columns = None if layout.header is None else list(map(tidy, layout.header))
+    for rows in chain([first_rows], (split_rows(block, delimiter, reading) for block in blocks)):
+        rows = [row for row in rows if row.filled and row.line >= model.line]
+        for k in range(0, len(rows), size):
+            part = rows[k : k + size]
+            for row in part:
+                if row.width < start + width or row.filled > start + width:
+                    raise ragged_error(row, start + width, layout.header_line or model.line, reading)
+            values = parse_rows(part, start, [width] * len(part), numbers, reading).reshape(len(part), width)
+            labels = [tidy(row.between(margin, start)) for row in part] if layout.labelled else None
+            yield RowBatch(values, [row.line for row in part], labels, columns)
