@@ -1,0 +1,1 @@
+"""Approximation of an expensive kernel from a budget of its pairs."""

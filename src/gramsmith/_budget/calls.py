@@ -1,0 +1,178 @@
+"""The only code that calls a user's kernel. It runs wherever the workers are."""
+
+import math
+import os
+import pickle
+import threading
+import time
+import traceback
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gramsmith._budget.identity import Kernel
+from gramsmith._budget.items import take
+from gramsmith._errors import InputError
+from gramsmith._linalg import Array
+
+_REASON_CHARACTERS = 300
+_JOBS_KEPT = 2  # by a worker of a pool that outlives its runs, and that no one tells when a run ends
+_PARENT_CHECK_SECONDS = 1.0
+
+
+@dataclass
+class Outcome:
+    """What came of a batch: NaN and a reason for each pair that failed."""
+
+    values: Array
+    reasons: dict[int, str] = field(default_factory=dict)
+    seconds: float = 0.0
+    error: Exception | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Outcome, (self.values, self.reasons, self.seconds)  # an exception need not survive pickling
+
+    def fail(self, position: int, error: Exception) -> None:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = "" if frame.filename == __file__ else f" ({os.path.basename(frame.filename)}, line {frame.lineno})"
+        self.reasons[position] = f"raised {type(error).__name__}: {error}"[:_REASON_CHARACTERS] + where
+        self.error = self.error or error
+
+
+@dataclass
+class Job:
+    """A kernel and its objects, which reach each worker once. Batches then name pairs by position."""
+
+    kernel: Kernel
+    batch: bool
+    objects: Any
+
+    def run(self, first: Array, second: Array) -> Outcome:
+        start = time.perf_counter()
+        outcome = Outcome(np.full(len(first), np.nan))
+        if self.batch:
+            self._call_batch(first, second, outcome, 0, len(first))
+        else:
+            self._call_pairs(first, second, outcome)
+        for position in np.flatnonzero(~np.isfinite(outcome.values)).tolist():
+            outcome.reasons.setdefault(position, f"returned {outcome.values[position]}")
+            outcome.values[position] = np.nan
+        outcome.seconds = time.perf_counter() - start
+        return outcome
+
+    def _call_pairs(self, first: Array, second: Array, outcome: Outcome) -> None:
+        kernel, objects, values = self.kernel, self.objects, outcome.values
+        for position, (i, j) in enumerate(zip(first.tolist(), second.tolist(), strict=True)):
+            try:
+                value = kernel(objects[i], objects[j])
+            except Exception as error:
+                outcome.fail(position, error)
+                continue
+            if isinstance(value, float):
+                values[position] = value
+            elif (number := _as_number(value)) is not None:
+                values[position] = number
+            else:
+                outcome.reasons[position] = f"returned {repr(value)[:60]}, which is not one real number"
+
+    def _call_batch(self, first: Array, second: Array, outcome: Outcome, start: int, stop: int) -> None:
+        try:
+            returned = self.kernel(take(self.objects, first[start:stop]), take(self.objects, second[start:stop]))
+        except Exception as error:
+            if stop - start == 1:
+                outcome.fail(start, error)
+                return
+        else:
+            outcome.values[start:stop] = _as_numbers(returned, stop - start)
+            return
+        # Halving finds the pairs at fault, so that what is unknown does not depend on how the batches fell.
+        middle = (start + stop) // 2
+        self._call_batch(first, second, outcome, start, middle)
+        self._call_batch(first, second, outcome, middle, stop)
+
+
+def _as_number(value: Any) -> float | None:
+    if value is np.ma.masked:
+        return math.nan
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.item() if value.size == 1 else None
+    try:
+        return None if isinstance(value, str | bytes) else float(value)
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        return None
+
+
+def _as_numbers(returned: Any, count: int) -> Array:
+    try:
+        values = np.asarray(returned.astype(float).filled(np.nan) if np.ma.isMaskedArray(returned) else returned)
+        if values.dtype.kind in "biufO" and values.size == count and max(values.shape, default=1) == count:
+            return values.astype(float).ravel()
+        found = f"{values.dtype} values of shape {values.shape}"
+    except (TypeError, ValueError):
+        found = repr(returned)[:60]
+    raise InputError(
+        f"With batch=True the kernel must return one real number for each pair (a[k], b[k]) of its two sequences. "
+        f"Given {count} pairs, it returned {found}."
+    )
+
+
+# Jobs by token: those of runs in progress, and those that this process was sent as a worker of someone else's pool.
+held_jobs: dict[str, Job] = {}
+_received_jobs: dict[str, Job] = {}
+_receiving = threading.Lock()
+
+
+def run_batch(token: str, first: Array, second: Array, parcel: str | bytes | None = None) -> Outcome | None:
+    """Evaluate pairs in a worker, or return None to ask for the job: as the path of its pickle, or else as bytes."""
+    job = held_jobs.get(token) or _receive(token, parcel)
+    return None if job is None else job.run(first, second)
+
+
+def _receive(token: str, parcel: str | bytes | None) -> Job | None:
+    with _receiving:
+        if token not in _received_jobs:
+            if parcel is None or (isinstance(parcel, str) and not os.path.exists(parcel)):
+                return None
+            if isinstance(parcel, str):
+                with open(parcel, "rb") as file:
+                    parcel = file.read()
+            _received_jobs[token] = unpack(parcel)
+            for stale in list(_received_jobs)[:-_JOBS_KEPT]:
+                del _received_jobs[stale]
+        return _received_jobs[token]
+
+
+def pack(job: Job) -> bytes:
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(job))
+    except Exception as error:
+        raise InputError(
+            f"The kernel and the items cannot be pickled for other processes ({type(error).__name__}: {error}). "
+            "Open files and connections inside the kernel, or pass a ThreadPoolExecutor as the executor."
+        ) from error
+
+
+def unpack(parcel: bytes) -> Job:
+    try:
+        job: Job = pickle.loads(parcel)
+    except Exception as error:
+        raise InputError(
+            f"A worker cannot load the kernel and the items ({type(error).__name__}: {error}). "
+            "Install the modules that define them wherever the workers run."
+        ) from error
+    return job
+
+
+def die_with_parent(parent: int) -> None:
+    """Start a worker of our own pool so that it does not outlive a run that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_PARENT_CHECK_SECONDS)
+        os._exit(1)
+
+    if os.getppid() == parent:
+        threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,92 @@
+"""New objects: from their kernel values with a few anchors to features beside the factor."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from gramsmith._budget.model import LandmarkModel, Places, Scale
+from gramsmith._budget.sample import inverse_or_zero, lengths_of
+from gramsmith._complete.kernel import FactoredKernel
+from gramsmith._linalg import Array, matmul
+
+_NUMBERS_AT_A_TIME = 2**22  # of predicted rows, so that many new objects need no matrix of their own
+
+
+@dataclass(frozen=True)
+class Placer:
+    """Predicts a new object's row by the landmark `model`, or by a `completion`; with neither, the row is whole."""
+
+    anchors: Array
+    lengths: Array  # of all objects, after any normalisation
+    divisors: Array | None  # what normalises the objects' raw values
+    typical_length: float
+    model: LandmarkModel | None = None
+    places: Places | None = None  # only beside a dense kernel; a thin factor is these places itself
+    completion: Any = None
+    damping: float = 0.0
+
+    @property
+    def needs_self_similarity(self) -> bool:
+        return self.model is not None or self.divisors is not None
+
+    def features(self, kernel: FactoredKernel, rows: Array, diagonal: Array) -> Array:
+        """From raw values with the anchors and with themselves, NaN where unknown."""
+        lengths = lengths_of(diagonal, self.typical_length)
+        if self.divisors is not None:
+            rows = rows * inverse_or_zero(lengths)[:, None] * self.divisors[self.anchors]
+            lengths = (lengths > 0).astype(float)
+        if self.model is not None:
+            rows = rows * inverse_or_zero(lengths)[:, None] * inverse_or_zero(self.lengths[self.anchors])
+            if self.places is None:
+                return np.asarray(self.model.place(rows).z * lengths[:, None])
+
+        features = np.empty((len(rows), kernel._factor.shape[1]))
+        dual = None if self.completion is not None else self._dual_basis(kernel)
+        step = max(1, _NUMBERS_AT_A_TIME // kernel._n)
+        for start in range(0, len(rows), step):
+            span = slice(start, start + step)
+            whole = self._whole_rows(kernel, rows[span], lengths[span])
+            features[span] = self.completion.embed(whole) if dual is None else matmul(whole, dual)
+        return features
+
+    def _whole_rows(self, kernel: FactoredKernel, rows: Array, lengths: Array) -> Array:
+        if self.model is not None and self.places is not None:
+            return np.asarray(self.model.place(rows).cosines(self.places) * lengths[:, None] * self.lengths)
+        if self.completion is None:
+            return np.where(np.isnan(rows), kernel._values.mean(axis=0), rows)
+        whole = np.full((len(rows), kernel._n), np.nan)
+        whole[:, self.anchors] = rows
+        return whole
+
+    def _dual_basis(self, kernel: FactoredKernel) -> Array:
+        """Takes a row to the features that reproduce it.
+
+        Restoring and repairing moved the kernel from the model that predicts the row. Directions weaker than that
+        move would magnify the difference, so they are damped.
+        """
+        divisors = inverse_or_zero(np.sqrt(kernel._values.diagonal()))[:, None]
+        directions = kernel._factor * divisors  # orthogonal columns
+        eigenvalues = np.einsum("ik,ik->k", directions, directions)
+        return np.asarray(directions * divisors * (eigenvalues / (eigenvalues**2 + self.damping**2)))
+
+    def to_state(self) -> dict[str, Any]:
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {
+            "model": self.model and asdict(self.model),
+            "places": self.places and self.places._asdict(),
+            "completion": None if self.completion is None else self.completion._to_state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Placer":
+        parts = dict(state)
+        if model := state["model"]:
+            parts["model"] = LandmarkModel(**model | {"scale": Scale(**model["scale"])})
+        if state["places"]:
+            parts["places"] = Places(**state["places"])
+        if state["completion"]:
+            from gramsmith._complete.result import Completion
+
+            parts["completion"] = Completion._from_state(state["completion"])
+        return cls(**parts)

@@ -1,0 +1,127 @@
+"""What has been paid for: the diagonal, the columns of landmarks, and scattered pairs."""
+
+import numpy as np
+
+from gramsmith._budget.choices import stream
+from gramsmith._budget.evaluation import Evaluator
+from gramsmith._errors import InputError, warn
+from gramsmith._inputs import list_names
+from gramsmith._linalg import Array
+
+_PAIRS_A_REQUEST = 2**21  # bounds the index arrays of a large block of columns
+
+
+def inverse_or_zero(values: Array) -> Array:
+    return np.asarray(np.divide(1.0, values, out=np.zeros_like(values), where=values > 0))
+
+
+def lengths_of(diagonal: Array, guess: float) -> Array:
+    """Lengths in feature space. One that is unknown is taken to be `guess`, and an imaginary one to be zero."""
+    return np.where(np.isnan(diagonal), guess, np.sqrt(np.maximum(diagonal, 0.0)))
+
+
+class Sample:
+    """Asks the evaluator for each pair only once. Values are normalised if that was asked for; NaN is unknown."""
+
+    def __init__(self, evaluator: Evaluator, n: int, seed: int, *, normalize: bool) -> None:
+        self.n, self._evaluator = n, evaluator
+        self.landmarks = np.zeros(0, dtype=np.intp)
+        self._columns = np.empty((0, n))  # a row for each landmark, with room for more
+        self._codes, self._scattered = np.zeros(0, dtype=np.int64), np.zeros(0)
+
+        # In random order, a run of bad items at the head of the list does not look like a broken kernel.
+        order = stream(seed, "diagonal").permutation(n)
+        raw = np.empty(n)
+        raw[order] = evaluator.evaluate(order, order)
+        evaluator.require_mostly_values()
+        self.eligible = raw > 0
+        self._check_diagonal(raw, normalize)
+        self.typical_length = float(np.sqrt(np.median(raw[self.eligible])))
+        lengths = lengths_of(raw, self.typical_length)
+        self.divisors = inverse_or_zero(lengths) if normalize else None
+        self.diagonal = np.ones(n) if normalize else np.where(self.eligible, raw, lengths**2)
+        self.lengths = (lengths > 0).astype(float) if normalize else lengths
+
+    def _check_diagonal(self, raw: Array, normalize: bool) -> None:
+        name = self._evaluator.name
+        if not self.eligible.any():
+            i = int(np.argmax(~np.isnan(raw)))
+            raise InputError(
+                f"The kernel is not positive for any item with itself: for item {name(i)!r} it is {raw[i]:g}. "
+                "If the function gives a distance d, pass a similarity instead, such as exp(-d**2 / width)."
+            )
+        if (bad := np.flatnonzero(raw <= 0 if normalize else raw < 0)).size:
+            warn(
+                f"The kernel of an item with itself is {'not positive' if normalize else 'negative'} for "
+                f"{list_names(map(name, bad))} (the first has {raw[bad[0]]:g}). The result cannot place such items, "
+                "and makes them similar to nothing. Leave them out, or change the kernel."
+            )
+
+    def _evaluate(self, i: Array, j: Array) -> Array:
+        """The kernel always sees the earlier item first."""
+        values = self._evaluator.evaluate(np.minimum(i, j), np.maximum(i, j))
+        return values if self.divisors is None else values * self.divisors[i] * self.divisors[j]
+
+    @property
+    def columns(self) -> Array:
+        """Of shape (n, landmarks)."""
+        return self._columns[: len(self.landmarks)].T
+
+    def reserve(self, count: int) -> None:
+        """Make room for this many landmarks in all."""
+        if count > len(self._columns):
+            held, self._columns = self.columns.T, np.empty((count, self.n))
+            self._columns[: len(held)] = held
+
+    def add_landmarks(self, new: Array) -> None:
+        old, count = len(self.landmarks), len(new)
+        self.reserve(old + count)
+        block = self._columns[old : old + count].T
+        place = np.full(self.n, -1)
+        place[new] = np.arange(count)
+
+        wanted = np.ones((self.n, count), dtype=bool)
+        wanted[self.landmarks] = False
+        wanted[new] = np.tri(count, k=-1, dtype=bool)
+        i, j = np.divmod(self._codes, self.n)
+        for row, landmark in ((i, j), (j, i)):
+            paid = place[landmark] >= 0
+            wanted[row[paid], place[landmark[paid]]] = False
+            block[row[paid], place[landmark[paid]]] = self._scattered[paid]
+        elsewhere = (place[i] < 0) & (place[j] < 0)
+        self._codes, self._scattered = self._codes[elsewhere], self._scattered[elsewhere]
+
+        # Row by row, so that a landmark on which the kernel always fails is a small share of any stretch of calls.
+        step = max(1, _PAIRS_A_REQUEST // max(1, count))
+        for start in range(0, self.n, step):
+            rows, places = np.nonzero(wanted[start : start + step])
+            block[start + rows, places] = self._evaluate(start + rows, new[places])
+        block[self.landmarks] = self._columns[:old, new]
+        block[new] = np.where(np.tri(count, dtype=bool), block[new], block[new].T)
+        block[new, np.arange(count)] = self.diagonal[new]
+        self.landmarks = np.concatenate([self.landmarks, new])
+
+    def add_pairs(self, codes: Array) -> None:
+        """Evaluate those of the pairs that are not yet known."""
+        is_landmark = np.zeros(self.n, dtype=bool)
+        is_landmark[self.landmarks] = True
+        codes = np.sort(codes[~is_landmark[codes // self.n] & ~is_landmark[codes % self.n]])
+        codes = codes[~np.isin(codes, self._codes)]
+        self._scattered = np.concatenate([self._scattered, self._evaluate(*np.divmod(codes, self.n))])
+        self._codes = np.concatenate([self._codes, codes])
+
+    def scattered(self) -> tuple[Array, Array, Array]:
+        """Rows, columns and values of the known pairs outside the landmarks' columns."""
+        known = ~np.isnan(self._scattered)
+        i, j = np.divmod(self._codes[known], self.n)
+        return i, j, self._scattered[known]
+
+    def dense(self) -> Array:
+        """All that is known, as a symmetric matrix."""
+        known = np.full((self.n, self.n), np.nan)
+        known[:, self.landmarks] = self.columns
+        known[self.landmarks] = self.columns.T
+        i, j, values = self.scattered()
+        known[i, j] = known[j, i] = values
+        np.fill_diagonal(known, self.diagonal)
+        return known

@@ -1,0 +1,212 @@
+"""Spending the budget, and turning what it bought into a valid kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from gramsmith._budget.choices import Choices, stream
+from gramsmith._budget.evaluation import Evaluator
+from gramsmith._budget.pivots import Pivots
+from gramsmith._budget.placement import Placer
+from gramsmith._budget.plan import Plan, all_pairs
+from gramsmith._budget.sample import Sample, inverse_or_zero
+from gramsmith._budget.selection import Fit, fit_landmarks
+from gramsmith._complete.kernel import FactoredKernel
+from gramsmith._errors import warn
+from gramsmith._linalg import Array, norm
+from gramsmith._memory import require_memory
+from gramsmith._progress import Report
+from gramsmith._repair.api import nearest_psd
+
+_TARGET_MARGIN = 0.9  # stopping at the first estimate below the target would favour those that are too low
+_UNEVEN_DIAGONAL = 1 / 3  # the effective share of objects that carry the trace, below which uniform draws miss them
+_PAIRS_FOR_NORM = 20_000
+# Peak memory, from benchmarks/budget.py: in copies of the landmarks' columns, in n by n matrices, and for a pair.
+_COLUMN_COPIES, _DENSE_MATRICES, _BYTES_A_PAIR = 6, 14, 120
+
+
+@dataclass(frozen=True)
+class Built:
+    """A valid kernel of the distinct objects, and how it came about."""
+
+    kernel: FactoredKernel
+    placer: Placer
+    strategy: str
+    scale: str
+    heldout_rmse: float | None
+    relative_error: float | None
+
+
+class Run:
+    """One approximation. `counts` says how often each distinct object occurs among the user's items."""
+
+    def __init__(self, plan: Plan, evaluator: Evaluator, counts: Array, report: Report) -> None:
+        self._plan, self._evaluator, self._counts, self._report = plan, evaluator, counts.astype(float), report
+        self._require_memory()
+        evaluator.planned = min(plan.calls, all_pairs(plan.n))
+        if plan.max_landmarks is not None:
+            evaluator.planned = min(evaluator.planned, plan.cost(plan.landmarks("landmarks"), "pivoted_cholesky"))
+        self._sample = Sample(evaluator, plan.n, plan.seed, normalize=plan.normalize)
+        self._choices = Choices(plan.n, plan.seed, evaluator)
+
+    def _require_memory(self) -> None:
+        """Before the first call, not after the last."""
+        plan, n = self._plan, self._plan.n
+        if plan.target_error is not None:
+            needed = 0.0  # the budget is only a ceiling
+        elif plan.covers_all_pairs and plan.strategy != "pivoted_cholesky":
+            needed = 8.0 * _DENSE_MATRICES * n * n
+        elif plan.strategy == "entries":
+            needed = _BYTES_A_PAIR * plan.calls
+        else:
+            needed = 8.0 * _COLUMN_COPIES * n * plan.landmarks("landmarks")
+        require_memory(
+            max(needed, 8.0 * _DENSE_MATRICES * n * n if plan.is_dense else 0.0),
+            f"Approximating {n:,} items from {min(plan.calls, all_pairs(n)):,} kernel calls",
+            "Lower the budget, or set max_landmarks.",
+        )
+
+    def build(self) -> Built:
+        plan = self._plan
+        strategy = self._automatic_strategy() if plan.strategy == "auto" else plan.strategy
+        may_stop_early = plan.target_error is not None or plan.strategy == "pivoted_cholesky"
+        if plan.covers_all_pairs and (not may_stop_early or plan.n <= 2):
+            return self._from_all_pairs()
+        return self._from_entries() if strategy == "entries" else self._from_landmarks(strategy)
+
+    def _automatic_strategy(self) -> str:
+        diagonal = self._sample.diagonal / self._sample.diagonal.max()
+        is_uneven = diagonal.sum() ** 2 < _UNEVEN_DIAGONAL * len(diagonal) * np.sum(diagonal**2)
+        if is_uneven and self._plan.landmarks("pivoted_cholesky"):
+            return "pivoted_cholesky"
+        return "landmarks" if self._plan.landmarks("landmarks") else "entries"
+
+    def _reaches_target(self, error: float | None) -> bool:
+        target = self._plan.target_error
+        return target is not None and error is not None and error <= _TARGET_MARGIN * target
+
+    def _from_landmarks(self, strategy: str) -> Built:
+        plan, sample = self._plan, self._sample
+        pivots = Pivots(sample, self._choices) if strategy == "pivoted_cholesky" else None
+        most = plan.landmarks(strategy)
+        self._evaluator.planned = plan.cost(most, strategy)
+        for count in plan.rounds(most):
+            require_memory(8.0 * _COLUMN_COPIES * plan.n * count, f"{count:,} landmarks", "Set max_landmarks.")
+            if pivots is not None and pivots.is_usable:
+                pivots.extend_to(count)
+                self._sound_alarm(pivots)
+            if pivots is None or not pivots.is_usable:
+                drawn = self._choices.landmarks(count, sample.eligible)
+                sample.add_landmarks(drawn[~np.isin(drawn, sample.landmarks)][: count - len(sample.landmarks)])
+            if len(sample.landmarks) >= plan.n - 1:
+                return self._from_all_pairs()
+            sample.add_pairs(self._choices.pairs(plan.validation_pairs(len(sample.landmarks), strategy)))
+            self._evaluator.require_mostly_values()
+            fit = fit_landmarks(sample, plan.scale, plan.seed, are_uniform=pivots is None)
+            error = self._relative_error(fit.rmse, self._predictor(fit))
+            if self._reaches_target(error) or len(sample.landmarks) < count:
+                break
+
+        scale = "linear" if fit.places.offsets is None else "log"
+        if not plan.is_dense:
+            factor = fit.places.z * sample.lengths[:, None]
+            residual = np.maximum(sample.diagonal - np.einsum("ik,ik->i", factor, factor), 0.0)
+            kernel = FactoredKernel(factor=factor, residual=residual)
+            error = self._relative_error(fit.rmse, kernel.entries, residual=residual)
+            return Built(kernel, self._placer(fit.landmarks, model=fit.model), strategy, scale, fit.rmse, error)
+
+        predicted = fit.places.cosines(fit.places) * np.outer(sample.lengths, sample.lengths)
+        np.fill_diagonal(predicted, sample.diagonal)
+        kernel, damping, error = self._restored(predicted, fit.rmse)
+        placer = self._placer(fit.landmarks, model=fit.model, places=fit.places, damping=damping)
+        return Built(kernel, placer, strategy, scale, fit.rmse, error)
+
+    def _sound_alarm(self, pivots: Pivots) -> None:
+        if pivots.alarm is not None and self._plan.strategy != "auto":
+            item, residual = pivots.alarm
+            warn(
+                f"The kernel is indefinite: after {len(self._sample.landmarks)} pivots, the residual diagonal of item "
+                f"{self._evaluator.name(item)!r} is {residual:.3g}. Pivoted Cholesky does not apply, so the other "
+                'landmarks are uniform and the core is truncated. strategy="landmarks" does that from the start.'
+            )
+
+    def _from_entries(self) -> Built:
+        plan = self._plan
+        for count in plan.rounds(min(plan.calls, all_pairs(plan.n)) - plan.n, unit=plan.n):
+            if count == all_pairs(plan.n - 1):
+                return self._from_all_pairs()
+            self._sample.add_pairs(self._choices.pairs(count))
+            self._evaluator.require_mostly_values()
+            built = self._completed("entries", n_anchors=-(-2 * count // plan.n))
+            if self._reaches_target(built.relative_error):
+                break
+        return built
+
+    def _from_all_pairs(self) -> Built:
+        n, sample = self._plan.n, self._sample
+        require_memory(8.0 * _DENSE_MATRICES * n * n, f"The whole kernel of {n:,} items", "Lower the budget.")
+        sample.add_pairs(np.flatnonzero(~np.tri(n, dtype=bool)))
+        self._evaluator.require_mostly_values()
+        known = sample.dense()
+        if np.isnan(known).any():
+            return self._completed("exact", n_anchors=n)
+        kernel, damping, error = self._restored(known, 0.0)
+        rmse = norm(kernel._values - known) / n
+        return Built(kernel, self._placer(np.arange(n), damping=damping), "exact", "linear", rmse, error)
+
+    def _completed(self, strategy: str, n_anchors: int) -> Built:
+        from gramsmith._complete.api import complete
+
+        plan, sample = self._plan, self._sample
+        if plan.is_dense or strategy == "exact":
+            known = sample.dense()
+        else:
+            i, j, values = sample.scattered()
+            ends = tuple(np.concatenate([side, np.arange(plan.n)]) for side in (i, j))
+            known = sparse.coo_array((np.concatenate([values, sample.diagonal]), ends), shape=(plan.n, plan.n))
+        completion = complete(known, scale=plan.scale, random_state=plan.seed, progress=self._report)
+        rmse, error = completion.heldout_rmse, None
+        if rmse is not None and completion._is_dense:
+            error = self._restored_error(completion._values, sample.dense(), rmse)
+        elif rmse is not None:
+            error = self._relative_error(rmse, completion.entries, residual=completion._residual)
+        anchors = np.sort(stream(plan.seed, "landmarks").permutation(plan.n)[:n_anchors])
+        placer = self._placer(anchors, completion=completion)
+        return Built(completion, placer, strategy, completion.scale or "linear", rmse, error)
+
+    def _placer(self, anchors: Array, **parts: object) -> Placer:
+        sample = self._sample
+        return Placer(anchors, sample.lengths, sample.divisors, sample.typical_length, **parts)  # type: ignore[arg-type]
+
+    def _restored(self, predicted: Array, rmse: float) -> tuple[FactoredKernel, float, float]:
+        """The valid kernel nearest to the known entries and the predicted others, its move, and its error."""
+        known = self._sample.dense()
+        merged = np.where(np.isnan(known), predicted, known)
+        values = nearest_psd(merged, keep_diagonal=True, min_eigenvalue=0, progress=self._report).matrix
+        divisors = inverse_or_zero(np.sqrt(self._sample.diagonal))
+        damping = norm((values - predicted) * divisors[:, None] * divisors) / np.sqrt(len(values))
+        return FactoredKernel(values=values), damping, self._restored_error(values, known, rmse)
+
+    def _restored_error(self, values: Array, known: Array, rmse: float) -> float:
+        """The relative Frobenius error: as it is where the kernel is known, and as estimated elsewhere."""
+        unknown, weights = np.isnan(known), np.sqrt(np.outer(self._counts, self._counts))
+        error = norm(np.where(unknown, rmse, values - known) * weights)
+        return error / norm(np.where(unknown, np.hypot(values, rmse), known) * weights)
+
+    def _predictor(self, fit: Fit) -> Callable[[Array, Array], Array]:
+        lengths = self._sample.lengths
+        return lambda i, j: fit.places.pair_cosines(i, j) * lengths[i] * lengths[j]
+
+    def _relative_error(
+        self, rmse: float, predict: Callable[[Array, Array], Array], residual: Array | None = None
+    ) -> float:
+        """The relative Frobenius error without the matrix. Copies of an object do not share its `residual`."""
+        counts = self._counts
+        i, j = stream(self._plan.seed, "rows").choice(len(counts), (2, _PAIRS_FOR_NORM), p=counts / counts.sum())
+        typical = norm(predict(i[i != j], j[i != j])) / np.sqrt(max(1, np.sum(i != j)))
+        root_pairs = np.sqrt(counts.sum() ** 2 - np.sum(counts**2))
+        among_copies = 0.0 if residual is None else norm(residual * np.sqrt(counts * (counts - 1)))
+        size = np.hypot(norm(counts * self._sample.diagonal), root_pairs * np.hypot(typical, rmse))
+        return float(np.hypot(root_pairs * rmse, among_copies) / size)
