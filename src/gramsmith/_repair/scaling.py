@@ -9,7 +9,8 @@ from gramsmith._linalg import Array
 from gramsmith._repair.certificate import Certificate
 from gramsmith._repair.problem import Box, Equalities, Problem, diagonal_of
 
-_BALANCING_PASSES = 8
+_BALANCING_PASSES = 12
+_SMALLEST_ROW = 1e-3  # of the mean diagonal entry
 
 
 class Scaling:
@@ -48,20 +49,14 @@ class Scaling:
     @classmethod
     def by_weights(cls, problem: Problem, lift: float = 0.0) -> "Scaling":
         """Make the weights as even as a diagonal scaling can, which first-order and Newton methods need."""
-        if problem.row_weights is not None:
-            return cls(problem, problem.row_weights / problem.row_weights.max(), lift)
-        counts = np.count_nonzero(problem.weights, axis=1)
-        if not counts.any():
-            return cls.by_diagonal(problem, lift)
-        # Sinkhorn's iteration on the weights of the correlation scale, so that unweighted rows get that scale.
-        root = np.sqrt(problem.magnitudes / problem.magnitudes.max())
-        relative = problem.weights * np.outer(root, root)
-        relative /= relative.max()
-        d = np.ones(problem.n)
-        for _ in range(_BALANCING_PASSES):
-            d = np.sqrt(d * _linalg.matmul(relative, 1 / d) / np.maximum(counts, 1))
-            d[d == 0] = np.median(d[d > 0])
-        return cls(problem, d / root, lift)
+        return cls(problem, _balancing(problem), lift)
+
+    @classmethod
+    def by_weights_within_reason(cls, problem: Problem, lift: float = 0.0) -> "Scaling":
+        """The same, but no row is left so small that an iteration's errors would swamp its constraints."""
+        d = _balancing(problem)
+        sizes = problem.magnitudes * d * d
+        return cls(problem, d * np.sqrt(np.maximum(1, _SMALLEST_ROW * sizes.mean() / sizes)), lift)
 
     @classmethod
     def by_diagonal(cls, problem: Problem, lift: float = 0.0) -> "Scaling":
@@ -100,3 +95,19 @@ class Scaling:
         values = equalities.values - equalities.apply(self._shifted(np.zeros_like(problem.target), 1))
         operator.data /= np.repeat(units, np.diff(operator.indptr))
         return Equalities(operator, values / units, problem.n), units
+
+
+def _balancing(problem: Problem) -> Array:
+    """The d for which the weights are nearest to d d'."""
+    if problem.row_weights is not None:
+        return np.asarray(problem.row_weights / problem.row_weights.max())
+    # Sinkhorn's iteration on the weights of the correlation scale, so that unweighted rows get that scale.
+    root = np.sqrt(problem.magnitudes / problem.magnitudes.max())
+    counts, d = np.count_nonzero(problem.weights, axis=1), np.ones(problem.n)
+    if counts.any():
+        relative = problem.weights * np.outer(root, root)
+        relative /= relative.max()
+        for _ in range(_BALANCING_PASSES):
+            d = np.sqrt(d * _linalg.matmul(relative, 1 / d) / np.maximum(counts, 1))
+            d[d == 0] = np.median(d[d > 0])
+    return np.asarray(d / root)

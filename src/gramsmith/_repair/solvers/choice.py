@@ -47,7 +47,7 @@ def plan(problem: Problem, solver: str) -> list[Stage]:
 
 
 def _first_order(problem: Problem, patience: int) -> list[Stage]:
-    general = Stage("admm", partial(admm.solve, patience=patience))
+    general = Stage("admm", partial(admm.solve, patience=patience), Scaling.by_weights_within_reason)
     if problem.unknown is None:
         return [general]
     return [Stage("admm", largest_determinant.solve, Scaling.by_diagonal), general]

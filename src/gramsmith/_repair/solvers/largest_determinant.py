@@ -19,7 +19,7 @@ from gramsmith._repair.certificate import (
 )
 from gramsmith._repair.infeasible import Infeasible
 from gramsmith._repair.presolve import presolve
-from gramsmith._repair.problem import Box, Problem, diagonal_of
+from gramsmith._repair.problem import Box, Problem, diagonal_of, round_off
 from gramsmith._repair.rays import certify_ray
 from gramsmith._repair.solvers import row_sweeps
 from gramsmith._repair.solvers.admm import suspected_rays
@@ -58,13 +58,19 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
     if control.limit_reached:
         yield Iterate(np.zeros_like(start), matrix=start)
     else:
-        yield from _maximise(pinned, start, control)
+        yield from _maximise(pinned, start, control, _accuracy(problem, control.tol, 3 * control.tol))
 
 
 def centre(problem: Problem, Z: Array, null_space: Array | None, control: Control) -> Iterator[Iterate]:
     """Move the unknown entries of a feasible Z, on the face that has this null space."""
     Z = off_null_space(Z, null_space)
-    yield from _maximise(replace(_pinned(problem, Z, on_face=True), null_space=null_space), Z, control)
+    pinned = replace(_pinned(problem, Z, on_face=True), null_space=null_space)
+    # A gap of `tol` settles the known entries, and with them the face, only to about its square root.
+    yield from _maximise(pinned, Z, control, _accuracy(problem, control.tol, np.sqrt(control.tol) / 5))
+
+
+def _accuracy(problem: Problem, tol: float, if_large: float) -> float:
+    return max(tol / 100 if problem.n <= POLISH_UP_TO else if_large, 1e-12)
 
 
 def _pinned(problem: Problem, values: Array, *, on_face: bool = False) -> Problem:
@@ -81,10 +87,9 @@ def _pinned(problem: Problem, values: Array, *, on_face: bool = False) -> Proble
     return Problem(target, np.broadcast_to(0.0, target.shape), Box(lower, upper), equalities)
 
 
-def _maximise(pinned: Problem, start: Array, control: Control) -> Iterator[Iterate]:
+def _maximise(pinned: Problem, start: Array, control: Control, accuracy: float) -> Iterator[Iterate]:
     state = Splitting(pinned, start, None, _FIRST_PENALTY, mu=1.0)
     small = pinned.n <= POLISH_UP_TO
-    accuracy = max(control.tol / 100 if small else control.tol * 3, 1e-12)
     least, least_at, next_finish = np.inf, 0, _FIRST_FINISH
     low_rank, feasible = None, False
     while True:
@@ -111,7 +116,14 @@ def _maximise(pinned: Problem, start: Array, control: Control) -> Iterator[Itera
             break
     if low_rank is not None and not feasible:
         yield low_rank
-    yield Iterate(np.zeros_like(start), matrix=state.Y, factor=state.factor(state.spectrum()), centred=converged)
+    Y = pinned.box.clip(state.Y.astype(np.float64))
+    if feasible and _linalg.cholesky(Y, shift=-round_off(pinned.n) * Y.diagonal()) is not None:
+        yield Iterate(np.zeros_like(Y), matrix=Y, centred=converged)
+        return
+    F = state.factor(state.spectrum())
+    if not control.limit_reached:
+        F, _ = refit(F, pinned.box, equalities=pinned.equalities, near=Y, null_space=pinned.null_space)
+    yield Iterate(np.zeros_like(Y), factor=F, centred=converged)
 
 
 def _stationarity(state: Splitting) -> float:
