@@ -3,14 +3,20 @@
 On the linear scale this is Nystrom's method with a truncated core. On the log scale, -2 log(cosine) is read as a
 squared distance, and the landmarks place each object at z_i, at a squared distance r_i from their affine hull:
 
-    cosine(i, j) = exp(-(|z_i - z_j|^2 + b (r_i + r_j)) / 2),    0 < b <= 1.
+    cosine(i, j) = exp(-(|z_i - z_j|^2 + r_i + r_j) / 2).
 
-That is a Gaussian kernel scaled down on both sides, so it is semidefinite for any data. Residuals that were
-orthogonal would have b = 1; they share the error of the landmarks' mean, which makes it a little less.
+That is a Gaussian kernel scaled down on both sides, so it is semidefinite for any data.
+
+Either scale leaves a share u_i^2 of each self-similarity unexplained, and takes those parts to be orthogonal. They
+are not: objects that look alike to the landmarks tend to be alike in what the landmarks miss. So the model adds
+
+    share * u_i u_j exp(-decay |z_i - z_j|^2),    0 <= share <= 1,
+
+which is semidefinite too, and keeps the diagonal at or below 1.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +31,6 @@ class Truncation(NamedTuple):
 
     threshold: float = 0.0
     is_gradual: bool = False
-    residual_weight: float = 1.0  # b, on the log scale
 
     def invert(self, eigenvalues: Array) -> Array:
         round_off = 10 * len(eigenvalues) * EPS * np.abs(eigenvalues).max(initial=0.0)
@@ -44,6 +49,11 @@ class Core:
             block = block - self.centre - self.centre[:, None]
         self.eigenvalues, self.vectors = eigh(block)
 
+    def projection(self, truncation: Truncation) -> Array:
+        inverse = truncation.invert(self.eigenvalues)
+        kept = np.flatnonzero(inverse)[::-1]
+        return np.asarray(self.vectors[:, kept] * np.sqrt(inverse[kept]))
+
 
 def centred(rows: Array, centre: Array) -> tuple[Array, Array]:
     """Log cosines as inner products about the landmarks' mean, and the squared distances from that mean."""
@@ -52,18 +62,22 @@ def centred(rows: Array, centre: Array) -> tuple[Array, Array]:
     return rows - offsets[:, None], -2 * offsets
 
 
+def _scaled(cosines: Array, floor: float | None) -> Array:
+    return cosines.copy() if floor is None else np.log(np.where(cosines <= 0, floor, cosines))
+
+
 @dataclass(frozen=True)
 class Scale:
     """Takes cosines to the model's scale, and fills failed ones by regression on the object's others."""
 
-    floor: float | None  # the least cosine on the log scale; None on the linear one
+    floor: float | None  # stands for cosines that have no logarithm; None on the linear one
     mean: Array
     precision: Array
 
     @classmethod
     def fit(cls, cosines: Array, *, is_log: bool) -> "Scale":
         floor = float(cosines[cosines > 0].min()) if is_log else None
-        rows = cosines if floor is None else np.log(np.maximum(cosines, floor))
+        rows = _scaled(cosines, floor)
         known = ~np.isnan(rows)
         filled = np.where(known, rows, np.where(known, rows, 0.0).sum(axis=0) / np.maximum(known.sum(axis=0), 1))
         for _ in range(1 if known.all() else _IMPUTATION_ROUNDS):
@@ -75,7 +89,7 @@ class Scale:
         return scale
 
     def apply(self, cosines: Array) -> Array:
-        rows = cosines.copy() if self.floor is None else np.log(np.maximum(cosines, self.floor))
+        rows = _scaled(cosines, self.floor)
         for i in np.flatnonzero(np.isnan(rows).any(axis=1)):
             gaps = np.isnan(rows[i])
             pull = matmul(self.precision[gaps], np.where(gaps, 0.0, rows[i] - self.mean))
@@ -85,25 +99,56 @@ class Scale:
 
 
 class Places(NamedTuple):
-    """Objects as the model sees them. On the log scale, cosine(i, j) = exp(z_i z_j + offset_i + offset_j)."""
+    """Objects as the model sees them."""
 
     z: Array
-    offsets: Array | None
+    residuals: Array | None  # r, on the log scale
+    unexplained: Array  # u
 
-    def cosines(self, others: "Places") -> Array:
+    @classmethod
+    def of(cls, rows: Array, centre: Array | None, projection: Array) -> "Places":
+        """From rows on the model's scale."""
+        rows, distances = (rows, None) if centre is None else centred(rows, centre)
+        z = matmul(rows, projection)
+        squares = _squares(z)
+        if distances is None:
+            # Only an indefinite kernel makes an object longer than it is, and cutting it back keeps the diagonal.
+            z /= np.sqrt(np.maximum(squares, 1.0))[:, None]
+            return cls(z, None, np.sqrt(np.maximum(1 - squares, 0.0)))
+        residuals = np.maximum(distances - squares, 0.0)
+        return cls(z, residuals, np.sqrt(-np.expm1(-residuals)))
+
+    def against(self, others: "Places") -> "Comparison":
+        """Each of these objects with each of the others."""
         products = gram(self.z) if others is self else matmul(self.z, others.z.T)
-        if self.offsets is None or others.offsets is None:
-            return products
-        products += self.offsets[:, None] + others.offsets
-        return np.asarray(np.exp(np.minimum(products, 0.0, out=products), out=products))
+        return self._compared(others, products, np.s_[:, None], np.s_[:])
 
-    def pair_cosines(self, i: Array, j: Array) -> Array:
+    def pairs(self, i: Array, j: Array) -> "Comparison":
         products = np.zeros(len(i))
         for coordinate in self.z.T:
             products += coordinate[i] * coordinate[j]
-        if self.offsets is None:
-            return products
-        return np.asarray(np.exp(np.minimum(products + self.offsets[i] + self.offsets[j], 0.0)))
+        return self._compared(self, products, i, j)
+
+    def _compared(self, others: "Places", products: Array, i: Any, j: Any) -> "Comparison":
+        distances = np.maximum(_squares(self.z)[i] + _squares(others.z)[j] - 2 * products, 0.0)
+        if self.residuals is not None and others.residuals is not None:
+            products = np.exp(-(distances + (self.residuals[i] + others.residuals[j])) / 2)
+        return Comparison(products, distances, self.unexplained[i] * others.unexplained[j])
+
+
+def _squares(z: Array) -> Array:
+    return np.asarray(np.einsum("ik,ik->i", z, z))
+
+
+class Comparison(NamedTuple):
+    """Pairs of objects: the cosine that the landmarks explain, |z_i - z_j|^2, and u_i u_j."""
+
+    explained: Array
+    distances: Array
+    unexplained: Array
+
+    def local(self, decay: float) -> Array:
+        return np.asarray(self.unexplained * np.exp(-decay * self.distances))
 
 
 @dataclass(frozen=True)
@@ -111,22 +156,11 @@ class LandmarkModel:
     scale: Scale
     centre: Array | None
     projection: Array
-    residual_weight: float
-
-    @classmethod
-    def fit(cls, scale: Scale, core: Core, truncation: Truncation) -> "LandmarkModel":
-        inverse = truncation.invert(core.eigenvalues)
-        kept = np.flatnonzero(inverse)[::-1]
-        return cls(scale, core.centre, core.vectors[:, kept] * np.sqrt(inverse[kept]), truncation.residual_weight)
+    share: float = 0.0
+    decay: float = 0.0
 
     def place(self, cosines: Array) -> Places:
-        rows = self.scale.apply(cosines)
-        if self.centre is None:
-            z = matmul(rows, self.projection)
-            # Only an indefinite kernel makes an object longer than it is, and cutting it back keeps the diagonal.
-            z /= np.sqrt(np.maximum(np.einsum("ik,ik->i", z, z), 1.0))[:, None]
-            return Places(z, None)
-        rows, distances = centred(rows, self.centre)
-        z = matmul(rows, self.projection)
-        squares = np.einsum("ik,ik->i", z, z)
-        return Places(z, -(squares + self.residual_weight * np.maximum(distances - squares, 0.0)) / 2)
+        return Places.of(self.scale.apply(cosines), self.centre, self.projection)
+
+    def cosines(self, pairs: Comparison) -> Array:
+        return pairs.explained + self.share * pairs.local(self.decay) if self.share else pairs.explained

@@ -52,7 +52,8 @@ class Placer:
 
     def _whole_rows(self, kernel: FactoredKernel, rows: Array, lengths: Array) -> Array:
         if self.model is not None and self.places is not None:
-            return np.asarray(self.model.place(rows).cosines(self.places) * lengths[:, None] * self.lengths)
+            cosines = self.model.cosines(self.model.place(rows).against(self.places))
+            return np.asarray(cosines * lengths[:, None] * self.lengths)
         if self.completion is None:
             return np.where(np.isnan(rows), kernel._values.mean(axis=0), rows)
         whole = np.full((len(rows), kernel._n), np.nan)

@@ -1,19 +1,21 @@
 """The scale and the truncation, chosen by leaving landmarks out, which costs no kernel calls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gramsmith._budget.choices import stream
-from gramsmith._budget.model import Core, LandmarkModel, Places, Scale, Truncation, centred
+from gramsmith._budget.model import Comparison, Core, LandmarkModel, Places, Scale, Truncation, centred
 from gramsmith._budget.sample import Sample, inverse_or_zero
-from gramsmith._linalg import Array, matmul
+from gramsmith._linalg import Array, inner, matmul
 
 _ROWS_SCORED = 2000
 _COLUMNS_SCORED = 96
 _FOLD_SHARE = 32  # a fold leaves out at most one landmark in this many, so its error is nearly the whole model's
-_THRESHOLDS = 16
-_SHARED_RESIDUALS = np.array([0.0, 0.5, 1.0, 1.5, 2.0, 3.0])  # 1 - b, times the number of landmarks; theory says 1
+_SPREAD = 8  # thresholds evenly spread over the eigenvalues, and as many again among the largest
+_DECAYS = (0, 1, 2, 4, 8, 16, 32, 64)  # over the median squared distance
+_LEAST_WIDTH = 1e-10  # squared distances below this are round-off
 _POSITIVE_SHARE = 0.5  # of the values, below which their logarithms say too little to try
 
 
@@ -27,11 +29,12 @@ class Fit:
     rmse: float
 
 
-def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool) -> Fit:
+def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool, is_thin: bool) -> Fit:
     """The best model on the sample's landmarks.
 
     Uniform landmarks are typical objects, so the error on their left-out columns is an estimate from many pairs.
-    Pivots are not, and there the scattered pairs have the last word.
+    Pivots are not, and there the scattered pairs have the last word. A thin result has no room for the
+    local term, which is of full rank.
     """
     failed = np.isnan(sample.columns).mean(axis=0)
     usable = failed <= max(0.5, failed.min())
@@ -50,11 +53,12 @@ def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool) -
         mapping = Scale.fit(typical, is_log=is_log)
         block, others = np.split(mapping.apply(typical), [len(landmarks)])
         core = Core(block, is_log=is_log)
-        weights = np.outer(lengths[rows], lengths[landmarks])
-        error, truncation = _best_truncation(core, block, others, cosines[rows], weights)
-        finalists.append((error, LandmarkModel.fit(mapping, core, truncation)))
+        trial = _Trial(block, others, cosines[rows], np.outer(lengths[rows], lengths[landmarks]), is_log=is_log)
+        truncation = trial.best_truncation(_candidates(core.eigenvalues))
+        error, share, decay = trial.best_local_term(truncation, () if is_thin else _DECAYS)
+        finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(truncation), share, decay)))
         if not are_uniform:
-            finalists.append((error, LandmarkModel.fit(mapping, core, Truncation())))
+            finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(Truncation()))))
 
     i, j, values = sample.scattered()
     if are_uniform or not len(values):
@@ -64,7 +68,7 @@ def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool) -
         places = model.place(cosines)
         estimates = [left_out_error] if are_uniform or not len(values) else []
         if len(values):
-            misses = places.pair_cosines(i, j) * lengths[i] * lengths[j] - values / unit / unit
+            misses = model.cosines(places.pairs(i, j)) * lengths[i] * lengths[j] - values / unit / unit
             estimates.append(float(np.mean(misses**2)))
         rmse = float(np.sqrt(np.mean(estimates))) * unit * unit
         if best is None or rmse < best.rmse:
@@ -86,48 +90,71 @@ def _candidates(eigenvalues: Array) -> list[Truncation]:
     if len(positive) < 2:
         return [Truncation()]
     logs = np.log(np.concatenate([[positive[0] / 10], positive]))
-    # Denser towards the large eigenvalues, where each one matters.
-    spread = len(positive) - np.geomspace(1, len(positive), _THRESHOLDS // 2), np.linspace(0, len(positive) - 1, 8)
+    spread = len(positive) - np.geomspace(1, len(positive), _SPREAD), np.linspace(0, len(positive) - 1, _SPREAD)
     gaps = np.unique(np.concatenate([*spread, [np.diff(logs)[1:].argmax() + 1]]).round().astype(int))
     thresholds = np.exp((logs[gaps] + logs[gaps + 1]) / 2)
     return [Truncation(), *(Truncation(float(t), gradual) for t in thresholds for gradual in (False, True))]
 
 
-def _best_truncation(core: Core, block: Array, rows: Array, truth: Array, weights: Array) -> tuple[float, Truncation]:
-    """The truncation that best predicts left-out landmarks' columns from the other landmarks, and its mean square."""
-    count, is_log = len(block), core.centre is not None
-    candidates = _candidates(core.eigenvalues)
-    residual_weights = 1 - np.minimum(_SHARED_RESIDUALS / count, 0.5) if is_log else np.ones(1)
-    known = ~np.isnan(truth)
-    truth, weights = np.where(known, truth, 0.0), np.where(known, weights, 0.0)
-    if count == 1:
-        return float(np.sum((truth * weights) ** 2) / max(1, known.sum())), Truncation()
+class _Trial:
+    """Predicts the columns of left-out landmarks from the other landmarks, as if they were any other objects."""
 
-    size = -(-count // _FOLD_SHARE)
-    folds = np.arange(count // size * size).reshape(size, -1).T[: max(1, _COLUMNS_SCORED // size)]
-    errors = np.zeros((len(candidates), len(residual_weights)))
-    for fold in folds:
-        rest = np.delete(np.arange(count), fold)
-        smaller = Core(block[np.ix_(rest, rest)], is_log=is_log)
-        inverses = np.array([candidate.invert(smaller.eigenvalues) for candidate in candidates])
-        # The left-out landmarks are placed as any other object is; they are the first rows here.
-        objects = np.concatenate([block[np.ix_(fold, rest)], rows[:, rest]])
-        objects, distances = (objects, None) if smaller.centre is None else centred(objects, smaller.centre)
-        coordinates = matmul(objects, smaller.vectors)
-        squares = matmul(coordinates**2, inverses.T)  # object, candidate
-        scaled = (coordinates[:size, None] * inverses).reshape(-1, len(rest))
-        products = matmul(coordinates[size:], scaled.T).reshape(len(rows), size, len(candidates))
-        if distances is None:
-            shrink = np.maximum(squares, 1.0) ** -0.5
-            predictions = [products * shrink[size:, None] * shrink[:size]]
-        else:
-            residuals = np.maximum(distances[:, None] - squares, 0.0)
-            near = np.minimum(products - (squares[size:, None] + squares[:size]) / 2, 0.0)
-            far = (residuals[size:, None] + residuals[:size]) / 2
-            predictions = [np.exp(near - b * far) for b in residual_weights]
-        for k, predicted in enumerate(predictions):
-            misses = (predicted - truth[:, fold, None]) * weights[:, fold, None]
-            errors[:, k] += np.einsum("ijc,ijc->c", misses, misses)
-    best, k = np.unravel_index(errors.argmin(), errors.shape)
-    mean_square = float(errors[best, k] / max(1, known[:, folds.ravel()].sum()))
-    return mean_square, candidates[best]._replace(residual_weight=float(residual_weights[k]))
+    def __init__(self, block: Array, rows: Array, truth: Array, weights: Array, *, is_log: bool) -> None:
+        count = len(block)
+        size = -(-count // _FOLD_SHARE)
+        folds = np.arange(count // size * size).reshape(size, -1).T[: max(1, _COLUMNS_SCORED // size)]
+        rests = [np.delete(np.arange(count), fold) for fold in folds]
+        self._block, self._rows = block, rows
+        self._folds = [
+            (fold, rest, Core(block[np.ix_(rest, rest)], is_log=is_log and count > 1))
+            for fold, rest in zip(folds, rests, strict=True)
+        ]
+        known = ~np.isnan(truth)
+        self._truth, self._weights = np.where(known, truth, 0.0), np.where(known, weights, 0.0)
+        self._scored = folds.ravel()
+        self._n_scored = max(1, int(known[:, self._scored].sum()))
+
+    def best_truncation(self, candidates: list[Truncation]) -> Truncation:
+        """`Places` and `Comparison` for all candidates at once, since they share each fold's eigenvectors."""
+        if len(candidates) == 1:
+            return candidates[0]
+        errors = np.zeros(len(candidates))
+        for fold, rest, core in self._folds:
+            size = len(fold)
+            inverses = np.array([candidate.invert(core.eigenvalues) for candidate in candidates])
+            objects = np.concatenate([self._block[np.ix_(fold, rest)], self._rows[:, rest]])
+            objects, distances = (objects, None) if core.centre is None else centred(objects, core.centre)
+            coordinates = matmul(objects, core.vectors)
+            squares = matmul(coordinates**2, inverses.T)  # by object and candidate
+            scaled = (coordinates[:size, None] * inverses).reshape(-1, len(rest))
+            products = matmul(coordinates[size:], scaled.T).reshape(-1, size, len(candidates))
+            if distances is None:
+                shrink = np.maximum(squares, 1.0) ** -0.5
+                predicted = products * shrink[size:, None] * shrink[:size]
+            else:
+                halves = np.maximum(squares, distances[:, None]) / 2
+                predicted = np.exp(np.minimum(products - halves[size:, None] - halves[:size], 0.0))
+            misses = (predicted - self._truth[:, fold, None]) * self._weights[:, fold, None]
+            errors += np.einsum("ijc,ijc->c", misses, misses)
+        return candidates[int(errors.argmin())]
+
+    def best_local_term(self, truncation: Truncation, decays: Sequence[float]) -> tuple[float, float, float]:
+        """The least mean square error, and the share and the decay that give it."""
+        parts = []
+        for fold, rest, core in self._folds:
+            projection = core.projection(truncation)
+            left_out = Places.of(self._block[np.ix_(fold, rest)], core.centre, projection)
+            parts.append(Places.of(self._rows[:, rest], core.centre, projection).against(left_out))
+        pairs = Comparison(*(np.concatenate(columns, axis=1) for columns in zip(*parts, strict=True)))
+        weights = self._weights[:, self._scored]
+        misses = (self._truth[:, self._scored] - pairs.explained) * weights
+        options = [(inner(misses, misses) / self._n_scored, 0.0, 0.0)]
+        width = float(np.median(pairs.distances)) if misses.size else 0.0
+        for decay in decays if width > _LEAST_WIDTH else decays[:1]:
+            rate = decay and decay / width
+            term = pairs.local(rate) * weights
+            if (size := inner(term, term)) > 0:
+                share = min(max(inner(term, misses) / size, 0.0), 1.0)
+                left = misses - share * term
+                options.append((inner(left, left) / self._n_scored, share, rate))
+        return min(options)

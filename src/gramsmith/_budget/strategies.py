@@ -104,12 +104,12 @@ class Run:
                 return self._from_all_pairs()
             sample.add_pairs(self._choices.pairs(plan.validation_pairs(len(sample.landmarks), strategy)))
             self._evaluator.require_mostly_values()
-            fit = fit_landmarks(sample, plan.scale, plan.seed, are_uniform=pivots is None)
+            fit = fit_landmarks(sample, plan.scale, plan.seed, are_uniform=pivots is None, is_thin=not plan.is_dense)
             error = self._relative_error(fit.rmse, self._predictor(fit))
             if self._reaches_target(error) or len(sample.landmarks) < count:
                 break
 
-        scale = "linear" if fit.places.offsets is None else "log"
+        scale = "linear" if fit.model.centre is None else "log"
         if not plan.is_dense:
             factor = fit.places.z * sample.lengths[:, None]
             residual = np.maximum(sample.diagonal - np.einsum("ik,ik->i", factor, factor), 0.0)
@@ -117,7 +117,7 @@ class Run:
             error = self._relative_error(fit.rmse, kernel.entries, residual=residual)
             return Built(kernel, self._placer(fit.landmarks, model=fit.model), strategy, scale, fit.rmse, error)
 
-        predicted = fit.places.cosines(fit.places) * np.outer(sample.lengths, sample.lengths)
+        predicted = fit.model.cosines(fit.places.against(fit.places)) * np.outer(sample.lengths, sample.lengths)
         np.fill_diagonal(predicted, sample.diagonal)
         kernel, damping, error = self._restored(predicted, fit.rmse)
         placer = self._placer(fit.landmarks, model=fit.model, places=fit.places, damping=damping)
@@ -197,7 +197,7 @@ class Run:
 
     def _predictor(self, fit: Fit) -> Callable[[Array, Array], Array]:
         lengths = self._sample.lengths
-        return lambda i, j: fit.places.pair_cosines(i, j) * lengths[i] * lengths[j]
+        return lambda i, j: fit.model.cosines(fit.places.pairs(i, j)) * lengths[i] * lengths[j]
 
     def _relative_error(
         self, rmse: float, predict: Callable[[Array, Array], Array], residual: Array | None = None
