@@ -8,9 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._linalg import Array
-from gramsmith._repair import driver
 from gramsmith._repair.certificate import Certificate, InvalidCertificate, require_infeasibility
-from gramsmith._repair.infeasible import Infeasible
+from gramsmith._repair.infeasible import Infeasible, raise_if_proven
 from gramsmith._repair.presolve import presolve
 from gramsmith._repair.problem import Box, Equalities, Problem
 from gramsmith._repair.solvers.base import Control
@@ -20,6 +19,7 @@ _SMALL = 12
 _SMALL_TRIALS = 80
 _LARGE_TRIALS = 6
 _TRIAL_ITERATIONS = 300
+_SUSPECTS = 24  # so many objects take the interior-point method a few hundredths of a second
 _FEASIBILITY_TOL = 0.01  # any valid matrix settles a trial, unless equalities tie validity to the tolerance
 
 
@@ -45,8 +45,10 @@ class _Finding:
 
 
 class ConflictSearch:
-    def __init__(self, problem: Problem, control: Control) -> None:
-        self._problem, self._control = problem, control
+    """One search, whose trials go to `solve`, which has the signature of the driver's."""
+
+    def __init__(self, problem: Problem, control: Control, solve: Callable[..., object]) -> None:
+        self._problem, self._control, self._solve = problem, control, solve
         self._equalities = problem.equalities or Equalities(sparse.csr_array((0, problem.n**2)), np.zeros(0), problem.n)
         self._root = np.sqrt(problem.magnitudes)
         self._sizes = self._equalities.sizes(problem.magnitudes)
@@ -63,8 +65,7 @@ class ConflictSearch:
 
     def shrink(self, certificate: Certificate) -> tuple[Conflict, Certificate]:
         """A conflict and its proof. If the budget lasts, dropping any one of its constraints resolves it."""
-        none = np.zeros(0, np.intp)
-        self._record(Conflict(np.arange(self._problem.n), none, none, np.arange(len(self._equalities))), certificate)
+        self._start(certificate)
         while self._keep_leading(lambda found: found.object_shares, self._among_objects):
             pass
         self._drop_each(self._objects_by_share, self._without_object)
@@ -78,8 +79,24 @@ class ConflictSearch:
                 return finding.conflict, proof
         return self._findings[0].conflict, certificate
 
+    def refute_near(self, suspect: Certificate) -> None:
+        """Raise `Infeasible` if the objects that a failed proof leans on most are in conflict by themselves.
+
+        A first-order method soon points at a slight conflict, and may take thousands of steps to prove it.
+        """
+        if not (suspect.dual.any() or suspect.multipliers.any()):
+            return
+        self._start(replace(suspect, face=None))
+        order = np.argsort(-self._best.object_shares, kind="stable")
+        if self._try(self._among_objects(np.sort(order[:_SUSPECTS]))):
+            raise_if_proven(self._problem, self._embedded(self._best.stated, self._best.proof))
+
     def holds_without_floor(self, conflict: Conflict) -> bool:
         return self._refute(replace(self._subproblem(conflict), floor=0.0)) is not None
+
+    def _start(self, certificate: Certificate) -> None:
+        none = np.zeros(0, np.intp)
+        self._record(Conflict(np.arange(self._problem.n), none, none, np.arange(len(self._equalities))), certificate)
 
     @property
     def _best(self) -> _Finding:
@@ -158,8 +175,9 @@ class ConflictSearch:
 
     def _refute(self, problem: Problem) -> Certificate | None:
         control = self._limits(_FEASIBILITY_TOL if problem.equalities is None else self._control.tol)
+        solver = "interior_point" if problem.n <= _SUSPECTS else "auto"
         try:
-            driver.solve(problem, control, face=presolve(problem), centre=False)
+            self._solve(problem, control, solver, face=presolve(problem), centre=False)
         except Infeasible as finding:
             return finding.certificate
         return None

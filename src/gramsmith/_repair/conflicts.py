@@ -6,6 +6,7 @@ import numpy as np
 
 from gramsmith._errors import InfeasibleError
 from gramsmith._inputs import entry_name, first_entry, label_of, list_names
+from gramsmith._repair import driver
 from gramsmith._repair.certificate import Certificate
 from gramsmith._repair.conflict_search import Conflict, ConflictSearch
 from gramsmith._repair.problem import Problem
@@ -19,7 +20,7 @@ def explain(problem: Problem, certificate: Certificate, control: Control, advice
     """The error to raise, given a certificate that `require_infeasibility` accepts."""
     if (problem.box.lower > problem.box.upper).any():
         return _empty_range(problem, certificate)
-    search = ConflictSearch(problem, control)
+    search = ConflictSearch(problem, control, driver.solve)
     conflict, certificate = search.shrink(certificate)
     floor_matters = problem.floor > 0 and not search.holds_without_floor(conflict)
 

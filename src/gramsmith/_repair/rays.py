@@ -12,6 +12,7 @@ from gramsmith._repair.problem import Problem, diagonal_of
 
 _SLIGHT = 1e-6  # a part of a ray below this share is taken for the solver's error
 _CANCELLING = 1e-13  # the accuracy of the least-squares solves
+_DAMPING = 1e-6  # a unit equality that has less than this on the entries to be cut keeps its multiplier
 _RAISES = (1.0, 2.0, 8.0, 64.0)  # multiples of S's shortfall to try
 
 
@@ -25,6 +26,11 @@ def certify_ray(problem: Problem, slack: Array, multipliers: Array | None) -> Ce
     slack = np.asarray(slack, np.float64)
     core = off_null_space(slack, problem.null_space)
     y = np.zeros(len(problem.equalities or ())) if multipliers is None else np.array(multipliers, np.float64)
+    if (equalities := problem.equalities) is not None and problem.null_space is None:
+        # A solver's multipliers may lag behind its slack. Those that leave the least to be cut are the ones to use.
+        G = slack + equalities.adjoint(y)
+        cut = np.flatnonzero(_is_unbounded(G, lower, upper) | (np.isinf(lower) & np.isinf(upper)))
+        y -= _least_squares(equalities.operator[:, cut].T, G.ravel()[cut], _DAMPING)
     slight = _SLIGHT * max(np.abs(slack).max(), np.abs(y).max(initial=0))
     y[np.abs(y) <= slight] = 0
     idle = np.isinf(upper.diagonal()) & (core.diagonal() <= slight)
@@ -63,10 +69,10 @@ def _cancelling(operator: sparse.csr_array, y: Array, entries: Array) -> Array:
     return y
 
 
-def _least_squares(A: sparse.sparray, b: Array) -> Array:
+def _least_squares(A: sparse.sparray, b: Array, damping: float = 0.0) -> Array:
     from scipy.sparse.linalg import lsqr
 
-    return np.asarray(lsqr(A, b, atol=_CANCELLING, btol=_CANCELLING, conlim=0, iter_lim=200)[0])
+    return np.asarray(lsqr(A, b, damping, atol=_CANCELLING, btol=_CANCELLING, conlim=0, iter_lim=200)[0])
 
 
 def _raised(problem: Problem, certificate: Certificate, idle: Array) -> Certificate:
