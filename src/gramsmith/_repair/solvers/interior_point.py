@@ -23,13 +23,15 @@ from gramsmith._repair.solvers.path.systems import Form, System, build_system, s
 
 _STAGE = "interior point"
 _GAP_SHARE = 0.5  # of the allowed gap; the rest is for the driver's last corrections
+_FIRST_MU = 0.2  # of the weighted norm of the first X, for each row; the fewest iterations on a mix of problems
 _AIM = 0.2  # of the goal
 _FINEST_GOAL = 1e-11  # round-off ends progress not far below this
 _EARLY = 1e-2  # a larger error says little, being relative to a matrix that may still be far too large
-_PATIENCE = 8  # iterations without a better point before the method gives up
+_PATIENCE = 6  # iterations without a better point before the method gives up
 _MOST_ITERATIONS = 150
 _MOST_CENTRING_STEPS = 8
 _CENTRED = 1e-7  # the error left in an entry, on the correlation scale
+_NOISY = 1e-5  # steps this short converge quadratically, unless they are round-off
 _DIVERGED = 1e30  # no proof of infeasibility gets better once the dual has grown this much
 
 
@@ -53,7 +55,7 @@ def solve(problem: Problem, control: Control, form: Form = "auto") -> Iterator[I
             break
         standing=latest; point=latest.point
         if P.get("log"): print(f"{control.n_iter:3d} mu {point.mu:.1e} dist {standing.distance:.8e} bound {standing.bound:.8e} inf {standing.infeasibility:.1e} dres {_linalg.norm(point.pair.relative(point.dual_residual)):.1e} err {standing.error:.1e} piv {system._matrix._least_pivot:.0e}")
-        idle = 0 if latest.error < best.error or latest.error > _EARLY else idle + 1
+        idle = 0 if latest.error < best.error or best.error > _EARLY else idle + 1
         best = min(latest, best, key=lambda standing: standing.error)
         may_go_on = control.step(_STAGE, latest.error)
         if (finding := _ray(latest.point) or _exact_fit(problem, latest.point)) is not None:
@@ -93,13 +95,13 @@ def _start(problem: Problem, rows: Rows) -> Point:
     functionals, root = rows.functionals, np.sqrt(problem.magnitudes)
     i, j = functionals.i, functionals.j
     wanted = problem.box.clip(np.where(problem.weights > 0, problem.target, 0.0)) / np.outer(root, root)
-    root = root * np.sqrt(P["x0"] * np.maximum(1, np.sqrt(np.einsum("ij,ij->i", wanted, wanted))))
+    root = root * np.sqrt(np.maximum(1, np.sqrt(np.einsum("ij,ij->i", wanted, wanted))))
     if problem.equalities is not None:
         reach = abs(problem.equalities.operator) @ np.outer(root, root).ravel()
         root = root * np.sqrt((np.abs(problem.equalities.values[reach > 0]) / reach[reach > 0]).max(initial=1))
     sizes = root[i] * root[j]
     weighted = rows.weights * sizes[rows.weighted]
-    mu = P["mu0"] * (_linalg.norm(weighted) / problem.n or 1.0)
+    mu = _FIRST_MU * (_linalg.norm(weighted) / problem.n or 1.0)
     return Point.central(rows, SemidefinitePair.central(root, problem.null_space, mu), sizes)
 
 
@@ -121,10 +123,10 @@ class _Standing:
         # Where the dual is infeasible, S falls short of semidefinite by no more than this is worth.
         shortfall = _linalg.norm(point.dual_residual) * _linalg.norm(pair.scaled)
         bound = max(0.0, _dual_objective(point) - shortfall)
-        root = np.sqrt(np.maximum(point.X.diagonal(), EPS * problem.magnitudes))
+        root = np.sqrt(np.maximum(point.X.diagonal(), problem.magnitudes))
         sizes = root[rows.functionals.i] * root[rows.functionals.j]
         if problem.equalities is not None:
-            sizes = np.concatenate([sizes, np.maximum(problem.equalities.sizes(root**2), EPS)])
+            sizes = np.concatenate([sizes, np.maximum(problem.equalities.sizes(point.X.diagonal()), EPS**2)])
         outside = rows.signs * (rows.limits - x[rows.bounded]) / sizes[rows.bounded]
         unmet = np.abs(point.primal_residuals[2]) / sizes[rows.exact]
         infeasibility = float(max(outside.max(initial=0), unmet.max(initial=0)))
@@ -182,6 +184,8 @@ def _finished(problem: Problem, standing: _Standing, system: System, control: Co
             control.step(_STAGE, error)
             if _Standing.of(problem, moved).error > 1.5 * _GAP_SHARE * control.tol:
                 break
+            if _CENTRED < error < _NOISY and moved.deviation(mu) > point.deviation(mu) / 2:
+                break
             point = moved
             if error <= (_CENTRED if breaks_ties else max(control.tol, _CENTRED)):
                 return _iterate(problem, point, breaks_ties)
@@ -196,4 +200,4 @@ def _iterate(problem: Problem, point: Point, centred: bool) -> Iterate:
     if problem.null_space is None and (least := _linalg.least_eigenvalue(slack * np.outer(root, root))) < 0:
         diagonal_of(slack)[...] -= least / problem.magnitudes
     multipliers = distance * point.y[len(point.rows.fixed) :]
-    return Iterate(slack, multipliers, matrix=point.X, factor=point.pair.factor(), centred=centred)
+    return Iterate(slack, multipliers, matrix=point.X, centred=centred)

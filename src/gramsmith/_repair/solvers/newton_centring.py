@@ -4,13 +4,15 @@ With the known entries fixed, the answer is the feasible X for which X S = mu I,
 that no bound holds. So this is the interior-point method without an objective, and with mu held still at the end.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from gramsmith import _linalg
 from gramsmith._linalg import EPS, Array
-from gramsmith._repair.problem import Box, Problem
+from gramsmith._repair.problem import Box, Problem, round_off
 from gramsmith._repair.solvers.base import Control
 from gramsmith._repair.solvers.path.cones import Breakdown, SemidefinitePair
 from gramsmith._repair.solvers.path.newton import P, Newton, Point, centred
@@ -19,9 +21,10 @@ from gramsmith._repair.solvers.path.systems import System, build_system, sandwic
 
 _STAGE = "tie-break"
 _ACCURACY = 3e-8  # of an entry, on the correlation scale
-# Known entries that allow only singular completions are approached from inside, until this share of the first
-# residual is left. Newton systems go no further in double precision, and the rest is extrapolated.
-_NEAR_ENOUGH = 1e-8
+# Known entries that allow only singular completions are approached from inside, until this share of the first residual
+# is left, and the rest is extrapolated. Round-off grows on the way, so the first stop that is semidefinite is taken.
+_STOPS = (1e-8, 1e-10, 1e-12)
+_NOISY = 1e-4  # steps this short converge, unless they are round-off
 _WELL_INSIDE = 1e-4  # with no eigenvalue below this, on the correlation scale, Z is a better start than its diagonal
 _MOST_STEPS = 60
 _ROUNDS_OF_BOUNDS = 3
@@ -39,13 +42,12 @@ def centre(problem: Problem, Z: Array, control: Control) -> tuple[Array, bool]:
     The result is semidefinite to round-off. On failure it is Z.
     """
     unknown = problem.unknown
-    if unknown is None:
+    if unknown is None or (problem.null_space is not None and problem.null_space.shape[1] == problem.n):
         return Z, True
     lower, upper = (np.where(unknown, side, Z) for side in problem.box.dense())
     equalities = problem.equalities and replace(problem.equalities, values=problem.equalities.apply(Z))
     if equalities is None and problem.null_space is None:
         np.fill_diagonal(lower, upper.diagonal())  # the determinant rises with each diagonal entry
-    box = Box(lower, upper)
 
     # Few bounds bind as a rule, and each costs a row and slows convergence, so they join once they are broken.
     is_held, sizes = ~unknown | np.eye(problem.n, dtype=bool), np.sqrt(np.outer(*[_diagonal(problem, Z)] * 2))
@@ -53,14 +55,12 @@ def centre(problem: Problem, Z: Array, control: Control) -> tuple[Array, bool]:
         is_held |= round_ == _ROUNDS_OF_BOUNDS
         held = Box(np.where(is_held, lower, -np.inf), np.where(is_held, upper, np.inf))
         completion = Problem(Z, np.broadcast_to(0.0, Z.shape), held, equalities, null_space=problem.null_space)
-        try:
-            X = _largest_determinant(completion, sizes, control)
-        except Breakdown:
+        if (X := _largest_determinant(completion, sizes, control)) is None:
             break
-        is_broken = ~is_held & (np.maximum(lower - X, X - upper) > 0)
-        if not is_broken.any():
-            return box.clip(X), True
-        is_held |= np.maximum(lower - X, X - upper) > -np.maximum(lower - X, X - upper)[is_broken].mean()
+        excess = np.maximum(lower - X, X - upper) / sizes
+        if not (excess > 0).any():
+            return X, True
+        is_held |= excess > -excess.max()  # bounds that are nearly broken are likely to be next
     return Z, False
 
 
@@ -68,61 +68,67 @@ def _diagonal(problem: Problem, Z: Array) -> Array:
     return np.asarray(np.maximum(Z.diagonal(), EPS * problem.magnitudes))
 
 
-def _largest_determinant(completion: Problem, sizes: Array, control: Control) -> Array:
-    """Raises `Breakdown` if round-off or the limits of `control` stop it."""
-    system, root = build_system(completion), np.sqrt(sizes.diagonal())
+def _largest_determinant(completion: Problem, sizes: Array, control: Control) -> Array | None:
+    """The answer, inside the box. None if round-off or the limits of `control` stop the method."""
+    system, X = build_system(completion), None
+    with suppress(Breakdown):
+        for point, is_feasible in _starts(completion, system, sizes, control):
+            X = completion.box.clip(_centre_from(point, is_feasible, system, sizes, control))
+            if _linalg.cholesky(X, shift=round_off(len(X)) * sizes.diagonal()) is not None:
+                break
+    return X
+
+
+def _starts(completion: Problem, system: System, sizes: Array, control: Control) -> Iterator[tuple[Point, bool]]:
+    """Definite matrices ever nearer to meeting the constraints, and whether each does."""
     rows = system.rows
     margins = sizes[rows.functionals.i, rows.functionals.j]
-    pair = SemidefinitePair.central(root, completion.null_space, 1.0)
-    if not len(pair.scaled):
-        return completion.target.copy()
+    pair = SemidefinitePair.central(np.sqrt(sizes.diagonal()), completion.null_space, 1.0)
     values, vectors = _linalg.eigh(sandwich(pair.H.T, completion.target))
-    if values[0] > _WELL_INSIDE and not len(rows.bounded) and P.get("warm", 1):
+    if values[0] > _WELL_INSIDE and not len(rows.bounded):
         G, H = _linalg.matmul(pair.G, vectors) * np.sqrt(values), _linalg.matmul(pair.H, vectors) / np.sqrt(values)
-        point, is_inside = Point.central(rows, replace(pair, G=G, H=H), margins), True
-    else:
-        point, is_inside = _approach(Point.central(rows, pair, margins), system, control)
-
-    mu, feasibility = float(np.mean(point.pair.scaled**2)), float(is_inside)
-    for _ in range(_MOST_STEPS):
-        newton = Newton(point, system)
-        gap = _linalg.inner(point.p, point.z)
-        if len(point.p) and point.deviation(mu) < P.get("near", 1):
-            moved = _towards_bounds(point, newton, mu, feasibility)
-            error = max(float(np.abs((moved.X - point.X) / sizes).max()), gap / mu)
-            if P.get("log"): print("   bounds", error, gap/mu, moved.deviation(mu))
-        else:
-            bound_mu = gap / max(1, len(point.p))
-            step = newton.centring_step(mu, bound_mu=bound_mu, feasibility=feasibility)
-            moved, error = centred(point, step, mu, bound_mu, sizes)
-            error = max(error, gap / mu)
-        may_go_on = control.step(_STAGE, error)
-        if error <= _ACCURACY:
-            if is_inside:
-                return moved.X
-            rest = sandwich(point.pair.G, newton.step(mu, bound_mu=0.0).X - newton.step(mu, bound_mu=0.0, feasibility=0).X)
-            return np.asarray(moved.X + (rest + rest.T) / 2)
-        if not may_go_on:
-            break
-        point = moved
-    raise Breakdown
-
-
-def _approach(point: Point, system: System, control: Control) -> tuple[Point, bool]:
-    """A definite matrix that meets the constraints, or else one that nearly does, and which of the two it is."""
-    left = 1.0
+        yield Point.central(rows, replace(pair, G=G, H=H), margins), True
+        return
+    point, left, stops = Point.central(rows, pair, margins), 1.0, list(_STOPS)
     for _ in range(_MOST_STEPS):
         step = Newton(point, system).predictor_corrector()
         length, dual_length = point.long_steps(step)
         if length < 1:
-            length = min(length, 1 - _NEAR_ENOUGH / 2 / left)
-        point = point.moved(step, length, dual_length)
-        left *= 1 - length
+            length = min(length, 1 - stops[0] / 2 / left)
+        point, left = point.moved(step, length, dual_length), left * (1 - length)
         if P.get("log"): print("   approach", length, left, point.mu)
         if not control.step(_STAGE, left):
+            return
+        if left <= stops[0]:
+            yield point, left == 0
+            stops.pop(0)
+            if left == 0 or not stops:
+                return
+
+
+def _centre_from(point: Point, is_feasible: bool, system: System, sizes: Array, control: Control) -> Array:
+    """Centre with the residual held, unless it is only round-off, and then extrapolate to a residual of zero."""
+    mu, feasibility, previous = float(np.mean(point.pair.scaled**2)), float(is_feasible), np.inf
+    for _ in range(_MOST_STEPS):
+        newton, bound_gap = Newton(point, system), _linalg.inner(point.p, point.z)
+        if len(point.p) and point.deviation(mu) < 1:
+            moved = _towards_bounds(point, newton, mu, feasibility)
+            error = float(np.abs((moved.X - point.X) / sizes).max())
+            if P.get("log"): print("   bounds", error, bound_gap/mu, moved.deviation(mu))
+        else:
+            bound_mu = bound_gap / max(1, len(point.p))
+            step = newton.centring_step(mu, bound_mu=bound_mu, feasibility=feasibility)
+            moved, error = centred(point, step, mu, bound_mu, sizes)
+        may_go_on = control.step(_STAGE, error)
+        if bound_gap <= _ACCURACY * mu and (error <= _ACCURACY or previous <= error <= _NOISY):
+            if is_feasible:
+                return moved.X
+            whole, held = (newton.step(mu, bound_mu=0.0, feasibility=share).X for share in (1.0, 0.0))
+            rest = sandwich(point.pair.G, whole - held)
+            return np.asarray(moved.X + (rest + rest.T) / 2)
+        if not may_go_on:
             break
-        if left <= _NEAR_ENOUGH:
-            return point, left == 0
+        point, previous = moved, error
     raise Breakdown
 
 

@@ -17,7 +17,9 @@ from gramsmith._repair.solvers.path.cones import NormScaling, SemidefinitePair, 
 from gramsmith._repair.solvers.path.rows import Rows
 from gramsmith._repair.solvers.path.systems import System, sandwich
 
-P = dict(kappa=0.25, lo=0.9, hi=0.99, power=2, share=0, x0=1.0, mu0=1.0)
+P = dict(kappa=1, lo=0.75, hi=0.99, power=2, share=0, x0=1.0, mu0=0.2, corr=2)
+_HARD_STEP, _EASY_STEP = 0.75, 0.99  # shares of the way to the edge of a cone
+_CORRECTIONS = 2  # of a centring step; each costs a solve, where another step would cost a factorisation
 _NEAR_PATH = 0.5  # a centring step that lowers no eigenvalue by more than this share is taken whole
 _NO_DISTANCE = 1e-150  # t stays here when no entry is weighted
 _STIFFEST = 1e150  # keeps the compliance of an entry of negligible weight finite
@@ -132,7 +134,7 @@ class Point:
     def long_steps(self, step: Step) -> tuple[float, float]:
         """Primal and dual lengths that stop just short of the cones' edges, the shorter the harder the step was."""
         primal, dual = self.longest_steps(step)
-        share = P["lo"] + (P["hi"] - P["lo"]) * min(1.0, primal, dual)
+        share = _HARD_STEP + (_EASY_STEP - _HARD_STEP) * min(1.0, primal, dual)
         return min(1.0, share * primal), min(1.0, share * dual)
 
     def centring_steps(self, step: Step, mu: float, bound_mu: float) -> tuple[float, float]:
@@ -148,8 +150,8 @@ class Point:
 
 
 def norm_degree(rows: Rows) -> float:
-    """The weight of the norm's barrier, beside one for each eigenvalue and bound."""
-    return max(1.0, P["kappa"] * rows.functionals.n) if len(rows.weighted) else 0.0
+    """The weight of the norm's barrier, beside one for each eigenvalue and bound. A light one shortens the steps."""
+    return float(rows.functionals.n) if len(rows.weighted) else 0.0
 
 
 class Newton:
@@ -215,15 +217,14 @@ class Newton:
         """Mehrotra's step: aim at the solution, see how far that gets, and centre the more the less it does."""
         point, predictor = self._point, self.step(0.0)
         primal, dual = (min(1.0, length) for length in point.longest_steps(predictor))
-        left = min(1.0, max(0.0, point.gap_after(predictor, primal, dual)) / point.gap)
-        centring = max(least_centring, left ** max(1, P["power"] * min(primal, dual) ** P.get("adapt", 0)))
-        return self.step(centring * point.mu, predictor=predictor, feasibility=1 - P["share"] * centring)
+        left = min(1.0, point.gap_after(predictor, primal, dual) / point.gap)
+        return self.step(max(least_centring, left**2) * point.mu, predictor=predictor)
 
     def centring_step(self, mu: float, *, bound_mu: float | None = None, feasibility: float = 1.0) -> Step:
         """The same as `step`, corrected by its own second-order terms where they are small enough to trust."""
         step = self.step(mu, bound_mu=bound_mu, feasibility=feasibility)
-        for _ in range(P.get("corr", 1)):
-            if not _linalg.norm(_linalg.symmetric_product(step.X, step.S)) < P.get("trust", 1) * mu:
+        for _ in range(_CORRECTIONS):
+            if not _linalg.norm(_linalg.symmetric_product(step.X, step.S)) < mu:
                 break
             step = self.step(mu, bound_mu=bound_mu, predictor=step, feasibility=feasibility)
         return step

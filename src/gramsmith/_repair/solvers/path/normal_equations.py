@@ -19,6 +19,7 @@ _SHIFTS = (8 * EPS, 1e-14, 1e-13, 1e-12, 1e-10, 1e-8)
 _SAFE_PIVOT = 1e-6  # if no pivot falls below this share of its diagonal entry, a plain solve is accurate enough
 _LOST_PIVOT = 1e-10  # below this, the next iteration's matrix is unlikely to survive being formed
 _REFINED = 1e-12  # of the solution's squared energy norm, the share that may be left in the error
+_RESIDUAL = 1e-12  # of the right-hand side; in stiff directions the energy norm does not see the residual
 _MOST_REFINEMENTS = 20
 _SPLIT_COST = 100  # how many plain factorisations a split one may cost
 _TRIFLING_FLOPS = 1e10
@@ -87,7 +88,7 @@ def refined_solve(
     condition number. Summing the images as they were computed keeps the residual true of the step that is taken.
     """
     x = precondition(b)
-    goal = _REFINED * abs(_linalg.inner(x, b))
+    goal, allowed = _REFINED * abs(_linalg.inner(x, b)), _RESIDUAL * _linalg.norm(b)
     product, change = apply(x)
     residual, image = b - product, image + change
     direction, previous, best = np.zeros_like(b), np.inf, (np.inf, x, image)
@@ -96,7 +97,7 @@ def refined_solve(
         energy = _linalg.inner(correction, residual)
         if abs(energy) < best[0]:
             best = abs(energy), x, image
-        if not energy > goal:
+        if not (energy > goal or (energy > 0 and _linalg.norm(residual) > allowed)):
             break
         direction = correction + (energy / previous) * direction
         product, change = apply(direction)
