@@ -10,7 +10,6 @@ from gramsmith._repair.certificate import Certificate
 from gramsmith._repair.problem import Box, Equalities, Problem, diagonal_of
 
 _BALANCING_PASSES = 12
-_SMALLEST_ROW = 1e-3  # of the mean diagonal entry
 
 
 class Scaling:
@@ -21,7 +20,7 @@ class Scaling:
     """
 
     def __init__(self, problem: Problem, d: Array, lift: float = 0.0) -> None:
-        self._d = d = d / np.sqrt(np.mean(problem.magnitudes * d * d))
+        self.d = d = d / np.sqrt(np.mean(problem.magnitudes * d * d))
         self._uniform = bool((d == d[0]).all())
         self._offset: Array = np.full(problem.n, problem.floor + lift)
         if lift and problem.null_space is not None:
@@ -52,13 +51,6 @@ class Scaling:
         return cls(problem, _balancing(problem), lift)
 
     @classmethod
-    def by_weights_within_reason(cls, problem: Problem, lift: float = 0.0) -> "Scaling":
-        """The same, but no row is left so small that an iteration's errors would swamp its constraints."""
-        d = _balancing(problem)
-        sizes = problem.magnitudes * d * d
-        return cls(problem, d * np.sqrt(np.maximum(1, _SMALLEST_ROW * sizes.mean() / sizes)), lift)
-
-    @classmethod
     def by_diagonal(cls, problem: Problem, lift: float = 0.0) -> "Scaling":
         """Move to the correlation scale, on which every row's feasibility is resolved alike."""
         return cls(problem, 1 / np.sqrt(problem.magnitudes), lift)
@@ -69,16 +61,23 @@ class Scaling:
     def unscale(self, Z: Array) -> Array:
         return self._shifted(Z / self._products(), 1)
 
-    def unscale_certificate(self, certificate: Certificate) -> Certificate:
+    def scale_slack(self, S: Array) -> Array:
+        return np.asarray(S / (self._products() * self._weight_unit * self._weight_unit))
+
+    def unscale_dual(self, S: Array, y: Array | None) -> tuple[Array, Array]:
         unit = self._weight_unit
-        G = certificate.dual * (self._products() * unit * unit)
-        return replace(certificate, dual=G, multipliers=certificate.multipliers * unit * unit / self._equality_units)
+        y = np.zeros(len(self._equality_units)) if y is None else y
+        return S * (self._products() * unit * unit), y * unit * unit / self._equality_units
+
+    def unscale_certificate(self, certificate: Certificate) -> Certificate:
+        G, y = self.unscale_dual(certificate.dual, certificate.multipliers)
+        return replace(certificate, dual=G, multipliers=y)
 
     def _squares(self) -> Array:
-        return np.asarray(self._d * self._d)
+        return np.asarray(self.d * self.d)
 
     def _products(self) -> Array:
-        return np.asarray(self._squares()[0] if self._uniform else np.outer(self._d, self._d))
+        return np.asarray(self._squares()[0] if self._uniform else np.outer(self.d, self.d))
 
     def _shifted(self, X: Array, sign: int) -> Array:
         part = diagonal_of(X) if self._offset.ndim == 1 else X
@@ -90,7 +89,7 @@ class Scaling:
             return None, np.ones(0)
         operator = equalities.operator.copy()
         rows, columns = np.divmod(operator.indices, problem.n)
-        operator.data /= self._d[rows] * self._d[columns]
+        operator.data /= self.d[rows] * self.d[columns]
         units = np.array([_linalg.norm(row) or 1.0 for row in np.split(operator.data, operator.indptr[1:-1])])
         values = equalities.values - equalities.apply(self._shifted(np.zeros_like(problem.target), 1))
         operator.data /= np.repeat(units, np.diff(operator.indptr))

@@ -12,48 +12,107 @@ from gramsmith import _linalg
 from gramsmith._linalg import EPS, Array
 from gramsmith._repair.certificate import off_null_space
 from gramsmith._repair.problem import Box, Problem
+from gramsmith._repair.scaling import Scaling
 from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate, Ray, allowed_squared_gap
 from gramsmith._repair.solvers.refit import refit
 from gramsmith._repair.solvers.splitting import Splitting
 
-PATIENCE = 1000  # steps without halving the residual, after which the solver has stalled
+_PATIENCE = 1000  # steps without halving the residual, after which the solver has stalled
 _GAP_SHARE = 0.4  # of the allowed gap; the rest is for what restoration adds
 _LIGHT_WEIGHT = 1e-2  # of the penalty: the dual of a lighter entry is mended like that of an unknown one
 _RAY_INTERVAL = 8
+_FIRST_BALANCE = 30  # most problems are solved by then, and never pay for a restart
+_LEAST_RESCALING, _MOST_RESCALING = 2.5, 5.0  # less does not repay a restart, and more outruns the evidence
+_STILL_ROW = 1e-3  # a row that moved less than this share of the mean says nothing about its scale
 _SINGLE_PRECISION_TOL = 1e-7
 
 
-def solve(problem: Problem, control: Control, patience: int = PATIENCE) -> Iterator[Iterate | Ray]:
-    H = np.square(problem.weights)
-    rho = 2 * float(np.exp(np.log(H[H > 0]).mean())) if H.any() else 1.0
-    state = Splitting(problem, problem.box.clip(problem.target.copy()), None, rho)
-    gap = _GapEstimate(problem, H, control.tol)
-    caution, first_met = 1.0, None
+def solve(problem: Problem, control: Control, max_steps: float = np.inf) -> Iterator[Iterate | Ray]:
+    run = _Run(problem, control.tol)
+    caution, first_met, steps = 1.0, None, 0
     least, least_at, next_ray = np.inf, 0, _RAY_INTERVAL
     while True:
-        state.step()
-        relative = state.residual_norm / (_linalg.norm(state.X) + problem.target_norm + EPS)
+        state, steps = run.step(), steps + 1
+        relative = state.residual_norm / (_linalg.norm(state.X) + state.problem.target_norm + EPS)
         if relative < least / 2:
-            least, least_at = relative, state.steps
-        if not control.step("ADMM", relative):
+            least, least_at = relative, steps
+        if not control.step("ADMM", relative) or steps >= max_steps:
             break
-        stalled = state.steps - least_at > (patience if least > 100 * EPS else 10)
-        if stalled or (state.steps >= next_ray and state.steps - least_at >= _RAY_INTERVAL // 2):
-            next_ray = state.steps + max(_RAY_INTERVAL, state.steps // 8)
-            yield from suspected_rays(state)
+        stalled = steps - least_at > (_PATIENCE if least > 100 * EPS else 10)
+        if stalled or (steps >= next_ray and steps - least_at >= _RAY_INTERVAL // 2):
+            next_ray = steps + max(_RAY_INTERVAL, steps // 8)
+            yield from map(run.restated_ray, suspected_rays(state))
         if stalled:
             break
-        if caution * gap.excess(state) > _GAP_SHARE:
+        excess = run.gap.excess(state)
+        if caution * excess > _GAP_SHARE:
             continue
         if state.is_single and control.tol < _SINGLE_PRECISION_TOL:
             state.use_double_precision()
             continue
-        first_met = first_met or state.steps
-        if problem.n <= POLISH_UP_TO and relative > control.tol / 100 and state.steps < 3 * first_met + 20:
+        first_met = first_met or steps
+        if problem.n <= POLISH_UP_TO and relative > control.tol / 100 and steps < 3 * first_met + 20:
             continue
-        yield _iterate(state, H, control.tol)
-        caution = 5 * max(caution, _GAP_SHARE / max(gap.excess(state), 1e-30))
-    yield _iterate(state, H, control.tol)
+        yield run.iterate()
+        caution = 5 * _GAP_SHARE / max(excess, 1e-30)
+    yield run.iterate()
+
+
+class _Run:
+    """A splitting whose rows are rescaled, now and then, so that X and S move alike in each of them.
+
+    One penalty cannot serve rows of unlike variances or weights: a small row that is held fixed has a large dual.
+    """
+
+    def __init__(self, problem: Problem, tol: float) -> None:
+        self._problem, self._tol = problem, tol
+        self._steps, self._next_review = 0, _FIRST_BALANCE // 2
+        self._landmark: tuple[Array, Array] | None = None
+        self._scaling = Scaling(problem, np.ones(problem.n))
+        scaled = self._scaling.problem
+        weights = scaled.weights[scaled.weights > 0]
+        rho = 2 * float(np.exp(2 * np.log(weights).mean())) if weights.size else 1.0
+        self._start(Splitting(scaled, scaled.box.clip(scaled.target.copy()), None, rho))
+
+    def _start(self, state: Splitting) -> None:
+        self._state, self.gap = state, _GapEstimate(state.problem, self._tol)
+
+    def step(self) -> Splitting:
+        if self._steps == self._next_review:
+            self._balance()
+        self._steps += 1
+        self._state.step()
+        return self._state
+
+    def iterate(self) -> Iterate:
+        found, scaling = _iterate(self._state, self.gap.H, self._tol), self._scaling
+        assert found.matrix is not None and found.factor is not None
+        dual = scaling.unscale_dual(found.slack, found.multipliers)
+        return Iterate(*dual, matrix=scaling.unscale(found.matrix), factor=found.factor / scaling.d[:, None])
+
+    def restated_ray(self, ray: Ray) -> Ray:
+        return Ray(*self._scaling.unscale_dual(ray.slack, ray.multipliers))
+
+    def _balance(self) -> None:
+        old = self._scaling
+        X, S = old.unscale(self._state.X), old.unscale_dual(self._state.slack(), None)[0]
+        landmark, self._landmark = self._landmark, (X, S)
+        self._next_review += max(_FIRST_BALANCE // 2, self._steps // 3)
+        if landmark is None:
+            return
+        moved_x, moved_s = np.square(X - landmark[0]), np.square(S - landmark[1])
+        if not (moved_x.any() and moved_s.any()):
+            return
+        d = old.d
+        for _ in range(10):
+            x, s = _linalg.matmul(moved_x, d**2) * d**2, _linalg.matmul(moved_s, d**-2) * d**-2
+            change = ((s / s.mean() + _STILL_ROW) / (x / x.mean() + _STILL_ROW)) ** (1 / 8)
+            d = np.clip(d * change, old.d / _MOST_RESCALING, old.d * _MOST_RESCALING)
+        if np.ptp(np.log(d / old.d)) < np.log(_LEAST_RESCALING):
+            return
+        self._scaling = new = Scaling(self._problem, d)
+        rho = _linalg.norm(new.scale_slack(S - landmark[1])) / _linalg.norm(new.scale(X - landmark[0]))
+        self._start(Splitting(new.problem, new.scale(X), new.scale_slack(S), rho))
 
 
 def suspected_rays(state: Splitting) -> Iterator[Ray]:
@@ -68,13 +127,13 @@ def suspected_rays(state: Splitting) -> Iterator[Ray]:
 class _GapEstimate:
     """The sum of (H + rho)^2 (Y - X)^2 / 2H, which is the duality gap where no constraint binds."""
 
-    def __init__(self, problem: Problem, H: Array, tol: float) -> None:
-        self._problem, self._H, self._tol = problem, H, tol
+    def __init__(self, problem: Problem, tol: float) -> None:
+        self._problem, self.H, self._tol = problem, np.square(problem.weights), tol
         self._rho = np.nan
 
     def excess(self, state: Splitting) -> float:
         """The estimate, over the gap that the tolerance allows."""
-        problem, H = self._problem, self._H
+        problem, H = self._problem, self.H
         if state.rho != self._rho:
             self._rho = rho = state.rho
             self._gain = ((H + rho) / np.sqrt(np.where(_LIGHT_WEIGHT * rho > H, rho, H))).astype(np.float32)

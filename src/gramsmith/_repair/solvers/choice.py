@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_choice
 from gramsmith._repair.problem import Problem
@@ -15,7 +17,6 @@ SOLVERS = ("auto", "newton", "admm", "interior_point", "interior_point_dual", "i
 
 _INTERIOR_POINT_FIRST = 600  # the order of linear system up to which it is also the quickest
 _INTERIOR_POINT_RESCUE = 6000  # and up to which it is worth its time once ADMM crawls
-_PATIENCE_BEFORE_RESCUE = 150
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,18 @@ def plan(problem: Problem, solver: str) -> list[Stage]:
     if solver.startswith("interior_point"):
         return [_interior_point(solver)]
     if solver == "admm":
-        return _first_order(problem, admm.PATIENCE)
+        return _first_order(problem, np.inf)
     size = interior_point.system_size(problem)
     rescue = [_interior_point("interior_point")] if size <= _INTERIOR_POINT_RESCUE else []
     if obstacle is None:
         return [Stage("newton", newton.solve), *rescue]
     if size <= _INTERIOR_POINT_FIRST:
-        return [*rescue, *_first_order(problem, admm.PATIENCE)]
-    return [*_first_order(problem, _PATIENCE_BEFORE_RESCUE if rescue else admm.PATIENCE), *rescue]
+        return [*rescue, *_first_order(problem, np.inf)]
+    return [*_first_order(problem, _steps_worth(size, problem.n) if rescue else np.inf), *rescue]
 
 
-def _first_order(problem: Problem, patience: int) -> list[Stage]:
-    general = Stage("admm", partial(admm.solve, patience=patience), Scaling.by_weights_within_reason)
+def _first_order(problem: Problem, max_steps: float) -> list[Stage]:
+    general = Stage("admm", partial(admm.solve, max_steps=max_steps))
     if problem.unknown is None:
         return [general]
     return [Stage("admm", largest_determinant.solve, Scaling.by_diagonal), general]
@@ -56,3 +57,9 @@ def _first_order(problem: Problem, patience: int) -> list[Stage]:
 def _interior_point(name: str) -> Stage:
     form = name.removeprefix("interior_point").lstrip("_") or "auto"
     return Stage(name, partial(interior_point.solve, form=form))
+
+
+def _steps_worth(size: int, n: int) -> float:
+    """How many ADMM steps take as long as an interior-point solve, so that trying ADMM first at most doubles it."""
+    interior_point_seconds = 20 * (size**3 / 1e11 + size**2 / 5e7)
+    return max(100.0, interior_point_seconds / (3e-4 + n**2 / 1e7 + n**3 / 1e10))

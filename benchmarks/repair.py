@@ -1,0 +1,150 @@
+"""`nearest_correlation`, `nearest_psd` and exact completion, beside R's nearPD, statsmodels and cvxpy with SCS."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import gramsmith as gs
+from benchmarks import workloads
+from benchmarks.harness import DATA, eigh_seconds, has_data, peak_bytes, print_table, timed
+
+FAMILIES = ("uniform", "mask", "wide")
+
+_NEAR_PD = """
+suppressMessages(library(Matrix))
+args <- commandArgs(TRUE); n <- as.integer(args[2])
+A <- matrix(readBin(args[1], "double", n * n), n)
+seconds <- system.time(fit <- nearPD(A, corr = TRUE, maxit = 1000))[["elapsed"]]
+cat(seconds, norm(as.matrix(fit$mat) - A, "F"), grepl("openblas", extSoftVersion()[["BLAS"]]))
+"""
+
+
+def _near_pd(A):
+    """Seconds inside R and the distance, or why there are none."""
+    if shutil.which("Rscript") is None:
+        return "skipped: R is not installed"
+    with tempfile.TemporaryDirectory() as folder:
+        A.tofile(path := Path(folder, "A.bin"))
+        run = subprocess.run(["Rscript", "-e", _NEAR_PD, path, str(len(A))], capture_output=True, text=True)
+    if run.returncode:
+        return "skipped: R lacks the package Matrix"
+    seconds, distance, openblas = run.stdout.split()
+    return (float(seconds), float(distance)) if openblas == "TRUE" else "skipped: R does not use OpenBLAS"
+
+
+def _statsmodels(A):
+    try:
+        from statsmodels.stats.correlation_tools import corr_nearest
+    except ImportError:
+        return "skipped: statsmodels is not installed"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        seconds, X = timed(lambda: corr_nearest(A), repeats=1)
+    return seconds, float(np.linalg.norm(X - A))
+
+
+def _scs(A, W):
+    try:
+        import cvxpy as cp
+    except ImportError:
+        return "skipped: cvxpy is not installed"
+
+    def solve():
+        X = cp.Variable(A.shape, PSD=True)
+        cp.Problem(cp.Minimize(cp.sum_squares(cp.multiply(W, X - A))), [cp.diag(X) == 1]).solve("SCS", eps=1e-6)
+        return X.value
+
+    seconds, X = timed(solve, repeats=1)
+    return seconds, float(np.linalg.norm(W * (X - A)))
+
+
+def _row(name, call, n, peer_name="", peer=None):
+    unit = eigh_seconds(n)
+    seconds, result = timed(call)
+    cells = [name, n, result.status, f"{result.distance:.7g}", seconds, seconds / unit]
+    found = peer() if peer else ""
+    if isinstance(found, str):
+        return [*cells, f"{peer_name} {found}".strip(), "", "", ""]
+    return [*cells, peer_name, f"{found[1]:.7g}", found[0], f"{found[0] / seconds:,.0f}"]
+
+
+_HEADER = ("problem", "n", "status", "distance", "seconds", "eigh", "peer", "its distance", "its seconds", "times ours")
+
+
+def plain():
+    def rows():
+        for n, name, peer in (100, "statsmodels", _statsmodels), (1000, "nearPD", _near_pd), (2000, "", None):
+            A = workloads.noisy_correlation(n)
+            yield _row(
+                "noisy correlation", lambda A=A: gs.nearest_correlation(A), n, name, peer and (lambda A=A, p=peer: p(A))
+            )
+
+    print_table(_HEADER, rows())
+
+
+def weighted():
+    A = workloads.noisy_correlation(500)
+
+    def row(family):
+        W = workloads.weights(family, 500)
+        return _row(f"weights {family}", lambda: gs.nearest_correlation(A, weights=W), 500, "SCS", lambda: _scs(A, W))
+
+    print_table(_HEADER, map(row, FAMILIES))
+
+
+def completion():
+    K, unit = workloads.digits_kernel(800), eigh_seconds(800)
+
+    def row(observed):
+        gaps = workloads.hide(K, observed)
+        hidden = np.isnan(gaps)
+        seconds, c = timed(lambda: gs.complete(gaps, method="sdp"))
+        spectral = gs.complete(gaps, method="spectral")
+        errors = [float(np.linalg.norm((X.matrix - K)[hidden]) / np.linalg.norm(K[hidden])) for X in (c, spectral)]
+        return f"{observed:.0%}", c.repair.status, c.repair.centred, seconds, seconds / unit, *errors
+
+    header = ("digits, observed", "status", "centred", "seconds", "eigh", "error on hidden", "spectral truncation's")
+    print_table(header, map(row, (0.1, 0.3, 0.6)))
+
+
+def memory():
+    n = 2000
+    A = workloads.noisy_correlation(n)
+
+    def row(family):
+        W = None if family == "none" else workloads.weights(family, n)
+        return family, n, peak_bytes(lambda: gs.nearest_correlation(A, weights=W)) / A.nbytes
+
+    print_table(("weights", "n", "peak memory in matrices"), map(row, ("none", *FAMILIES)))
+
+
+def largest_real():
+    if has_data():
+        A = np.load(DATA / "correlation" / "bccd16.npz")["A"].astype(float)
+        unit = eigh_seconds(len(A))
+
+        def row(tol):
+            seconds, r = timed(lambda: gs.nearest_correlation(A, tol=tol), repeats=1)
+            return "bccd16", len(A), tol, r.status, f"{r.distance:.8f}", seconds, seconds / unit
+
+        print_table(("matrix", "n", "tol", "status", "distance", "seconds", "eigh"), map(row, (1e-6, 1e-9)))
+
+
+def import_time():
+    def seconds(statement):
+        program = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+        return float(subprocess.check_output([sys.executable, "-c", program]))
+
+    statements = ("import scipy.linalg, scipy.sparse", "import gramsmith", "from gramsmith import nearest_correlation")
+    medians = [statistics.median(times) for times in zip(*[map(seconds, statements) for _ in range(9)], strict=True)]
+    rows = ((f"`{statement}`", time, time / medians[0]) for statement, time in zip(statements, medians, strict=True))
+    print_table(("statement", "seconds", "ratio"), rows)
+
+
+TABLES = [plain, weighted, completion, memory, largest_real, import_time]
