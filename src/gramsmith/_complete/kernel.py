@@ -99,14 +99,18 @@ class FactoredKernel:
     @property
     def _values(self) -> Array:
         if self._known_values is None:
-            require_memory(
-                8.0 * self._n**2,
-                f"The {self._n:,} by {self._n:,} matrix",
-                "Use factor and residual_diagonal, or entries(i, j), which need no such array.",
-            )
-            self._known_values = gram(self._factor)
-            np.einsum("ii->i", self._known_values)[...] += self._residual
+            self._known_values = self._expanded()
         return self._known_values
+
+    def _expanded(self) -> Array:
+        require_memory(
+            8.0 * self._n**2,
+            f"The {self._n:,} by {self._n:,} matrix",
+            "Use factor and residual_diagonal, or entries(i, j), which need no such array.",
+        )
+        values = gram(self._factor)
+        np.einsum("ii->i", values)[...] += self._residual
+        return values
 
     @property
     def _factor(self) -> Array:

@@ -1,0 +1,175 @@
+"""Rows of new objects, treated as the completion treated its own: the gaps are filled, and the repair is repeated."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gramsmith._complete.kernel import FactoredKernel
+from gramsmith._complete.model import FactorModel
+from gramsmith._complete.observed import Observed, row_sums
+from gramsmith._linalg import Array, cholesky, cholesky_solve, eigh, matmul, norm
+from gramsmith._repair.result import Repair
+
+_MATERIAL_REPAIR = 1e-7  # relative change above which a repair did more than add its Cholesky margin
+_CLIPPED = 1e-7  # of the largest eigenvalue: how near to the floor solvers leave a direction that they removed
+_LEAST_NUGGET = 1e-8  # on the correlation scale; eigenvalues below it are the solver's noise
+_HASHED_ROWS = 256  # at a time, so that the temporaries stay in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Extension:
+    """What a completion keeps, beside its kernel, in order to take in new objects."""
+
+    fill: str  # "model", "conditional" (the fill of largest determinant) or "zero"
+    fingerprints: Array  # of the training objects' observed rows
+    model: FactorModel | None = None
+    groups: Array | None = None  # of the training objects, if the model knows nothing between them
+    repair_weights: Array | None = None
+
+    def to_state(self) -> dict[str, Any]:
+        return vars(self) | {"model": self.model and self.model.to_state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Extension":
+        return cls(**state | {"model": state["model"] and FactorModel.from_state(state["model"])})
+
+
+class Extender:
+    """Applies an `Extension` to CSR rows of observed kernel entries."""
+
+    def __init__(self, extension: Extension, kernel: FactoredKernel, repair: Repair | None) -> None:
+        self.extension, self.kernel, self.repair = extension, kernel, repair
+
+    def rows(self, new: Any) -> Array:
+        new_objects, twins = self._twins(new)
+        if self.kernel._is_dense:
+            rows = self._within_range(self._filled(new))
+            rows[new_objects] = self.kernel._values[twins]
+        else:
+            rows = matmul(self.features(new), self.kernel._factor.T)
+            rows[new_objects, twins] += self.kernel._residual[twins]
+        return rows
+
+    def features(self, new: Any) -> Array:
+        factor, model = self.kernel._factor, self.extension.model
+        if self.kernel._is_dense:
+            features = matmul(self.rows(new), self._dual_factor)
+        elif model is None:
+            lengths = np.einsum("ik,ik->k", factor, factor)
+            features = (new @ factor) / np.where(lengths > 0, lengths, 1.0)
+        else:
+            features = np.zeros((new.shape[0], factor.shape[1]))
+            for row, (columns, values) in zip(features, _each_row(new), strict=True):
+                row[: model.rank] = model.feature_unit * model.fold_in(columns, values)[0]
+        new_objects, twins = self._twins(new)
+        features[new_objects] = factor[twins]
+        return features
+
+    def _twins(self, new: Any) -> tuple[Array, Array]:
+        """The rows that repeat a training object's, self-similarity and gaps included; and those objects."""
+        known, order = self.extension.fingerprints, self._fingerprint_order
+        found = _row_hashes(new.indptr, new.indices, new.data)
+        nearest = order[np.searchsorted(known, found, sorter=order) % len(known)]
+        matches = np.flatnonzero((known[nearest] == found) & (np.diff(new.indptr) > 0))
+        return matches, nearest[matches]
+
+    @cached_property
+    def _fingerprint_order(self) -> Array:
+        return np.argsort(self.extension.fingerprints, kind="stable")
+
+    def _filled(self, new: Any) -> Array:
+        model, groups = self.extension.model, self.extension.groups
+        filled = np.zeros(new.shape)
+        for row, (columns, values) in zip(filled, _each_row(new), strict=True):
+            if 0 < len(columns) < len(row) and self.extension.fill != "zero":
+                row[:] = self._conditional(columns, values) if model is None else model.predict_row(columns, values)
+                if groups is not None:
+                    row[~np.isin(groups, groups[columns])] = 0.0
+            row[columns] = values
+        return filled
+
+    def _conditional(self, columns: Array, values: Array) -> Array:
+        """X[:, N] X[N, N]^-1 k[N], which maximises the determinant of the bordered matrix whatever its corner."""
+        X, root = self.kernel._values, self._root
+        correlations, nugget = X[np.ix_(columns, columns)] / root[columns] / root[columns, None], self._nugget
+        while (lower := cholesky(correlations, shift=nugget)) is None:
+            nugget *= 100
+        return matmul(X[columns].T, cholesky_solve(lower, values / root[columns]) / root[columns])
+
+    @cached_property
+    def _root(self) -> Array:
+        diagonal = self.kernel._values.diagonal()
+        return np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+
+    @cached_property
+    def _nugget(self) -> float:
+        """New entries are as noisy as the repair found the old ones, and the noise competes with each direction."""
+        assert self.repair is not None
+        changes = (self.repair._values - self.repair._original) / self._root / self._root[:, None]
+        rank = len(changes) - self._removed_directions.shape[1]
+        known = changes[~np.isnan(changes)]
+        return max(_LEAST_NUGGET, rank * float(np.mean(np.minimum(known**2, 1.0))) if len(known) else 0.0)
+
+    def _within_range(self, rows: Array) -> Array:
+        """Drop what the repair dropped. Raw values of an indefinite kernel mislead a model of the repaired one."""
+        removed, weights = self._removed_directions, self._repair_weights
+        if removed.size:
+            rows -= matmul(matmul(rows * weights, removed), removed.T) / weights
+        return rows
+
+    @property
+    def _repair_weights(self) -> Array:
+        weights = self.extension.repair_weights
+        return np.ones(self.kernel._n) if weights is None else weights
+
+    @cached_property
+    def _removed_directions(self) -> Array:
+        assert self.repair is not None
+        X, settings, weights = self.repair._values, self.repair._settings, self._repair_weights
+        scaling = np.outer(weights, weights)
+        if norm(np.nan_to_num(X - self.repair._original) * scaling) <= _MATERIAL_REPAIR * norm(X * scaling):
+            return np.zeros((len(X), 0))
+        floor = settings.get("min_eigenvalue") or 0.0
+        if settings.get("decimals") is not None:
+            floor += 2 * np.sqrt(len(X)) * 10.0 ** -settings["decimals"]  # the rounding, and the lift that absorbs it
+        values, vectors = eigh((X - floor * np.eye(len(X))) * scaling, overwrite=True)
+        return vectors[:, values <= _CLIPPED * values[-1]]
+
+    @cached_property
+    def _dual_factor(self) -> Array:
+        """Turns kernel rows into features. The factor's columns are orthogonal on the correlation scale."""
+        standardized = self.kernel._factor / self._root[:, None]
+        return np.asarray(standardized / np.einsum("ik,ik->k", standardized, standardized) / self._root[:, None])
+
+
+def _each_row(new: Any) -> list[tuple[Array, Array]]:
+    return [(new.indices[a:b], new.data[a:b]) for a, b in zip(new.indptr[:-1], new.indptr[1:], strict=True)]
+
+
+def fingerprints_of(observed: Observed) -> Array:
+    """A hash of each object's observed row, by which it is known when it comes again."""
+    own = _entry_hashes(np.arange(observed.n), observed.diagonal)
+    own[np.isnan(observed.diagonal)] = 0
+    return np.asarray(own + _row_hashes(observed.starts, observed.columns, observed.values))
+
+
+def _row_hashes(starts: Array, columns: Array, values: Array) -> Array:
+    hashes = np.zeros(len(starts) - 1, np.uint64)
+    for first in range(0, len(hashes), _HASHED_ROWS):
+        part = starts[first : first + _HASHED_ROWS + 1]
+        entries = slice(part[0], part[-1])
+        hashes[first : first + _HASHED_ROWS] = row_sums(
+            _entry_hashes(columns[entries], values[entries]), part - part[0]
+        )
+    return hashes
+
+
+def _entry_hashes(columns: Array, values: Array) -> Array:
+    # Stored files hold sums of these, so the mixing must never change.
+    mixed = (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) + values.view(np.uint64)
+    for _ in range(2):
+        mixed ^= mixed >> np.uint64(32)
+        mixed *= np.uint64(0xD6E8FEB86659FD93)
+    return np.asarray(mixed)

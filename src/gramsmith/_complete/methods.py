@@ -1,0 +1,153 @@
+"""The ways to complete a kernel, each from a checked request to a result."""
+
+from typing import Any
+
+import numpy as np
+
+from gramsmith._complete.extension import Extension, fingerprints_of
+from gramsmith._complete.model import FactorModel, object_units
+from gramsmith._complete.observed import Observed
+from gramsmith._complete.path import leading_eigenpairs
+from gramsmith._complete.request import Request
+from gramsmith._complete.result import Completion, Estimate
+from gramsmith._complete.selection import MAX_RANK
+from gramsmith._errors import warn
+from gramsmith._inputs import with_labels
+from gramsmith._linalg import EPS, Array, norm
+from gramsmith._memory import require_memory
+from gramsmith._progress import Report
+from gramsmith._repair.api import nearest_psd
+from gramsmith._repair.result import Repair
+
+_FULLY_TRUSTED = 0.75  # quantile of the weights from which an observed entry replaces its prediction outright
+_SPECTRAL_BLOCKS = 6  # of the Krylov space behind a thin spectral truncation
+_MOSTLY_KEPT = 0.5  # of the observed entries' squared norm; a thin truncation that keeps less is worth a warning
+
+
+def solve_sdp(request: Request, values: Array, report: Report) -> Repair:
+    labelled = with_labels(values, request.observed.labels)
+    return nearest_psd(labelled, weights=request.weights, progress=report, **request.repair_options)
+
+
+def from_sdp(request: Request, repair: Repair, estimate: Estimate | None = None) -> Completion:
+    return _completion(request, "sdp", _extension(request, "conditional"), repair=repair, estimate=estimate)
+
+
+def by_zero_fill(request: Request, rng: np.random.Generator, report: Report) -> Completion:
+    """Take every gap as zero, and remove the negative eigenvalues or meet the constraints."""
+    observed, extension = request.observed, _extension(request, "zero")
+    diagonal = observed.diagonal
+    if np.isnan(diagonal).any():
+        largest = np.zeros(observed.n)
+        np.maximum.at(largest, observed.rows, np.abs(observed.values))
+        diagonal = _with_predicted_diagonal(observed, largest)
+    if request.values is None:
+        factor = _truncated_spectrum(observed, diagonal, request.choices.rank, rng)
+        return _completion(request, request.method, extension, factor=factor, residual=_residual(diagonal, factor))
+    filled, weights = observed.scattered(observed.values), request.weights
+    np.fill_diagonal(filled, diagonal)
+    if weights is not None and weights.any():
+        weights = np.where(weights > 0, weights, np.median(weights[weights > 0]))
+    labelled = with_labels(filled, observed.labels)
+    repair = nearest_psd(labelled, weights=weights, progress=report, **request.repair_options)
+    return _completion(request, request.method, extension, repair=repair)
+
+
+def from_factor_model(request: Request, model: FactorModel, estimate: Estimate | None, report: Report) -> Completion:
+    observed = request.observed
+    if request.values is None:
+        factor = np.zeros((observed.n, min(request.choices.rank or model.rank, observed.n)))
+        factor[:, : model.rank] = model.factor
+        factor *= model.feature_unit * (1.0 if model.scale.units is None else model.scale.units[:, None])
+        residual = _residual(_with_predicted_diagonal(observed, np.einsum("ik,ik->i", factor, factor)), factor)
+        extension = _extension(request, "model", model=model)
+        return _completion(request, "low_rank", extension, factor=factor, residual=residual, estimate=estimate)
+
+    filled = model.predict_all()
+    groups = observed.groups if observed.groups.any() else None
+    if groups is not None:
+        filled[groups[:, None] != groups] = 0.0
+    filled[observed.rows, observed.columns] = _restored(observed, filled[observed.rows, observed.columns])
+    np.fill_diagonal(filled, _with_predicted_diagonal(observed, filled.diagonal()))
+
+    options = {"keep_diagonal": _diagonal_is_credible(observed)} | request.repair_options
+    units = None if options.get("standardize") else object_units(observed.diagonal)
+    weights = None if units is None else 1 / units
+    repair = nearest_psd(with_labels(filled, observed.labels), weights=weights, progress=report, **options)
+    extension = _extension(request, "model", model=model, groups=groups, repair_weights=weights)
+    return _completion(request, "low_rank", extension, repair=repair, estimate=estimate)
+
+
+def _extension(request: Request, fill: str, **parts: Any) -> Extension:
+    if (
+        request.values is not None
+        and request.repair_options.get("standardize")
+        and (request.observed.diagonal > 0).all()
+    ):
+        parts["repair_weights"] = 1 / np.sqrt(request.observed.diagonal)
+    return Extension(fill, fingerprints_of(request.observed), **parts)
+
+
+def _completion(request: Request, method: str, extension: Extension, **parts: Any) -> Completion:
+    observed = request.observed
+    return Completion(method, observed.n_pairs, extension, labels=observed.labels, decay=request.decay, **parts)
+
+
+def _restored(observed: Observed, predictions: Array) -> Array:
+    """The observed values, of which the lightly weighted move their predictions only part of the way."""
+    if observed.precision is None:
+        return observed.values
+    trusted = np.quantile(observed.precision, _FULLY_TRUSTED, method="higher")
+    distrust = 1 - observed.precision / np.maximum(observed.precision, max(trusted, EPS))
+    return np.asarray(observed.values + distrust * (predictions - observed.values))
+
+
+def _diagonal_is_credible(observed: Observed) -> bool:
+    """Whether the repair should keep the diagonal: not if entries are larger than any kernel with it allows."""
+    if not (observed.diagonal > 0).all():
+        return False
+    root = np.sqrt(observed.diagonal)
+    bounds = root[observed.rows] * root[observed.columns]
+    return norm(np.maximum(np.abs(observed.values) - bounds, 0)) <= 0.1 * norm(observed.values)
+
+
+def _with_predicted_diagonal(observed: Observed, explained: Array) -> Array:
+    """The diagonal, its unknown entries being what the other entries explain plus the typical remainder."""
+    unknown = np.isnan(observed.diagonal)
+    if not unknown.any():
+        return observed.diagonal
+    warn(
+        f"The diagonal entry is unknown for {observed.names(np.flatnonzero(unknown))}, and was estimated. "
+        "Give each object's similarity to itself if you know it."
+    )
+    known = observed.diagonal[~unknown]
+    if len(known) and known.min() == known.max():
+        return np.full(observed.n, known[0])
+    remainder = max(0.0, float(np.median(known - explained[~unknown]))) if len(known) else 0.0
+    return np.where(unknown, np.maximum(explained, 0) + remainder, observed.diagonal)
+
+
+def _residual(diagonal: Array, factor: Array) -> Array:
+    return np.asarray(np.maximum(diagonal - np.einsum("ik,ik->i", factor, factor), 0.0))
+
+
+def _truncated_spectrum(observed: Observed, diagonal: Array, rank: int | None, rng: np.random.Generator) -> Array:
+    count, matrix = min(rank or MAX_RANK, observed.n), observed.as_sparse()
+    what = f"A spectral truncation of {observed.n:,} objects to rank {count}"
+    require_memory(24.0 * observed.n * count * _SPECTRAL_BLOCKS, what, "Pass a smaller rank.")
+    unit = max(np.abs(observed.values).max(initial=0.0), np.abs(diagonal).max()) or 1.0
+
+    def times(B: Array) -> Array:
+        return np.asarray((matrix @ B + diagonal[:, None] * B) / unit)
+
+    values, vectors = leading_eigenpairs(times, np.zeros((observed.n, 0)), count, rng, _SPECTRAL_BLOCKS)
+    positive = values > observed.n * EPS
+    factor = vectors[:, positive] * np.sqrt(values[positive])
+    # For Ritz pairs, the kept part of the squared norm is the sum of the squared values.
+    kept = np.sum(values[positive] ** 2) - np.sum(np.einsum("ik,ik->i", factor, factor) ** 2)
+    if kept < _MOSTLY_KEPT * (total := norm(observed.values / unit) ** 2):
+        warn(
+            f"A factor of rank {factor.shape[1]} keeps only about {max(kept, 0) / total:.0%} of the observed entries' "
+            'sum of squares. Pass a larger rank with absent="small", or complete each group of objects alone.'
+        )
+    return np.asarray(factor * np.sqrt(unit))
