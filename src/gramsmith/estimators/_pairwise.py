@@ -234,7 +234,7 @@ class PairwiseClassifier(ClassifierMixin, _PairwiseModel):  # type: ignore[misc]
     >>> model = PairwiseClassifier(row_kernel=drugs, col_kernel=np.eye(2), penalty="trace", alpha=0.1)
     >>> model = model.fit([(0, 0), (0, 1), (2, 0), (2, 1)], ["binds", "inert", "inert", "binds"])
     >>> model.predict_proba([(1, 0)]).round(2)
-    array([[0.88, 0.12]])
+    array([[0.93, 0.07]])
     """
 
     _kind = "pairwise_classifier"

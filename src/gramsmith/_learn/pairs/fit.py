@@ -1,6 +1,6 @@
 """From the user's kernels and labelled pairs to a fitted model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -73,20 +73,24 @@ class Fit:
     trials: list[Trial]
 
     def scores(self, row_ids: Array, col_ids: Array, row_kernel: Any = None, col_kernel: Any = None) -> Array:
-        needed_rows, needed_columns = self.model.needed()
+        needed_rows, needed_columns = self.model.needed
         rows = self.rows.query(row_ids, row_kernel, needed_rows, self.columns)
         columns = self.columns.query(col_ids, col_kernel, needed_columns, self.rows)
         return self.model.scores(rows, columns) + self.intercept
 
     def _to_state(self) -> dict[str, Any]:
-        parts = {name: vars(getattr(self, name)) for name in ("model", "rows", "columns")}
-        return {**vars(self), **parts, "trials": [vars(trial) for trial in self.trials]}
+        parts = {name: _fields_of(getattr(self, name)) for name in ("model", "rows", "columns")}
+        return {**_fields_of(self), **parts, "trials": [_fields_of(trial) for trial in self.trials]}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Fit":
         parts: dict[str, Any] = {name: Objects(**state[name]) for name in ("rows", "columns")}
         parts |= {"model": model_from_state(state["model"]), "trials": [Trial(**trial) for trial in state["trials"]]}
         return cls(**state | parts)
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def fit_pairs(

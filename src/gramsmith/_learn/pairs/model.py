@@ -1,6 +1,7 @@
 """Fitted models, in the user's units. A pair scores ``k_row' C k_col``, with k an object's row of its kernel."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,21 @@ class FactoredModel:
     KU: Array
     KV: Array
 
+    @cached_property
     def needed(self) -> tuple[Array, Array]:
         """The known objects to which a new one's similarity matters."""
         return self.U.any(axis=1), self.V.any(axis=1)
 
     def scores(self, rows: Query, columns: Query) -> Array:
-        left = np.vstack([self.KU, matmul(rows.new, self.U)]) * self.s
-        right = np.vstack([self.KV, matmul(columns.new, self.V)])
-        return sample(left, right, rows.positions, columns.positions)
+        (left, i), (right, j) = _embed(rows, self.U, self.KU), _embed(columns, self.V, self.KV)
+        return sample(left * self.s, right, i, j)
+
+
+def _embed(query: Query, coefficients: Array, known: Array) -> tuple[Array, Array]:
+    """The embeddings of the distinct objects in a query, and which of them each pair uses."""
+    objects, which = np.unique(query.positions, return_inverse=True)
+    is_new = objects >= len(known)
+    return np.vstack([known[objects[~is_new]], matmul(query.new[objects[is_new] - len(known)], coefficients)]), which
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,7 @@ class SparseModel:
     G: Array
     e: Array
 
+    @cached_property
     def needed(self) -> tuple[Array, Array]:
         return np.diff(self.C.indptr) > 0, np.bincount(self.C.indices, minlength=len(self.G)) > 0
 

@@ -24,6 +24,7 @@ _MEMORY = 10  # past steps in L-BFGS
 _ROUND_WHILE_GROWING, _ROUND = 20, 100
 _PROGRESS_WHILE_GROWING = 1e-4  # more accuracy is wasted on a model that still lacks columns
 _ROUGH_MARGIN = 0.05  # a pull this close to the penalty gives a column too small to matter while tuning
+_IDLE_ROUNDS = 4  # without progress, at round-off, after which a tolerance counts as out of reach
 _LEAST_GROWTH = 8
 _EXPLICIT_SIDE = 400  # a gradient with a side this short is decomposed outright, a larger one by Lanczos
 _LANCZOS_TOLERANCE = 1e-4  # on the residual, whose square is the error of the values
@@ -44,6 +45,7 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
     limit = full if penalty.rank is None else min(penalty.rank, full)
     factors = np.zeros((height, 0)) if warm_start is None else warm_start
     n_iter, bound, promised = 0, -np.inf, np.inf
+    gaps: deque[float] = deque(maxlen=_IDLE_ROUNDS)
     while True:
         U, values, V = singular_triplets(factors[:split], factors[split:])
         factors = np.vstack([U, V]) * np.sqrt(values)
@@ -61,7 +63,9 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
         settled = promised <= stop.decrease * point.objective
         binds = room == 0 and len(useful) > 0 and gap > stop.gap * point.objective
         converged = gap <= stop.gap * point.objective or (settled and (binds or (stop.rough and not len(useful))))
-        if converged or n_iter >= stop.max_iter:
+        gaps.append(gap)
+        stalled = len(gaps) == _IDLE_ROUNDS and gap > 0.99 * gaps[0] and promised <= EPS * point.objective
+        if converged or stalled or n_iter >= stop.max_iter:
             A, B = factors[:split], factors[split:]
             gap = np.nan if binds else gap
             return Solution(A, B, point.tangent.intercept, point.objective, gap, n_iter, converged, factors)

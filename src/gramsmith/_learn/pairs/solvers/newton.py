@@ -46,10 +46,10 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
         promised = inner(gradient, gradient * scaling) / 2
         stop.tell(n_iter, gap, objective)
         excess = (promised / stop.decrease if stop.rough else gap / stop.gap) / objective if objective else 0.0
-        stalled = loss.is_quadratic and fast is exact and gap >= previous_gap
-        if excess <= 1 or n_iter >= stop.max_iter or stalled:
+        idle = gap >= previous_gap and (loss.is_quadratic or promised <= EPS * objective)
+        if excess <= 1 or n_iter >= stop.max_iter or (idle and fast is exact):
             break
-        if loss.is_quadratic and gap >= previous_gap:
+        if idle:
             fast = design = exact
         previous_gap = gap
 
