@@ -104,7 +104,7 @@ def entry_range(
     values, labels = _inputs.as_symmetric(A, "A", symmetrize)
     n = len(values)
     _require_room(n, _CLOSED_FORM_MATRICES)
-    row, column = _position(i, "i", n, labels), _position(j, "j", n, labels)
+    row, column = position_of(i, "i", n, labels), position_of(j, "j", n, labels)
     if unit_diagonal is True:
         diagonal_of(values)[np.abs(values.diagonal() - 1) <= _inputs.round_off_of(A)] = 1
     problem = _state(
@@ -127,7 +127,7 @@ def entry_range(
     return _tidied(found, problem, row, column, _SPARE_ACCURACY * control.tol * size)
 
 
-def _position(key: Hashable, name: str, n: int, labels: Labels) -> int:
+def position_of(key: Hashable, name: str, n: int, labels: Labels) -> int:
     is_number = isinstance(key, numbers.Integral) and not isinstance(key, bool)
     if labels is not None:
         if isinstance(key, Hashable) and key in labels and isinstance(found := labels.get_loc(key), numbers.Integral):

@@ -13,6 +13,9 @@ from gramsmith._linalg import Array
 from gramsmith._repair.certificate import Certificate
 from gramsmith._repair.problem import Box, Equalities, Problem, diagonal_of, round_off
 
+# Dropping rows first may leave others wholly fixed, but each block that it checks holds all those that already are.
+_FEW_GIVEN = 100
+
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
@@ -40,7 +43,7 @@ class Reduction:
 
 
 def reduce(problem: Problem, i: int, j: int) -> Reduction | None:
-    """Take out the rows that are wholly fixed, then those that hang on a fixed block.
+    """Take out the rows that are wholly fixed, and those that hang on a fixed block.
 
     None means that the fixed rows contradict each other.
     """
@@ -49,11 +52,13 @@ def reduce(problem: Problem, i: int, j: int) -> Reduction | None:
     needed[[i, j]] = True
     if problem.equalities is not None:
         needed[problem.equalities.operator.indices // n] = True
-    is_given = (lower == upper).all(axis=1) & ~needed
-    given, rest = np.flatnonzero(is_given), np.flatnonzero(~is_given)
-
     # A ridge of round-off lets a singular block through. Its effect on T' X T is of second order.
-    ridge, known = round_off(n), lower[given]
+    ridge, fixed, present = round_off(n), lower == upper, np.arange(n)
+    if np.count_nonzero(fixed.all(axis=1)) <= _FEW_GIVEN:
+        present = _without_simplicial(Box(lower, upper), np.full(n, ridge), needed)
+    is_given = fixed[np.ix_(present, present)].all(axis=1) & ~needed[present]
+    given, rest = present[is_given], present[~is_given]
+    known = lower[given]
     factor = _linalg.cholesky(known.take(given, axis=1), shift=ridge)
     if factor is None:
         return None

@@ -1,0 +1,285 @@
+"""Semidefinite programs in standard form, and the reductions to them in section 3 of Graepel (2002).
+
+This module is for study and for exchange with other solvers. To repair or complete a matrix, `gramsmith.nearest_psd`
+is far quicker than the general form.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gramsmith import _inputs, _linalg
+from gramsmith._errors import ConvergenceWarning, InputError, import_extra, warn
+from gramsmith._linalg import Array
+from gramsmith._memory import require_memory
+from gramsmith._repair.problem import round_off
+from gramsmith._repair.statement import state_problem
+from gramsmith._standard_form import StandardForm, as_block, as_finite, as_list
+from gramsmith._storage import PathLike, atomic_path
+
+__all__ = ["Program", "Solution", "from_completion", "from_lp", "from_qcqp"]
+
+_STATUSES = {  # Clarabel's primal is our dual
+    "Solved": "optimal", "DualInfeasible": "infeasible", "PrimalInfeasible": "unbounded",
+    "MaxIterations": "max_iter", "MaxTime": "max_time",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """What `Program.solve` found.
+
+    Attributes
+    ----------
+    status : str
+        "optimal", "infeasible", "unbounded", or with a `ConvergenceWarning` "max_iter", "max_time" or "stalled".
+    value : float
+        The objective of the problem that was reduced: infinite if it is infeasible or unbounded.
+    x : array, DataFrame or None
+        The variable of that problem, or for a program given directly, `blocks`.
+    blocks : list of arrays, or None
+        The blocks of X. A diagonal block is a vector.
+    multipliers : (m,) array or None
+        The dual y, for which ``C - sum_k y_k A_k`` is semidefinite.
+    """
+
+    status: str
+    value: float
+    x: Any
+    blocks: list[Array] | None
+    multipliers: Array | None
+
+
+class Program:
+    """Minimise ``<C, X>`` subject to ``<A_k, X> = b_k``, over positive semidefinite, block-diagonal X.
+
+    Parameters
+    ----------
+    objective : sequence
+        The blocks of C: square matrices, dense or sparse, of which the symmetric part counts. A vector stands for a
+        diagonal block, which is to say non-negative variables.
+    constraints : sequence of (blocks, b)
+        The blocks of each A_k, in the same shapes. None is a block of zeros.
+
+    Attributes
+    ----------
+    block_sizes : tuple of int
+        Negative for a diagonal block, as in the SDPA format.
+    n_constraints : int
+
+    Examples
+    --------
+    The least eigenvalue of C is the least ``<C, X>`` with ``trace(X) = 1``.
+
+    >>> from gramsmith.sdp import Program
+    >>> round(Program([[[2, 1], [1, 2]]], [([[[1, 0], [0, 1]]], 1)]).solve().value, 6)
+    1.0
+    """
+
+    def __init__(self, objective: Sequence[Any], constraints: Iterable[tuple[Sequence[Any], float]] = ()) -> None:
+        blocks = [as_block(block, "The objective") for block in as_list(objective, "The objective")]
+        form = StandardForm([block.shape[0] * (1 if block.ndim == 2 else -1) for block in blocks])
+        c = form.flattened(blocks, "The objective").toarray().ravel()
+        for k, pair in enumerate(constraints):
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise InputError(f"constraints must be a sequence of pairs (blocks, b), and item {k} is not a pair.")
+            value = _inputs.check_number(pair[1], f"The value of constraint {k}")
+            form.require(form.flattened(pair[0], f"Constraint {k}"), value)
+        self._adopt(form, c, lambda blocks, value: (blocks, value))
+
+    def _adopt(
+        self, form: StandardForm, c: Array, recover: Callable[[list[Array], float], tuple[Any, float]]
+    ) -> "Program":
+        self._form, self._c, self._recover = form, c, recover
+        self._A, self._b = form.equations()
+        self.block_sizes, self.n_constraints = tuple(form.sizes), len(self._b)
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Program: blocks of sizes {_inputs.list_names(self.block_sizes)}; {self.n_constraints:,} constraints>"
+
+    def solve(self, *, tol: float = 1e-8, max_iter: int = 200, max_time: float | None = None) -> Solution:
+        """Solve with Clarabel, which comes with the extra `sdp`. `tol` is its tolerance on gap and feasibility."""
+        clarabel = import_extra("clarabel", "sdp", "Solving a semidefinite program")
+        settings = clarabel.DefaultSettings()
+        settings.verbose, settings.max_iter = False, _inputs.check_integer(max_iter, "max_iter", minimum=1)
+        tol = _inputs.check_number(tol, "tol", minimum=0, strict=True)
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tol
+        if max_time is not None:
+            settings.time_limit = _inputs.check_number(max_time, "max_time", minimum=0)
+        cones = [clarabel.PSDTriangleConeT(n) if n > 0 else clarabel.NonnegativeConeT(-n) for n in self.block_sizes]
+        dense = sum((n * (n + 1) // 2) ** 2 for n in self.block_sizes if n > 0)
+        require_memory(64.0 * dense, "Clarabel's linear system", "Use a smaller program, or nearest_psd.")
+
+        # Clarabel's form is the dual of ours: maximise b'y with C - sum y_k A_k in the cone. Its multiplier is X,
+        # with the entries off the diagonal times sqrt(2). Its tolerances are absolute below one, hence the units.
+        form, m = self._form, self.n_constraints
+        entry_units, equation_units, objective_unit = form.units(self._c)
+        entry_units /= np.where(form.rows == form.columns, 1.0, np.sqrt(2))
+        A = sparse.csr_array(self._A.multiply(entry_units).multiply(1 / equation_units[:, None]))
+        b, c = self._b / equation_units, self._c * entry_units / objective_unit
+        found = clarabel.DefaultSolver(
+            sparse.csc_matrix((m, m)), -b, sparse.csc_matrix(A.T), c, cones, settings
+        ).solve()
+        status = _STATUSES.get(str(found.status), "stalled")
+        if status == "unbounded" and self._c.any():  # a direction of descent proves nothing without a feasible point
+            feasibility = _program(form, np.zeros_like(self._c), lambda blocks, value: (blocks, value))
+            if feasibility.solve(tol=tol, max_iter=max_iter, max_time=max_time).status == "infeasible":
+                status = "infeasible"
+        if status in ("infeasible", "unbounded"):
+            return Solution(status, np.inf if status == "infeasible" else -np.inf, None, None, None)
+        if status != "optimal":
+            warn(f"Clarabel ended with {found.status}. Raise the limits, or tol.", ConvergenceWarning)
+        entries = np.array(found.z) * entry_units
+        blocks = form.blocks(entries)
+        x, value = self._recover(blocks, float(self._c @ entries))
+        return Solution(status, value, x, blocks, np.array(found.x) * objective_unit / equation_units)
+
+    def write_sdpa(self, path: PathLike) -> None:
+        """Write the program in the sparse SDPA format (.dat-s), with every number exact.
+
+        That format's dual is to maximise ``<F_0, Y>`` with ``<F_k, Y> = c_k``. So F_0 is -C, F_k is A_k, Y is X, and
+        a solver of the file reports minus this program's ``<C, X>``.
+        """
+        form = self._form
+        if not self.n_constraints:
+            raise InputError("The SDPA format needs at least one constraint, and this program has none.")
+        table = sparse.coo_array(sparse.vstack([sparse.csr_array(-self._c[None]), self._A]))
+        table.eliminate_zeros()
+        matrix, at = table.coords
+        values = table.data / np.where(form.rows[at] == form.columns[at], 1, 2)
+        columns = (matrix, form.owners[at] + 1, form.rows[at] + 1, form.columns[at] + 1, values)
+        header = ([self.n_constraints], [len(form.sizes)], form.sizes, self._b.tolist())
+        with atomic_path(path) as scratch, open(scratch, "w", encoding="ascii", newline="\n") as file:
+            for lines in header, zip(*(column.tolist() for column in columns), strict=True):
+                file.writelines(" ".join(map(repr, line)) + "\n" for line in lines)
+
+
+def from_lp(c: Any, A: Any = None, b: Any = None) -> Program:
+    """The linear program: minimise ``c'x`` subject to ``A x = b`` and ``x >= 0``. It is one diagonal block.
+
+    Examples
+    --------
+    >>> from gramsmith.sdp import from_lp
+    >>> from_lp([1, 2], [[1, 1]], [3]).solve().x.round(6).tolist()
+    [3.0, 0.0]
+    """
+    costs = as_finite(c, "c", (None,))
+    form = StandardForm([-len(costs)])
+    form.require_linear(A, b, len(costs))
+    return _program(form, costs, lambda blocks, value: (blocks[0], value))
+
+
+def from_qcqp(
+    objective: tuple[Any, Any, float],
+    constraints: Iterable[tuple[Any, Any, float]] = (),
+    *,
+    A: Any = None,
+    b: Any = None,
+) -> Program:
+    """The convex program: minimise ``f_0(x)`` subject to ``f_i(x) <= 0``, ``A x = b`` and ``x >= 0``.
+
+    Each f is a triple ``(Q, q, c)`` that means ``x'Qx - q'x - c``, with the paper's signs and a semidefinite Q (None
+    for zero). With ``Q = R'R``, it becomes the block ``[[I, Rx], [x'R', q'x + c]]``, to whose corner the objective
+    alone adds the variable t that is minimised.
+
+    Examples
+    --------
+    >>> from gramsmith.sdp import from_qcqp
+    >>> disc = ([[1, 0], [0, 1]], [0, 0], 2)
+    >>> from_qcqp((None, [1, 1], 0), [disc]).solve().x.round(4).tolist()
+    [1.0, 1.0]
+    """
+    functions = [_as_quadratic(objective, "The objective", None)]
+    n = len(functions[0][1])
+    functions += [_as_quadratic(triple, f"Constraint {k}", n) for k, triple in enumerate(constraints)]
+    form = StandardForm([-n, *(len(R) + 1 for R, _, _ in functions)])
+    form.require_linear(A, b, n)
+    corners = [form.require_schur(k, form.widened(R)) for k, (R, _, _) in enumerate(functions, start=1)]
+    excesses = [corner - form.widened(q[None]) for corner, (_, q, _) in zip(corners, functions, strict=True)]
+    for excess, (_, _, c) in zip(excesses[1:], functions[1:], strict=True):
+        form.require(excess, c)
+    # The free t is eliminated: it is the objective's corner, less q'x + c.
+    return _program(form, excesses[0].toarray().ravel(), lambda blocks, value: (blocks[0], value - functions[0][2]))
+
+
+def from_completion(
+    A: Any,
+    *,
+    unit_diagonal: bool = False,
+    weights: Any = None,
+    fixed: Any = None,
+    lower: Any = None,
+    upper: Any = None,
+    constraints: Any = None,
+    keep_diagonal: bool = False,
+    standardize: bool = False,
+    min_eigenvalue: float | None = None,
+    symmetrize: str | None = None,
+) -> Program:
+    """The problem of `gramsmith.nearest_psd`, whose keywords these are, in Schur form.
+
+    The paper bounds the squared distance by one block ``[[I, r], [r', t]]``, where r lists ``W o (X - A)``. That
+    block has O(n^4) entries, so it is split into a block ``[[1, r_k], [r_k, t_k]]`` for each weighted entry, and the
+    sum of the t_k is minimised. They follow the block ``X - min_eigenvalue I`` and precede the slacks of any bounds.
+
+    The solution's `x` is X and its `value` the squared distance. Where unknown entries leave many minimisers, `x` is
+    any of them.
+
+    Examples
+    --------
+    >>> from gramsmith.sdp import from_completion
+    >>> round(from_completion([[1, 2], [2, 1]]).solve().value, 6)
+    1.0
+    """
+    problem = state_problem(
+        A, unit_diagonal=unit_diagonal, weights=weights, fixed=fixed, lower=lower, upper=upper, constraints=constraints,
+        keep_diagonal=keep_diagonal, standardize=standardize, min_eigenvalue=min_eigenvalue, symmetrize=symmetrize,
+    ).problem  # fmt: skip
+    n, floor = problem.n, problem.floor * np.eye(problem.n)
+    j, i = np.tril_indices(n)  # the order in which `StandardForm` holds a block
+    low, high, target = ((side - floor)[i, j] for side in (*problem.box.dense(), problem.target))
+    w, held = problem.weights[i, j] * np.where(i == j, 1, np.sqrt(2)), low == high
+    weighted = np.flatnonzero(w)
+    bounds = [(np.flatnonzero(np.isfinite(side) & ~held), side, sign) for side, sign in ((low, -1), (high, 1))]
+    n_slacks = sum(len(entries) for entries, _, _ in bounds)
+
+    form = StandardForm([n, *[2] * len(weighted), *([-n_slacks] if n_slacks else [])])
+    form.require(form.picking(np.flatnonzero(held)), low[held])
+    slack = form.starts[1 + len(weighted)]
+    for entries, side, sign in bounds:
+        form.require(form.picking(entries) + sign * form.picking(slack + np.arange(len(entries))), side[entries])
+        slack += len(entries)
+    if (equalities := problem.equalities) is not None:
+        operator = equalities.operator[:, i * n + j] @ sparse.diags_array(np.where(i == j, 1.0, 2.0))
+        form.require(form.widened(operator), equalities.values - equalities.apply(floor))
+    ones = form.starts[1] + 3 * np.arange(len(weighted))  # each is followed by its r_k and its t_k
+    form.require(form.picking(ones), 1.0)
+    form.require(form.picking(ones + 1) - form.picking(weighted, w[weighted]), -(w * target)[weighted])
+    c = np.zeros(form.starts[-1])
+    c[ones + 2] = 1
+    return _program(form, c, lambda blocks, value: (_inputs.with_labels(blocks[0] + floor, problem.labels), value))
+
+
+def _program(form: StandardForm, c: Array, recover: Callable[[list[Array], float], tuple[Any, float]]) -> Program:
+    return Program.__new__(Program)._adopt(form, c, recover)
+
+
+def _as_quadratic(triple: Any, name: str, n: int | None) -> tuple[Array, Array, float]:
+    """R, q and c of the function x'R'Rx - q'x - c."""
+    if not isinstance(triple, tuple | list) or len(triple) != 3:
+        raise InputError(f"{name} must be a triple (Q, q, c), which means x'Qx - q'x - c.")
+    q, c = as_finite(triple[1], f"{name}'s q", (n,)), _inputs.check_number(triple[2], f"{name}'s c")
+    if triple[0] is None:
+        return np.zeros((0, len(q))), q, c
+    Q = as_finite(_inputs.as_real(triple[0], f"{name}'s Q", unstored=0.0), f"{name}'s Q", (len(q), len(q)))
+    root = np.sqrt(np.where(Q.diagonal() != 0, np.abs(Q.diagonal()), np.abs(Q).max() or 1.0))
+    values, vectors = _linalg.eigh((Q + Q.T) / 2 / np.outer(root, root))
+    if values[0] < -round_off(len(q)):
+        least = _linalg.eigvalsh((Q + Q.T) / 2)[0]
+        raise InputError(f"{name} is not convex: Q has the eigenvalue {least:.3g}. Give a positive semidefinite Q.")
+    kept = values > round_off(len(q))
+    return (vectors[:, kept] * np.sqrt(values[kept])).T * root, q, c

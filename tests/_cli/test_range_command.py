@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import pytest
+
+LABELLED = ",a,b,c\na,1,0.9,{0}\nb,0.9,1,0.9\nc,{0},0.9,1\n"
+CHAIN = "1,0.9,,\n0.9,1,0.9,\n,0.9,1,0.9\n,,0.9,1\n"
+
+
+def test_a_gap_by_label_or_position(cli):
+    Path("in.csv").write_text(LABELLED.format(""))
+    assert "Entry ('a', 'c') can go from 0.62 to 1" in cli("range", "in.csv", "a", "c").out
+    found = cli("range", "in.csv", 0, 2, "--upper", 0.95, "--json").json
+    assert (found["row"], found["column"], found["value"], found["inside"]) == ("a", "c", None, None)
+    assert (found["low"], found["high"]) == pytest.approx((0.62, 0.95))
+
+
+def test_says_when_the_present_value_is_outside(cli):
+    Path("in.csv").write_text(LABELLED.format(0.1))
+    outcome = cli("range", "in.csv", "a", "c", "--correlation")
+    assert outcome.code == 0
+    assert "0.1, which is outside the range" in outcome.out
+
+
+def test_a_number_is_no_position_among_numbered_labels(cli):
+    Path("in.csv").write_text("id,1,2,3\n1,1,0.9,\n2,0.9,1,0.9\n3,,0.9,1\n")
+    assert cli("range", "in.csv", 1, 3, "--json").json["low"] == pytest.approx(0.62)
+    outcome = cli("range", "in.csv", 0, 2)
+    assert outcome.code == 2
+    assert "ROW is '0', which is not among the matrix's labels" in outcome.err
+
+
+def test_exit_codes(cli):
+    Path("in.csv").write_text(CHAIN)
+    assert cli("range", "in.csv", 0, 4).code == 2
+    impossible = cli("range", "in.csv", 0, 3, "--min-eigenvalue", 0.5, "--json")
+    assert (impossible.code, impossible.json["error"]) == (3, "infeasible")
+    stopped = cli("range", "in.csv", 0, 3, "--max-iter", 1, "--json")
+    assert (stopped.code, stopped.json["converged"]) == (4, False)
+    assert "--max-iter" in stopped.err
