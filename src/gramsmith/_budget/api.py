@@ -139,18 +139,7 @@ def approximate_kernel(
                 "in it is used. Their pairs are added beside the old ones."
             )
         built = Run(plan, evaluator, np.bincount(inverse), report).build()
-    evaluator.warn_of_failures(" The result's failures lists them all.")
-    if target_error is not None and (built.relative_error is None or built.relative_error > target_error):
-        reached = "unknown" if built.relative_error is None else f"{built.relative_error:.3g}"
-        remedy = (
-            "No valid kernel is closer" if built.strategy == "exact" else "Raise the budget; a cache keeps the rest"
-        )
-        warn(
-            f"After {evaluator.n_evaluations:,} pairs the estimated relative error is {reached}, which does not meet "
-            f"target_error={target_error:g}. {remedy}.",
-            ConvergenceWarning,
-        )
-    return Approximation(
+    result = Approximation(
         built,
         source=source,
         inverse=inverse,
@@ -162,6 +151,16 @@ def approximate_kernel(
         n_cached=evaluator.n_cached,
         failures=evaluator.failures,
     )
+    evaluator.warn_of_failures(" The result's failures lists them all.")
+    if not result._meets(target_error):
+        reached = "unknown" if built.relative_error is None else f"{built.relative_error:.3g}"
+        remedy = "No valid kernel is closer" if built.strategy == "exact" else "Raise the budget"
+        warn(
+            f"After {evaluator.n_evaluations:,} pairs the estimated relative error is {reached}, which does not meet "
+            f"target_error={target_error:g}. {remedy}.",
+            ConvergenceWarning,
+        )
+    return result
 
 
 def _checked_source(kernel: Any, batch: Any, cache: Any, kernel_id: Any, executor: Any, n_jobs: Any) -> Source:

@@ -146,6 +146,9 @@ class Approximation(Displayed, FactoredKernel):
             evaluator.warn_of_failures(" The first of each pair is a landmark or the new item itself.")
         return placer.features(self._built.kernel, rows, diagonal)
 
+    def _meets(self, target_error: float | None) -> bool:
+        return target_error is None or (self.relative_error is not None and self.relative_error <= target_error)
+
     def plot(self) -> Any:
         """A Matplotlib figure of the kernel and its spectrum."""
         shown = shown_positions(self._n)
