@@ -13,9 +13,10 @@ from gramsmith._cli.invocation import file_of, provenance, reading_flags, spelle
 from gramsmith._cli.outputs import staged_outputs
 
 if TYPE_CHECKING:
-    from gramsmith._repair.diagnosis import Advice
+    from gramsmith._repair.diagnosis import Diagnosis
 
 _KEPT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npy")
+_LARGEST_WRITTEN = 10_000  # rows; a matrix of more takes gigabytes as text
 _FIGURES = (
     "valid", "definiteness", "min_eigenvalue", "max_eigenvalue", "n_negative", "rank", "condition", "asymmetry",
     "n_unknown", "duplicates", "zero_variances",
@@ -46,7 +47,7 @@ def check(
     problem.check_destinations(context, None, [report])
     inputs = problem.read_inputs(context, reading)
     found = diagnose(inputs.matrix, unit_diagonal=correlation)
-    next_command = "" if found._advice is None else _as_command(found._advice, context, source, correlation)
+    next_command = _as_command(found, context, inputs)
     summary = found._summary()
     facts = list(summary.facts)
     if report is not None:
@@ -69,12 +70,18 @@ def check(
     finish(summary, record, as_json=as_json, code=ExitCode.DONE if found.valid else ExitCode.INVALID)
 
 
-def _as_command(advice: "Advice", context: typer.Context, source: str, correlation: bool) -> str:
+def _as_command(found: "Diagnosis", context: typer.Context, inputs: problem.Inputs) -> str:
+    advice, source = found._advice, context.params["source"]
+    if advice is None:
+        return ""
     name, ending = ("complete", "completed") if advice.function == "complete" else ("repair", "repaired")
     words = ["--correlation"] if advice.function == "nearest_correlation" else []
     for keyword, value in advice.keywords.items():
         words += [f"--{keyword.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return spelled(name, source, "-o", _free_name(source, ending), *words, *reading_flags(context))
+    if name == "complete" and inputs.are_search_hits:
+        words += ["--absent", "small"]
+    flag, ending = ("--factor", "factor") if name == "complete" and found._n > _LARGEST_WRITTEN else ("-o", ending)
+    return spelled(name, source, flag, _free_name(source, ending), *words, *reading_flags(context))
 
 
 def _free_name(source: str, ending: str) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -12,15 +12,14 @@ from gramsmith._cli.common import ExitCode
 from gramsmith._cli.files import OUTPUT_HELP
 from gramsmith._cli.invocation import provenance
 from gramsmith._cli.outputs import staged_outputs
+from gramsmith._errors import InputError
 
 if TYPE_CHECKING:
     from gramsmith._repair.result import Repair
     from gramsmith._report import Provenance
 
-Output = Annotated[
-    Path,
-    problem.option("--output -o", "OUT", f"Where to write the matrix. {OUTPUT_HELP} - is standard output.", "Options"),
-]
+OUTPUT_TEXT = f"Where to write the matrix, or - for standard output. {OUTPUT_HELP}"
+_TABLE_FORMATS = ("csv", "tsv", "xlsx", "parquet")
 _REPAIR_FIGURES = ("status", "feasible", "centred", "singular", "distance", "lower_bound", "solver", "n_iter")
 
 
@@ -32,16 +31,23 @@ class Destinations:
     certificate: Path | None
     save: Path | None
     report: Path | None
+    factor: Path | None = None
 
     @property
     def uses_stdout(self) -> bool:
         return str(self.output) == "-"
 
     def check(self, context: typer.Context) -> None:
-        problem.check_destinations(context, self.output, [self.certificate, self.save, self.report])
+        problem.check_destinations(context, self.output, [self.certificate, self.save, self.report, self.factor])
+        if self.factor is not None:
+            from gramsmith._io import check_output
+
+            if check_output(self.factor) not in _TABLE_FORMATS:
+                raise InputError(f"--factor writes a table. End {self.factor} in .csv, .tsv, .xlsx or .parquet.")
 
     def facts(self) -> list[tuple[str, object]]:
-        named = {"matrix": self.output, "certificate": self.certificate, "result": self.save, "report": self.report}
+        named = {"matrix": self.output, "factor": self.factor, "certificate": self.certificate}
+        named |= {"result": self.save, "report": self.report}
         return [(f"{name} in", "standard output" if str(path) == "-" else path) for name, path in named.items() if path]
 
     def recheck(self, context: typer.Context) -> str:
@@ -59,7 +65,7 @@ class Destinations:
         make_report: Callable[["Provenance"], str],
     ) -> None:
         """Write all of the files or none. Standard output, which cannot be taken back, comes last."""
-        from gramsmith._io import write_matrix
+        from gramsmith._io import write_matrix, write_table
 
         style = {"format": context.params["output_format"], "decimals": inputs.keywords.get("decimals")}
         with staged_outputs() as stage:
@@ -71,13 +77,21 @@ class Destinations:
                 files, source = problem.input_files(context), context.params["source"]
                 origin = provenance(context, source, files, inputs.notes, self.recheck(context))
                 stage(self.report).write_text(make_report(origin), encoding="utf-8")
+            if self.factor is not None:
+                write_table(stage(self.factor), _factor_table(result))
             if self.output is not None:
                 target = "-" if self.uses_stdout else stage(self.output)
-                write_matrix(target, result.matrix, original=inputs.matrix, **style)
+                write_matrix(target, result.matrix, original=inputs.matrix, classes=inputs.classes, **style)
 
 
 NOWHERE = Destinations(None, None, None, None)
 NOT_WRITTEN = "Nothing was written, because the best matrix so far is not valid. Allow more iterations or more time."
+
+
+def _factor_table(result: Any) -> dict[str, Any]:
+    objects = range(result._n) if result._labels is None else result._labels
+    features = {f"f{k + 1}": column for k, column in enumerate(result._factor.T)}
+    return {"object": list(objects), **features, "residual_diagonal": result._residual}
 
 
 def repair_record(repair: "Repair") -> dict[str, Any]:

@@ -100,6 +100,12 @@ class Inputs:
     matrix: Any
     keywords: dict[str, Any] = field(default_factory=dict)  # only those that were given
     notes: list[str] = field(default_factory=list)
+    classes: list[str] | None = None  # of a LIBSVM file, which its output needs in order to train
+
+    @property
+    def are_search_hits(self) -> bool:
+        """Whether the matrix came from BLAST or MMseqs2, which list only the strong pairs."""
+        return any(note.endswith("best hit.") for note in self.notes)
 
 
 def _number(text: str) -> float | None:
@@ -136,11 +142,11 @@ def read_inputs(context: typer.Context, reading: ReadOptions) -> Inputs:
     if input_files(context).count("-") > 1:
         raise InputError("Only one file can come from standard input (-). Name the others.")
     main = read_file(given["source"], reading, correlation=bool(given.get("correlation")))
-    inputs = Inputs(main.matrix, notes=list(main.notes))
+    inputs = Inputs(main.matrix, notes=list(main.notes), classes=main.classes)
 
     def companion(path: str, *, vector: bool = False) -> Any:
         found = read_companion(path, reading, vector=vector)
-        inputs.notes += [f"{path}: {note}" for note in found.notes]
+        inputs.notes += found.notes
         return found.matrix
 
     keywords = inputs.keywords

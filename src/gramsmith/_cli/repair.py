@@ -1,7 +1,8 @@
 """`gramsmith repair`: the nearest valid matrix, with its proof."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -20,7 +21,7 @@ _CHANGES_LISTED = 5
 def repair(
     context: typer.Context,
     source: problem.Source,
-    output: delivery.Output,
+    output: Annotated[Path, problem.option("--output -o", "OUT", delivery.OUTPUT_TEXT, "Options")],
     correlation: problem.Correlation = False,
     weights: problem.Weights = None,
     fixed: problem.Fixed = None,

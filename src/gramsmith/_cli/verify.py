@@ -104,10 +104,12 @@ def _open_proof(path: Path) -> tuple[Any, Any]:
     stored = load(path)
     if isinstance(stored, Certificate):
         return stored, None
-    repair = getattr(stored, "repair", stored)
+    of_the_input = getattr(stored, "method", None) == "sdp" and stored.gamma is None
+    repair = stored.repair if of_the_input else stored
     if not isinstance(repair, Repair):
         raise InputError(
-            f"{path} holds a {type(stored).__name__} with no certificate. Name a file that `--certificate` wrote."
+            f"{path} holds a {type(stored).__name__}, which makes no claim to be nearest to the input. Name a file "
+            "that --certificate wrote, or run `gramsmith check` on the matrix."
         )
     return repair.certificate, repair.matrix
 

@@ -314,7 +314,7 @@ def _advise(diagonal: _Diagonal, gaps: entries.Gaps, rule: str | None, verdict: 
         return Advice("complete", {"distances": True, **keywords})
     if gaps.diagonal.size:  # only a correlation matrix says what belongs there
         return Advice("nearest_correlation", keywords) if unit or diagonal.unit_where_known else None
-    if gaps.n_pairs and not (unit and diagonal.off_unit.size) and not (diagonal.negative.size or diagonal.zero.size):
+    if gaps.n_pairs and not (unit or diagonal.negative.size or diagonal.zero.size):
         return Advice("complete", keywords)
     if unit or diagonal.unit_where_known:
         return Advice("nearest_correlation", keywords)

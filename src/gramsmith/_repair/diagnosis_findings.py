@@ -15,6 +15,7 @@ from gramsmith._repair.diagnosis_spectrum import Definiteness, Precision
 _ILL_CONDITIONED = 1e8
 # No row stands out if each carries under this share of the negative part, and under this many even shares.
 _SMALL_SHARE, _EVEN_SHARES = 0.05, 3
+_MOSTLY_UNKNOWN = 95  # percent: the sparsity that lists of hits have
 _NAMES_SHOWN = 5
 _GROUPS_SHOWN = 3
 
@@ -126,6 +127,12 @@ class Narrator:
             verb = "is" if gaps.n_pairs == 1 else "are"
             count = f"{gaps.n_pairs:,} of {counted(gaps.n_all_pairs, 'pair')} ({percent}) {verb} unknown."
             yield Finding("unknown_entries", "error", f"{count} {self._pattern(gaps)}".strip())
+            if gaps.pattern == "scattered" and share > _MOSTLY_UNKNOWN:
+                message = (
+                    "If a search tool left these pairs out because they are weak, tell complete that absent pairs are "
+                    "small. Predicting them from the strong ones would make them far too large."
+                )
+                yield Finding("mostly_unknown", "note", message)
         if gaps.diagonal.size:
             message = f"The diagonal is unknown for {self.names(gaps.diagonal)}, and no other entry limits it."
             yield Finding("unknown_diagonal", "error", message)

@@ -9,7 +9,7 @@ from gramsmith._display import counted, shown_positions
 from gramsmith._display.changes import changed_table, count_unknown, filled_table, moved_rows_table
 from gramsmith._display.heat import change_maps, difference_map, value_maps
 from gramsmith._display.spectrum import Spectrum, change_spectra
-from gramsmith._inputs import Labels
+from gramsmith._inputs import Labels, symmetrized
 from gramsmith._linalg import Array
 from gramsmith._report import page
 from gramsmith._report.page import Provenance, paragraph, section
@@ -20,6 +20,19 @@ if TYPE_CHECKING:
     from gramsmith._repair.result import Repair
 
 _ROWS_LISTED = 20
+_THE_INPUT = "the input"
+_FILLING = {
+    "sdp": "The gaps hold the values of largest determinant among the valid matrices nearest to the known entries.",
+    "low_rank": "The gaps hold the predictions of a factor model that was fitted to the known entries.",
+    "spectral": "The gaps were set to zero and the negative eigenvalues dropped, which biases them towards zero.",
+    "small": "Unlisted pairs were taken to be too weak to list, and set to zero before the repair.",
+}
+_REPAIRED_FROM = {
+    "sdp": _THE_INPUT,
+    "low_rank": "the known entries together with the model's predictions",
+    "spectral": "the input with zero in its gaps",
+    "small": "the input with zero in its gaps",
+}
 _STOPPED = {
     "max_iter": "reached its limit of iterations",
     "max_time": "ran out of time",
@@ -30,7 +43,7 @@ _STOPPED = {
 def diagnosis_report(found: "Diagnosis", origin: Provenance) -> str:
     """The page for `gramsmith check`."""
     shown = np.where(np.isnan(found._shown), found._shown.T, found._shown)
-    maps, rescaled = value_maps({"As given": shown})
+    maps, rescaled = value_maps({"Entries": shown})
     if any(finding.code == "asymmetric" for finding in found.findings):
         maps.append(difference_map("Each entry minus its mirror", maps[0].values - maps[0].values.T, grey="unknown"))
     figures: list[tuple[str, object]] = [("Objects", found._n), ("Unknown entries", found.n_unknown)]
@@ -76,49 +89,53 @@ def repair_report(result: "Repair", found: "Diagnosis", origin: Provenance, *, w
 
 
 def completion_report(
-    result: "Completion", before: Array | None, found: "Diagnosis", origin: Provenance, *, weighted: bool
+    result: "Completion",
+    found: "Diagnosis",
+    origin: Provenance,
+    *,
+    weighted: bool,
+    absent_is_small: bool,
+    symmetrize: str | None,
 ) -> str:
-    """The page for `gramsmith complete`.
-
-    `before` holds the known similarities of the objects in the diagnosis's picture, or is None if the input held
-    something else, such as distances.
-    """
-    n, labels = found._n, found._shown_labels()
-    positions = np.arange(n) if len(found._shown) == n else shown_positions(n)
-    after = (
-        result._values if len(positions) == n and result._is_dense else result.entries(positions[:, None], positions)
-    )
-    figures: list[tuple[str, object]]
-    if before is None:
-        spectra = [Spectrum.of("After", after)]
-        maps, rescaled = value_maps({"The kernel": after})
-        maps = value_maps({"The distances": found._shown})[0] + maps
-        pictures = page.heat_maps(maps, labels, rescaled=rescaled, n_total=n, grouped_by=1)
-        sections = [section("Before and after", pictures), page.spectrum_section(spectra)]
-    else:
-        spectra = change_spectra(before, after)
-        sections = _change_sections(before, after, labels, n, spectra)
-    if before is not None and len(after) == n:
+    """The page for `gramsmith complete`. `found` is the diagnosis of its input."""
+    n, repair = found._n, result.repair
+    before, after, labels = _known_and_completed(result, found, symmetrize)
+    spectra = change_spectra(before, after)
+    if len(after) == n:
         figures, lead = _change_figures(before, after, spectra), _lead(before, after)
     else:
-        figures = [("Objects", n), ("Entries filled in", found.n_unknown)]
-        lead = f"The kernel now has a value for every pair of its {counted(n, 'object')}."
+        figures = [("Objects", n), ("Entries filled in", found.n_unknown), ("Rank", result.rank)]
+        lead = f"The pictures and tables are of {len(after):,} of the {n:,} objects."
     if result.heldout_rmse is not None:
         figures.append(("Held-out error (RMSE)", f"{result.heldout_rmse:.3g}"))
-    repair = result.repair
-    chosen = [(name, getattr(result, name)) for name in ("method", "rank", "ridge", "scale")]
-    settings = [(name, value) for name, value in chosen if value is not None]
+    method = "small" if absent_is_small else result.method
+    settings = [(name, getattr(result, name)) for name in ("method", "rank", "ridge", "scale")]
+    settings = [(name, value) for name, value in [*settings, ("kernel", result._decay)] if value is not None]
     body = [
         page.tiles(figures),
-        *sections,
-        section("How far to trust the filled entries", *map(paragraph, _trust(result))),
-        "" if repair is None else _certificate_section(repair, origin, weighted, of_model=result.method != "sdp"),
+        *_change_sections(before, after, labels, n, spectra),
+        section("How far to trust the filled entries", *map(paragraph, [_FILLING[method], *_trust(result)])),
+        "" if repair is None else _certificate_section(repair, origin, weighted, _REPAIRED_FROM[method]),
         _input_section(found, origin),
         page.reproduction(origin, settings + ([] if repair is None else _solver_settings(repair))),
     ]
     good = repair is None or repair.status == "optimal"
     headline = "Completed to a valid kernel" + ("" if good else ", though the solver stopped early")
     return page.page("Completion", origin, headline, lead, good, body)
+
+
+def _known_and_completed(result: "Completion", found: "Diagnosis", rule: str | None) -> tuple[Array, Array, Labels]:
+    """The input as a kernel with gaps, the result, and their labels; for a thin result, of a sample of the objects."""
+    positions = np.arange(found._n) if result._is_dense and len(found._shown) == found._n else shown_positions(found._n)
+    given = found._shown if len(found._shown) == len(positions) else found._shown[np.ix_(positions, positions)]
+    before = symmetrized(given, "The matrix", rule=rule or "mean")
+    if result._decay is not None:
+        before = result._decay(before)
+        np.fill_diagonal(before, 1.0)
+    if len(positions) == found._n:
+        return before, result._values, found._labels
+    labels = positions if found._labels is None else found._labels[positions]
+    return before, result.entries(positions[:, None], positions), labels
 
 
 def _largest_change(before: Array, after: Array) -> float:
@@ -167,8 +184,7 @@ def _solver_settings(result: "Repair") -> list[tuple[str, object]]:
     return [ran, *((name.replace("_", " "), value) for name, value in given if name != "solver")]
 
 
-def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, *, of_model: bool = False) -> str:
-    start = "the model's estimate, with the known entries put back" if of_model else "the input"
+def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, start: str = _THE_INPUT) -> str:
     scaling = " Each change is first multiplied by its weight." if weighted else ""
     if result._settings.get("standardize"):
         scaling += " Changes are measured on the correlation scale."
@@ -206,28 +222,19 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, *
     parts = list(map(paragraph, sentences))
     if origin.follow_up:
         parts += [paragraph("Anyone can recheck this without running a solver:"), page.command(origin.follow_up)]
-    elif not of_model:
+    elif start == _THE_INPUT:
         parts.append(paragraph("Add --certificate FILE.npz to keep the proof for gramsmith verify.", quiet=True))
     return section("What is proven", *parts)
 
 
 def _trust(result: "Completion") -> list[str]:
-    methods = {
-        "sdp": "The gaps hold the values of largest determinant among the valid matrices nearest to the known entries.",
-        "low_rank": "The gaps hold the predictions of a factor model that was fitted to the known entries.",
-        "spectral": "The gaps were set to zero and the negative eigenvalues dropped. That biases them to zero.",
-    }
-    sentences = [methods[result.method]]
-    if result.heldout_rmse is None:
-        sentences.append("They are estimates. No known entries were held out, so their error was not measured.")
-    else:
-        sentences.append(
-            f"Some known entries were hidden and predicted in the same way. The typical error (root mean square) "
-            f"was {result.heldout_rmse:.3g}. "
-            + (
-                "Expect about the same in the filled entries, if the gaps are unrelated to the values."
-                if result.heldout_reliable
-                else "The gaps are unlike that random sample, so the true error may be several times larger."
-            )
-        )
-    return sentences
+    estimate = result._estimate
+    if estimate is None:
+        return ["No known entries were held out, so the error of the filled entries was not measured."]
+    measured = (
+        "Some known entries were hidden and predicted in the same way. The typical error (root mean square) was "
+        f"{estimate.rmse:.3g}."
+    )
+    if estimate.doubt is None:
+        return [f"{measured} Expect about the same in the filled entries, if the gaps are unrelated to the values."]
+    return [f"{measured} Do not rely on that figure: {estimate.doubt}."]
