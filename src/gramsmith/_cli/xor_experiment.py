@@ -90,7 +90,7 @@ class Experiment:
         }
 
     def run(self, fractions: Sequence[float], n_masks: int, report: Report = silent) -> "Results":
-        """Hide each off-diagonal pair with probability 1 - d, for each d of `fractions`, and complete by each method."""
+        """Hide each off-diagonal pair with probability 1 - d, for each d of `fractions`, and complete it both ways."""
         rng, K = np.random.default_rng([self.seed, 1]), self.K
         values = np.empty((len(METHODS), len(MEASURES), len(fractions), n_masks))
         for done, (row, mask) in enumerate(np.ndindex(len(fractions), n_masks)):

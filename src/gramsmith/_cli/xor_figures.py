@@ -21,7 +21,7 @@ def draw_task(experiment: Experiment) -> Any:
     decisions = machine.decide(kernel(grid.reshape(-1, 2), points)).reshape(grid.shape[:2])
 
     figure = Figure(figsize=(5.4, 5.6), layout="constrained")
-    axes = figure.subplots()
+    axes: Any = figure.subplots()
     axes.contourf(axis, axis, np.sign(decisions), levels=[-2, 0, 2], colors=[_ORANGE, _BLUE], alpha=0.08)
     axes.contour(axis, axis, decisions, levels=[-1, 0, 1], colors=_GREY, linestyles=[":", "-", ":"], linewidths=1)
     axes.scatter(*points[classes > 0].T, marker="o", facecolors="none", edgecolors=_BLUE, label="$x_1 x_2 > 0$")

@@ -7,24 +7,23 @@ factorises a dense matrix of order `system_size`, which confines the method to s
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
 from gramsmith import _linalg
 from gramsmith._linalg import EPS, Array
-from gramsmith._repair.certificate import off_null_space
 from gramsmith._repair.problem import Problem, diagonal_of, round_off
 from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate, Ray
 from gramsmith._repair.solvers.path.cones import Breakdown, SemidefinitePair
-from gramsmith._repair.solvers.path.newton import P, Newton, Point, centred
+from gramsmith._repair.solvers.path.newton import Newton, Point, centred
 from gramsmith._repair.solvers.path.rows import Rows, count_entries
+from gramsmith._repair.solvers.path.standing import Standing
 from gramsmith._repair.solvers.path.systems import Form, System, build_system, system_sizes
 
 _STAGE = "interior point"
-_GAP_SHARE = 0.5  # of the allowed gap; the rest is for the driver's last corrections
+_GAP_SHARE = 0.5  # of the allowed gap; the rest is for centring and for the driver's last corrections
 _FIRST_MU = 0.2  # of the weighted norm of the first X, for each row; the fewest iterations on a mix of problems
-_AIM = 0.2  # of the goal
+_AIM = 0.2  # the share of the goal that the last step aims at
 _FINEST_GOAL = 1e-11  # round-off ends progress not far below this
 _EARLY = 1e-2  # a larger error says little, being relative to a matrix that may still be far too large
 _PATIENCE = 6  # iterations without a better point before the method gives up
@@ -45,39 +44,42 @@ def solve(problem: Problem, control: Control, form: Form = "auto") -> Iterator[I
     system = build_system(problem, form)
     if system.contradiction is not None:
         yield Ray(*system.contradiction)
-    best = latest = _Standing.of(problem, _start(problem, system.rows))
-    offered, idle = None, 0
-    for _ in range(_MOST_ITERATIONS if len(latest.point.pair.scaled) else 0):
+    if problem.null_space is not None and problem.null_space.shape[1] == problem.n:
+        yield Iterate(-(problem.weights**2) * problem.target, matrix=np.zeros_like(problem.target), centred=True)
+        return
+    best = latest = Standing.of(problem, _start(problem, system.rows))
+    offered, idle, promised = None, 0, latest.promised
+    for _ in range(_MOST_ITERATIONS):
         goal = _goal(problem, latest, control.tol) if offered is None else _AIM * offered.error
         try:
             latest = _advanced(problem, latest, system, goal)
         except Breakdown:
             break
-        standing=latest; point=latest.point
-        if P.get("log"): print(f"{control.n_iter:3d} mu {point.mu:.1e} dist {standing.distance:.8e} bound {standing.bound:.8e} inf {standing.infeasibility:.1e} dres {_linalg.norm(point.pair.relative(point.dual_residual)):.1e} err {standing.error:.1e} piv {system._matrix._least_pivot:.0e}")
-        idle = 0 if latest.error < best.error or best.error > _EARLY else idle + 1
+        promised = min(promised, latest.promised)
+        is_early = best.error > _EARLY or promised > max(best.error, _FINEST_GOAL)
+        idle = 0 if is_early or latest.error < best.error else idle + 1
         best = min(latest, best, key=lambda standing: standing.error)
-        may_go_on = control.step(_STAGE, latest.error)
+        control.step(_STAGE, latest.error)
         if (finding := _ray(latest.point) or _exact_fit(problem, latest.point)) is not None:
             yield finding
         if best is not offered and best.error <= (_GAP_SHARE * control.tol if idle else goal):
             offered = best
             yield _finished(problem, best, system, control)
-        if not (may_go_on and idle <= _PATIENCE and 1 / _DIVERGED < latest.point.mu < _DIVERGED):
+        if control.limit_reached or idle > _PATIENCE or not 1 / _DIVERGED < latest.point.mu < _DIVERGED:
             break
     if best is not offered:
         yield _finished(problem, best, system, control)
 
 
-def _advanced(problem: Problem, standing: "_Standing", system: System, goal: float) -> "_Standing":
+def _advanced(problem: Problem, standing: Standing, system: System, goal: float) -> Standing:
     # Going far beyond the goal would gain nothing and cost the Newton systems their accuracy.
     least_centring = _AIM * goal / standing.error if standing.error > goal else _AIM
     point = standing.point
     step = Newton(point, system).predictor_corrector(least_centring)
-    return _Standing.of(problem, point.moved(step, *point.long_steps(step)))
+    return Standing.of(problem, point.moved(step, *point.long_steps(step)))
 
 
-def _goal(problem: Problem, standing: "_Standing", tol: float) -> float:
+def _goal(problem: Problem, standing: Standing, tol: float) -> float:
     """The error at which to stop: below the tolerance, so that lightly weighted entries are right too.
 
     The barrier moves an entry of weight w by about distance * mu / w^2, and the gap hardly shows that.
@@ -105,49 +107,10 @@ def _start(problem: Problem, rows: Rows) -> Point:
     return Point.central(rows, SemidefinitePair.central(root, problem.null_space, mu), sizes)
 
 
-@dataclass(frozen=True, eq=False)
-class _Standing:
-    """An estimate of what the verifier would say of a point."""
-
-    point: Point
-    distance: float
-    bound: float
-    infeasibility: float  # on the correlation scale
-    error: float  # the larger of that and the relative gap
-
-    @classmethod
-    def of(cls, problem: Problem, point: Point) -> "_Standing":
-        rows, x, pair = point.rows, point.x, point.pair
-        fitted = rows.weights * x[rows.weighted]
-        distance = _linalg.norm(fitted - rows.weights * rows.targets)
-        # Where the dual is infeasible, S falls short of semidefinite by no more than this is worth.
-        shortfall = _linalg.norm(point.dual_residual) * _linalg.norm(pair.scaled)
-        bound = max(0.0, _dual_objective(point) - shortfall)
-        root = np.sqrt(np.maximum(point.X.diagonal(), problem.magnitudes))
-        sizes = root[rows.functionals.i] * root[rows.functionals.j]
-        if problem.equalities is not None:
-            sizes = np.concatenate([sizes, np.maximum(problem.equalities.sizes(point.X.diagonal()), EPS**2)])
-        outside = rows.signs * (rows.limits - x[rows.bounded]) / sizes[rows.bounded]
-        unmet = np.abs(point.primal_residuals[2]) / sizes[rows.exact]
-        infeasibility = float(max(outside.max(initial=0), unmet.max(initial=0)))
-        gap = abs(np.hypot(distance, rows.offset) - np.hypot(bound, rows.offset))
-        scale = max(problem.target_norm, _linalg.norm(fitted))
-        return cls(point, distance, bound, infeasibility, max(infeasibility, gap / scale if gap else 0.0))
-
-
-def _constraint_value(point: Point) -> float:
-    rows = point.rows
-    return _linalg.inner(rows.signs * rows.limits, point.z) + _linalg.inner(rows.values, point.y)
-
-
-def _dual_objective(point: Point) -> float:
-    return _linalg.inner(point.rows.weights * point.rows.targets, point.v[1:]) + _constraint_value(point)
-
-
 def _ray(point: Point) -> Ray | None:
     """The multipliers of the constraints alone, once they have outgrown those of the objective."""
-    rows, value = point.rows, _constraint_value(point)
-    if not (value > 0 and _dual_objective(point) > point.u[0]):  # weak duality forbids this of a feasible point
+    rows, value = point.rows, point.constraint_value
+    if not (value > 0 and point.dual_objective > point.u[0]):  # weak duality forbids this of a feasible point
         return None
     slack = rows.functionals.adjoint(-rows.total(0.0, rows.signs * point.z, point.y)) / value
     return Ray(slack, point.y[len(rows.fixed) :] / value)
@@ -157,13 +120,15 @@ def _exact_fit(problem: Problem, point: Point) -> Iterate | None:
     """X with its known entries put on their targets, if that is definite. No matrix in the box is nearer."""
     if problem.unknown is None or problem.equalities is not None or problem.null_space is not None:
         return None
+    if not len(point.rows.weighted):  # then the path itself leads straight to the tie-break
+        return None
     X = problem.box.clip(np.where(problem.unknown, point.X, problem.target))
     if _linalg.cholesky(X, shift=-round_off(problem.n) * 2 * X.diagonal()) is None:
         return None
     return Iterate(np.zeros_like(X), matrix=X)
 
 
-def _finished(problem: Problem, standing: _Standing, system: System, control: Control) -> Iterate:
+def _finished(problem: Problem, standing: Standing, system: System, control: Control) -> Iterate:
     """Return to the path, if the point is good enough to be worth it.
 
     Beside the path entries are wrong by the square root of the gap, and on it by the gap. On it, too, X is the
@@ -182,7 +147,7 @@ def _finished(problem: Problem, standing: _Standing, system: System, control: Co
                 break
             moved, error = centred(point, Newton(point, system).centring_step(mu), mu, mu, sizes)
             control.step(_STAGE, error)
-            if _Standing.of(problem, moved).error > 1.5 * _GAP_SHARE * control.tol:
+            if Standing.of(problem, moved).error > control.tol:
                 break
             if _CENTRED < error < _NOISY and moved.deviation(mu) > point.deviation(mu) / 2:
                 break
@@ -192,12 +157,12 @@ def _finished(problem: Problem, standing: _Standing, system: System, control: Co
     return _iterate(problem, point, False)
 
 
-def _iterate(problem: Problem, point: Point, centred: bool) -> Iterate:
+def _iterate(problem: Problem, point: Point, is_centred: bool) -> Iterate:
     """The point in the terms of the squared distance, whose multipliers are the distance's own times the distance."""
-    distance = max(0.0, _dual_objective(point))
+    distance = max(0.0, point.dual_objective)
     slack: Array = distance * point.S
     root = np.sqrt(problem.magnitudes)
     if problem.null_space is None and (least := _linalg.least_eigenvalue(slack * np.outer(root, root))) < 0:
         diagonal_of(slack)[...] -= least / problem.magnitudes
     multipliers = distance * point.y[len(point.rows.fixed) :]
-    return Iterate(slack, multipliers, matrix=point.X, centred=centred)
+    return Iterate(slack, multipliers, matrix=point.X, centred=is_centred)

@@ -15,7 +15,7 @@ from gramsmith._linalg import EPS, Array
 from gramsmith._repair.problem import Box, Problem, round_off
 from gramsmith._repair.solvers.base import Control
 from gramsmith._repair.solvers.path.cones import Breakdown, SemidefinitePair
-from gramsmith._repair.solvers.path.newton import P, Newton, Point, centred
+from gramsmith._repair.solvers.path.newton import Newton, Point, centred
 from gramsmith._repair.solvers.path.rows import count_entries
 from gramsmith._repair.solvers.path.systems import System, build_system, sandwich, system_sizes
 
@@ -39,7 +39,7 @@ def system_size(problem: Problem) -> int:
 def centre(problem: Problem, Z: Array, control: Control) -> tuple[Array, bool]:
     """Move the unknown entries of the feasible Z to maximise its determinant, and say whether that was achieved.
 
-    The result is semidefinite to round-off. On failure it is Z.
+    On failure the result is Z. Where only singular completions exist it is extrapolated, and may need restoring.
     """
     unknown = problem.unknown
     if unknown is None or (problem.null_space is not None and problem.null_space.shape[1] == problem.n):
@@ -91,14 +91,14 @@ def _starts(completion: Problem, system: System, sizes: Array, control: Control)
         return
     point, left, stops = Point.central(rows, pair, margins), 1.0, list(_STOPS)
     for _ in range(_MOST_STEPS):
+        if control.limit_reached:
+            return
         step = Newton(point, system).predictor_corrector()
         length, dual_length = point.long_steps(step)
         if length < 1:
             length = min(length, 1 - stops[0] / 2 / left)
         point, left = point.moved(step, length, dual_length), left * (1 - length)
-        if P.get("log"): print("   approach", length, left, point.mu)
-        if not control.step(_STAGE, left):
-            return
+        control.step(_STAGE, left)
         if left <= stops[0]:
             yield point, left == 0
             stops.pop(0)
@@ -110,24 +110,23 @@ def _centre_from(point: Point, is_feasible: bool, system: System, sizes: Array, 
     """Centre with the residual held, unless it is only round-off, and then extrapolate to a residual of zero."""
     mu, feasibility, previous = float(np.mean(point.pair.scaled**2)), float(is_feasible), np.inf
     for _ in range(_MOST_STEPS):
+        if control.limit_reached:
+            break
         newton, bound_gap = Newton(point, system), _linalg.inner(point.p, point.z)
         if len(point.p) and point.deviation(mu) < 1:
             moved = _towards_bounds(point, newton, mu, feasibility)
             error = float(np.abs((moved.X - point.X) / sizes).max())
-            if P.get("log"): print("   bounds", error, bound_gap/mu, moved.deviation(mu))
         else:
             bound_mu = bound_gap / max(1, len(point.p))
             step = newton.centring_step(mu, bound_mu=bound_mu, feasibility=feasibility)
             moved, error = centred(point, step, mu, bound_mu, sizes)
-        may_go_on = control.step(_STAGE, error)
+        control.step(_STAGE, error)
         if bound_gap <= _ACCURACY * mu and (error <= _ACCURACY or previous <= error <= _NOISY):
             if is_feasible:
                 return moved.X
             whole, held = (newton.step(mu, bound_mu=0.0, feasibility=share).X for share in (1.0, 0.0))
             rest = sandwich(point.pair.G, whole - held)
             return np.asarray(moved.X + (rest + rest.T) / 2)
-        if not may_go_on:
-            break
         point, previous = moved, error
     raise Breakdown
 

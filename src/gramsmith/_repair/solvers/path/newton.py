@@ -17,7 +17,6 @@ from gramsmith._repair.solvers.path.cones import NormScaling, SemidefinitePair, 
 from gramsmith._repair.solvers.path.rows import Rows
 from gramsmith._repair.solvers.path.systems import System, sandwich
 
-P = dict(kappa=1, lo=0.75, hi=0.99, power=2, share=0, x0=1.0, mu0=0.2, corr=2)
 _HARD_STEP, _EASY_STEP = 0.75, 0.99  # shares of the way to the edge of a cone
 _CORRECTIONS = 2  # of a centring step; each costs a solve, where another step would cost a factorisation
 _NEAR_PATH = 0.5  # a centring step that lowers no eigenvalue by more than this share is taken whole
@@ -51,7 +50,7 @@ class Point:
     @classmethod
     def central(cls, rows: Rows, pair: SemidefinitePair, margins: Array) -> "Point":
         """Extend a central pair, keeping each bound's slack at no less than its row's margin."""
-        mu = float(pair.scaled[0] ** 2) if len(pair.scaled) else 1.0
+        mu = float(pair.scaled[0] ** 2)
         x = rows.functionals.apply(_linalg.gram(pair.factor()))
         p = np.maximum(rows.signs * (x[rows.bounded] - rows.limits), margins[rows.bounded])
         v = np.zeros(1 + len(rows.weighted))
@@ -92,6 +91,16 @@ class Point:
     def gap(self) -> float:
         scaled = self.pair.scaled
         return _linalg.inner(scaled, scaled) + _linalg.inner(self.u, self.v) + _linalg.inner(self.p, self.z)
+
+    @property
+    def constraint_value(self) -> float:
+        """The part of the dual objective that the bounds, fixed entries and equalities give."""
+        rows = self.rows
+        return _linalg.inner(rows.signs * rows.limits, self.z) + _linalg.inner(rows.values, self.y)
+
+    @property
+    def dual_objective(self) -> float:
+        return _linalg.inner(self.rows.weights * self.rows.targets, self.v[1:]) + self.constraint_value
 
     @property
     def mu(self) -> float:
@@ -177,8 +186,8 @@ class Newton:
         A `predictor` supplies the second-order terms.
         """
         point, rows, norm = self._point, self._point.rows, self._norm
-        cone_target = point.pair.target(mu, predictor and (predictor.X, predictor.S))
-        norm_target = norm.target(norm_degree(rows) * mu, predictor and (predictor.u, predictor.v))
+        cone_target = point.pair.target(mu, (predictor.X, predictor.S) if predictor else None)
+        norm_target = norm.target(norm_degree(rows) * mu, (predictor.u, predictor.v) if predictor else None)
         products = (mu if bound_mu is None else bound_mu) - (predictor.p * predictor.z if predictor else 0.0)
         bound_target = products / point.z - point.p
 
@@ -231,10 +240,9 @@ class Newton:
 
 
 def centred(point: Point, step: Step, mu: float, bound_mu: float, sizes: Array) -> tuple[Point, float]:
-    """The point after a centring step, and an estimate of how far its entries are from the path, in units of `sizes`."""
+    """The point after a centring step, and about how far its entries still are from the path, in units of `sizes`."""
     lengths = point.centring_steps(step, mu, bound_mu)
     moved = point.moved(step, *lengths)
     change = float(np.abs(sandwich(point.pair.G, step.X) / sizes).max())
     before, after = point.deviation(mu), moved.deviation(mu)
-    if P.get("log"): print(f"   centring {lengths} change {change:.1e} dev {before:.1e} {after:.1e} nu {bound_mu/mu:.1e}")
     return moved, change * after / before if min(lengths) == 1 and after < before else change

@@ -26,7 +26,7 @@ _TRIFLING_FLOPS = 1e10
 
 
 def shifted_cholesky(matrix: Array, fill: Callable[[Array], object], extra: Array | float = 0.0) -> float:
-    """Factorise in place what `fill` writes, plus a diagonal. Gives the least pivot as a share of its diagonal entry."""
+    """Factorise in place what `fill` writes, plus a diagonal. Gives the least pivot, relative to its diagonal."""
     for shift in _SHIFTS:
         fill(matrix)
         diagonal = (matrix.diagonal() + extra) * (1 + shift)
@@ -105,6 +105,4 @@ def refined_solve(
             break
         length, previous = energy / curvature, energy
         x, image, residual = x + length * direction, image + length * change, residual - length * product
-    from gramsmith._repair.solvers.path.newton import P
-    if P.get("log") == 2: print("      cg", _, best[0]/goal)
     return best[1:]

@@ -64,7 +64,7 @@ class Functionals:
                 product *= second[j[rows], rest]
             for product in products[2:]:
                 products[0] += product
-            np.add(*products[:2], out=upper[rows, rest])
+            np.add(products[0], products[1], out=upper[rows, rest])
         for k, (support, M) in enumerate(self._general_blocks()):
             image = _linalg.matmul(W[:, support], _linalg.matmul(M, (W if V is None else V)[support]))
             upper[:, m + k] = self.apply(image + image.T) / 2
@@ -158,9 +158,9 @@ def count_entries(problem: Problem) -> tuple[int, int]:
     n_rows = n_free = 0
     for rows in row_blocks(problem.n):
         lower, upper = problem.box.dense(rows)
-        n_rows += np.count_nonzero(np.triu(_is_row(problem.weights[rows], lower, upper), rows.start))
-        n_free += np.count_nonzero(np.triu(lower < upper, rows.start))
-    return int(n_rows), int(n_free)
+        n_rows += int(np.triu(_is_row(problem.weights[rows], lower, upper), rows.start).sum())
+        n_free += int(np.triu(lower < upper, rows.start).sum())
+    return n_rows, n_free
 
 
 def _is_row(weights: Array, lower: Array, upper: Array) -> Array:

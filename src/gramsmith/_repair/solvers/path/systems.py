@@ -111,7 +111,8 @@ class PrimalSystem:
         self._fixed = Functionals(n, entries.i[rows.fixed], entries.j[rows.fixed], none)
         is_free = ~np.tri(n, k=-1, dtype=bool)
         is_free[self._fixed.i, self._fixed.j] = False
-        self._free = Functionals(n, *np.nonzero(is_free), none)
+        i, j = np.nonzero(is_free)
+        self._free = Functionals(n, i, j, none)
         self._soft = np.flatnonzero(is_free[entries.i, entries.j])
         self._soft_among_free = np.searchsorted(np.flatnonzero(is_free), (entries.i * n + entries.j)[self._soft])
         self._null_space = null_space
@@ -194,10 +195,11 @@ def _multiplicity(entries: Functionals) -> Array:
     return np.where(entries.i == entries.j, 1.0, 2.0)
 
 
-def _null_equations(null_space: Array) -> object:
+def _null_equations(null_space: Array) -> sparse.csr_array:
     """The entries of X N, as flattened symmetric matrices."""
     identity, half = sparse.eye_array(len(null_space)), sparse.csr_array(null_space.T / 2)
-    return sparse.vstack([sparse.kron(identity, half[[k]]) + sparse.kron(half[[k]], identity) for k in range(half.shape[0])])
+    vectors = (half[[k]] for k in range(half.shape[0]))
+    return sparse.csr_array(sparse.vstack([sparse.kron(identity, v) + sparse.kron(v, identity) for v in vectors]))
 
 
 def _independent_equalities(
