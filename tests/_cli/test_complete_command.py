@@ -60,7 +60,7 @@ def test_a_prediction_claims_no_certificate(cli):
 
 
 def test_a_long_list_stays_thin_and_its_report_shows_a_sample(cli):
-    n = 30_000
+    n = 50_000
     K = sparse.diags_array([0.4, 1.0, 0.4], offsets=[-1, 0, 1], shape=(n, n))
     gs.write_matrix("in.npz", K)
     assert "--factor in-factor.csv" in cli("check", "in.npz").out
@@ -68,7 +68,7 @@ def test_a_long_list_stays_thin_and_its_report_shows_a_sample(cli):
     assert refused.code == 2 and "--factor" in refused.err
     run = cli("complete", "in.npz", "--absent", "small", "--rank", 2, "--factor", "f.csv", "--report", "r.html")
     assert run.code == 0 and pd.read_csv("f.csv").shape == (n, 4)
-    assert "1,000 of the 30,000" in Path("r.html").read_text(encoding="utf-8")
+    assert "1,000 of the 50,000" in Path("r.html").read_text(encoding="utf-8")
 
 
 def test_search_hits_are_advised_to_count_absent_pairs_as_small(cli):

@@ -1,12 +1,11 @@
 """The table of commands. Each module imports what is slow inside its function, so that --help is quick."""
 
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from gramsmith._cli import approximate, check, complete, demo, entry_range, pairs, pca, repair, verify
 from gramsmith._cli.common import guarded
 
 
@@ -61,10 +60,12 @@ def _root(
     """
 
 
-for _name in ("demo", "check", "repair", "complete", "verify", "entry_range", "approximate", "pairs", "pca"):
-    if find_spec(f"gramsmith._cli.{_name}"):
-        _module = import_module(f"gramsmith._cli.{_name}")
-        if _name == "pairs":
-            app.add_typer(_module.app, name="pairs")
-        else:
-            app.command("range" if _name == "entry_range" else _name)(getattr(_module, _name))
+app.command("demo")(demo.demo)
+app.command("check")(check.check)
+app.command("repair")(repair.repair)
+app.command("complete")(complete.complete)
+app.command("verify")(verify.verify)
+app.command("range")(entry_range.entry_range)
+app.command("approximate")(approximate.approximate)
+app.command("pca")(pca.pca)
+app.add_typer(pairs.app, name="pairs")

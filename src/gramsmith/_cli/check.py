@@ -8,6 +8,7 @@ import typer
 
 from gramsmith._cli import problem
 from gramsmith._cli.common import ExitCode, JsonOption, finish
+from gramsmith._cli.delivery import LARGE_TO_WRITE
 from gramsmith._cli.files import ReadOptions, reads_files
 from gramsmith._cli.invocation import file_of, provenance, reading_flags, spelled
 from gramsmith._cli.outputs import staged_outputs
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from gramsmith._repair.diagnosis import Diagnosis
 
 _KEPT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npy")
-_LARGEST_WRITTEN = 10_000  # rows; a matrix of more takes gigabytes as text
 _FIGURES = (
     "valid", "definiteness", "min_eigenvalue", "max_eigenvalue", "n_negative", "rank", "condition", "asymmetry",
     "n_unknown", "duplicates", "zero_variances",
@@ -80,7 +80,7 @@ def _as_command(found: "Diagnosis", context: typer.Context, inputs: problem.Inpu
         words += [f"--{keyword.replace('_', '-')}", *([] if value is True else [str(value)])]
     if name == "complete" and inputs.are_search_hits:
         words += ["--absent", "small"]
-    flag, ending = ("--factor", "factor") if name == "complete" and found._n > _LARGEST_WRITTEN else ("-o", ending)
+    flag, ending = ("--factor", "factor") if name == "complete" and found._n > LARGE_TO_WRITE else ("-o", ending)
     return spelled(name, source, flag, _free_name(source, ending), *words, *reading_flags(context))
 
 

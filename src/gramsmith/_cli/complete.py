@@ -10,7 +10,7 @@ from gramsmith._cli import delivery, problem
 from gramsmith._cli.common import JsonOption, finish, in_flags
 from gramsmith._cli.files import OutputFormat, ReadOptions, reads_files
 from gramsmith._cli.problem import OUTPUT_PANEL, option
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, warn
 
 if TYPE_CHECKING:
     from gramsmith._report import Provenance
@@ -158,3 +158,7 @@ def _require_room_for_matrix(n: int) -> None:
     if n * n > MAX_DENSE_ENTRIES:
         raise InputError(f"The completed matrix would have {n * n:,} entries, too many for a file. {remedy}")
     require_memory(2 * 8.0 * n * n, f"Writing a {n:,} by {n:,} matrix", remedy)
+    if n > delivery.LARGE_TO_WRITE:
+        warn(
+            f"The matrix will take {8 * n * n / 1e9:.1f} GB, and over twice that as text. --factor FILE is far smaller."
+        )

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gramsmith._report import Provenance
 
 OUTPUT_TEXT = f"Where to write the matrix, or - for standard output. {OUTPUT_HELP}"
+LARGE_TO_WRITE = 10_000  # rows; a matrix of more takes gigabytes as text
 _TABLE_FORMATS = ("csv", "tsv", "xlsx", "parquet")
 _REPAIR_FIGURES = ("status", "feasible", "centred", "singular", "distance", "lower_bound", "solver", "n_iter")
 
