@@ -12,7 +12,7 @@ from gramsmith._budget.evaluation import Evaluator
 from gramsmith._linalg import Array
 
 _SHUFFLED_UP_TO = 3000  # objects; beyond, listing every pair costs more than drawing with repeats
-_STREAMS = {"diagonal": 0, "landmarks": 1, "pivots": 2, "pairs": 3, "rows": 4}
+_STREAMS = {"order": 0, "landmarks": 1, "pivots": 2, "pairs": 3, "rows": 4}
 
 
 def stream(seed: int, purpose: str) -> np.random.Generator:

@@ -14,6 +14,7 @@ from gramsmith._linalg import Array
 
 DIGEST_BYTES = 16
 _SHOWN_CHARACTERS = 30
+_TAGS: dict[type, bytes] = {list: b"L", tuple: b"T", dict: b"D"}
 
 
 class Items:
@@ -58,12 +59,12 @@ def as_items(items: Any, name: str = "items") -> Items:
         raise InputError(f"{name} must be a sequence of objects, not {cause}. Pass a list.")
     if is_frame(items) or is_series(items):
         return Items(as_items(items.to_numpy()).objects, items.index)
+    if sparse.issparse(items):
+        return Items(sparse.csr_matrix(items))  # unlike a sparse array, its single rows stay two-dimensional
     if isinstance(items, Mapping):
         import pandas as pd
 
         return Items(list(items.values()), pd.Index(list(items), tupleize_cols=False))
-    if sparse.issparse(items):
-        return Items(sparse.csr_matrix(items))  # unlike a sparse array, its single rows stay two-dimensional
     if isinstance(items, np.ndarray) and items.ndim > 0:
         return Items(items.tolist() if items.ndim == 1 and items.dtype.kind in "OUST" else items)
     if hasattr(items, "__array__") and not isinstance(items, Iterable) and np.ndim(np.asarray(items)) > 0:
@@ -94,7 +95,8 @@ def joined(known: Any, new: Any) -> Any:
         if isinstance(new, list) and isinstance(known, np.ndarray) and known.ndim > 1 and np.ndim(new[0]) > 0:
             return [*known, *new]  # series of other lengths, say
         raise InputError(
-            f"The items have shape {known.shape[1:]} each, and new_items has shape {np.shape(new)}. "
+            f"The items have shape {known.shape[1:]} each, and new_items does not match: it starts with "
+            f"{preview(new[0])}. "
             "Pass a row like theirs for each new object, and a single one in a list."
         )
     return sparse.vstack([known, rows], format="csr") if sparse.issparse(known) else np.concatenate([known, rows])
@@ -166,13 +168,12 @@ def _content(item: Any, *, pickling: bool) -> bytes:
     return b"o" + str(joblib.hash(item, hash_name="sha1")).encode()
 
 
-_TAGS: dict[type, bytes] = {list: b"L", tuple: b"T", dict: b"D"}
-
-
 def is_storable(item: Any) -> bool:
     """Whether a saved file gives this object back as it is, without a pickle."""
     if type(item) in (list, tuple, dict):
         return all(map(is_storable, item.items() if type(item) is dict else item))
     if type(item) is np.ndarray:
         return not item.dtype.hasobject
-    return item is None or type(item) in (bool, int, float, str, bytes) or type(item) is sparse.csr_matrix
+    if isinstance(item, np.generic):
+        return item.dtype.kind in "biufU"
+    return item is None or type(item) in (bool, int, float, str, bytes)

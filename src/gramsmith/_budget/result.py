@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from gramsmith._budget.evaluation import Failure, Roster, Source, open_evaluator
 from gramsmith._budget.identity import Kernel, kernel_name
@@ -179,7 +180,7 @@ class Approximation(Displayed, FactoredKernel):
         save_state(path, "approximation", self._to_state())
 
     def _to_state(self) -> dict[str, Any]:
-        built, anchors = self._built, self._anchors
+        built, anchors = self._built, None if self._anchors is None else self._anchors.objects
         kernel = {} if built.placer.completion is not None else built.kernel._kernel_state()
         return {
             # With its factor, since a model trained on it needs the very same columns wherever the file is opened.
@@ -191,13 +192,13 @@ class Approximation(Displayed, FactoredKernel):
             "relative_error": self.relative_error,
             "n_evaluations": self.n_evaluations,
             "n_cached": self.n_cached,
-            "failures": [tuple(failure) for failure in self.failures],
+            "failures": [[part if is_storable(part) else str(part) for part in pair] for pair in self.failures],
             "kernel_name": self._kernel_name,
             "batch": self._source.batch,
             "inverse": self._inverse,
             "labels": self._labels,
             "digests": np.frombuffer(b"".join(key or _NO_DIGEST for key in self._digests), dtype=np.uint8),
-            "anchors": anchors.objects if anchors is not None and is_storable(anchors.objects) else None,
+            "anchors": anchors if sparse.issparse(anchors) or is_storable(anchors) else None,
         }
 
     @classmethod

@@ -9,6 +9,7 @@ from gramsmith._inputs import list_names
 from gramsmith._linalg import Array
 
 _PAIRS_A_REQUEST = 2**21  # bounds the index arrays of a large block of columns
+_RUNS_A_COLUMN = 8  # so the diagonal's values outnumber the failures of several runs
 
 
 def inverse_or_zero(values: Array) -> Array:
@@ -29,8 +30,8 @@ class Sample:
         self._columns = np.empty((0, n))  # a row for each landmark, with room for more
         self._codes, self._scattered = np.zeros(0, dtype=np.int64), np.zeros(0)
 
-        # In random order, a run of bad items at the head of the list does not look like a broken kernel.
-        order = stream(seed, "diagonal").permutation(n)
+        self._mixer = stream(seed, "order")
+        order = self._mixed(n, run=1)
         raw = np.empty(n)
         raw[order] = evaluator.evaluate(order, order)
         evaluator.require_mostly_values()
@@ -56,6 +57,15 @@ class Sample:
                 f"{list_names(map(name, bad))} (the first has {raw[bad[0]]:g}). The result cannot place such items, "
                 "and makes them similar to nothing. Leave them out, or change the kernel."
             )
+
+    def _mixed(self, count: int, run: int) -> Array:
+        """An order of evaluation in which bad items that stand together do not look like a broken kernel.
+
+        Short runs stay in sequence, because the cache writes neighbours far faster than strangers.
+        """
+        run = max(1, run)
+        order = (self._mixer.permutation(-(-count // run))[:, None] * run + np.arange(run)).ravel()
+        return np.asarray(order[order < count])
 
     def _evaluate(self, i: Array, j: Array) -> Array:
         """The kernel always sees the earlier item first."""
@@ -91,11 +101,12 @@ class Sample:
         elsewhere = (place[i] < 0) & (place[j] < 0)
         self._codes, self._scattered = self._codes[elsewhere], self._scattered[elsewhere]
 
-        # Row by row, so that a landmark on which the kernel always fails is a small share of any stretch of calls.
+        order = self._mixed(self.n, run=self.n // (_RUNS_A_COLUMN * max(1, count)))
         step = max(1, _PAIRS_A_REQUEST // max(1, count))
         for start in range(0, self.n, step):
-            rows, places = np.nonzero(wanted[start : start + step])
-            block[start + rows, places] = self._evaluate(start + rows, new[places])
+            turns, places = np.nonzero(wanted[order[start : start + step]])
+            rows = order[start + turns]
+            block[rows, places] = self._evaluate(rows, new[places])
         block[self.landmarks] = self._columns[:old, new]
         block[new] = np.where(np.tri(count, dtype=bool), block[new], block[new].T)
         block[new, np.arange(count)] = self.diagonal[new]
@@ -107,6 +118,7 @@ class Sample:
         is_landmark[self.landmarks] = True
         codes = np.sort(codes[~is_landmark[codes // self.n] & ~is_landmark[codes % self.n]])
         codes = codes[~np.isin(codes, self._codes)]
+        codes = codes[self._mixed(len(codes), run=self.n // _RUNS_A_COLUMN)]
         self._scattered = np.concatenate([self._scattered, self._evaluate(*np.divmod(codes, self.n))])
         self._codes = np.concatenate([self._codes, codes])
 
@@ -115,6 +127,17 @@ class Sample:
         known = ~np.isnan(self._scattered)
         i, j = np.divmod(self._codes[known], self.n)
         return i, j, self._scattered[known]
+
+    def warn_of_strangers(self) -> None:
+        """Of objects whose every pair with another failed or was never drawn."""
+        i, j, _ = self.scattered()
+        known = ~np.isnan(self.columns)
+        known[self.landmarks, np.arange(len(self.landmarks))] = False
+        has_pair = known.any(axis=1)
+        has_pair[np.concatenate([i, j, self.landmarks[known.any(axis=0)]])] = True
+        if self.n > 1 and not has_pair.all():
+            names = list_names(map(self._evaluator.name, np.flatnonzero(~has_pair)))
+            warn(f"No pair with another item is known for {names}, so those rows are guesses. Leave such items out.")
 
     def dense(self) -> Array:
         """All that is known, as a symmetric matrix."""

@@ -16,7 +16,7 @@ from gramsmith._budget.selection import Fit, fit_landmarks
 from gramsmith._complete.kernel import FactoredKernel
 from gramsmith._errors import warn
 from gramsmith._linalg import Array, norm
-from gramsmith._memory import require_memory
+from gramsmith._memory import available_memory, require_memory
 from gramsmith._progress import Report
 from gramsmith._repair.api import nearest_psd
 
@@ -55,7 +55,7 @@ class Run:
         """Before the first call, not after the last."""
         plan, n = self._plan, self._plan.n
         if plan.target_error is not None:
-            needed = 0.0  # the budget is only a ceiling
+            needed = 0.0  # the budget is only a ceiling, and each round checks for itself
         elif plan.covers_all_pairs and plan.strategy != "pivoted_cholesky":
             needed = 8.0 * _DENSE_MATRICES * n * n
         elif plan.strategy == "entries":
@@ -69,6 +69,11 @@ class Run:
         )
 
     def build(self) -> Built:
+        built = self._spend()
+        self._sample.warn_of_strangers()
+        return built
+
+    def _spend(self) -> Built:
         plan = self._plan
         strategy = self._automatic_strategy() if plan.strategy == "auto" else plan.strategy
         may_stop_early = plan.target_error is not None or plan.strategy == "pivoted_cholesky"
@@ -93,7 +98,9 @@ class Run:
         most = plan.landmarks(strategy)
         self._evaluator.planned = plan.cost(most, strategy)
         for count in plan.rounds(most):
-            require_memory(8.0 * _COLUMN_COPIES * plan.n * count, f"{count:,} landmarks", "Set max_landmarks.")
+            if len(sample.landmarks) and 8.0 * _COLUMN_COPIES * plan.n * count > available_memory():
+                warn(f"The run stops at {len(sample.landmarks):,} landmarks, because more would not fit in memory.")
+                break
             if pivots is not None and pivots.is_usable:
                 pivots.extend_to(count)
                 self._sound_alarm(pivots)

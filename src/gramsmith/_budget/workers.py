@@ -176,6 +176,6 @@ def open_workers(job: Job, executor: Any, n_jobs: int | None) -> Iterator[Worker
             limits = {name: os.environ.get(name, str(max(1, cores // count))) for name in _THREAD_LIMITS}
             pool = loky.ProcessPoolExecutor(count, initializer=die_with_parent, initargs=(os.getpid(),), env=limits)
             workers = PoolWorkers(job, pool, count, cleanup)
-            cleanup.callback(pool.shutdown, kill_workers=True)
+            cleanup.push(lambda error, *_: pool.shutdown(wait=error is not None, kill_workers=error is not None))
             workers.written()
             yield workers
