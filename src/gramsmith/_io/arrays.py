@@ -46,7 +46,7 @@ def _load(file: Any, size: int, name: str) -> Array:
             "Save an array of numbers, with NaN for unknown entries."
         )
     limits.require_dense(
-        math.prod(shape[:1]), math.prod(shape[1:]), name, bytes_each=dtype.itemsize + 8 * (dtype != float)
+        math.prod(shape[:1]), math.prod(shape[1:]), name, bytes_each=dtype.itemsize + 8 * (dtype != np.float64)
     )
     if math.prod(shape) * dtype.itemsize > size:
         raise InputError(f"{name} declares shape {shape} and has only {size:,} bytes. It is damaged or cut short.")

@@ -1,5 +1,6 @@
 """From a list of pairs to a matrix: repeated pairs are settled, and one-sided pairs take their mirror."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,8 @@ from gramsmith._io import limits
 from gramsmith._io.options import Reading
 from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._linalg import Array
+
+_PLAIN_INTEGER = re.compile("0|[1-9][0-9]{0,17}")
 
 
 def _subset(table: PairTable, kept: Array) -> PairTable:
@@ -88,9 +91,7 @@ def _require_agreement(table: PairTable, order: Array, is_first: Array, reading:
 
 def _in_natural_order(labels: Labels) -> Labels:
     """Ids that are all plain whole numbers are sorted; others stay in the order in which they first appear."""
-    if all(
-        (label.isascii() and label.isdigit() and len(label) < 19 and label[0] != "0") or label == "0" for label in labels
-    ):
+    if all(map(_PLAIN_INTEGER.fullmatch, labels)):
         return labels[np.argsort(labels.to_numpy().astype(np.int64))]
     return labels
 

@@ -48,6 +48,11 @@ def is_integer(cell: str) -> bool:
     return cell.isascii() and cell.isdigit()
 
 
+def is_padded(cell: str) -> bool:
+    """Whether a cell is a code such as 007, which nobody writes for a value."""
+    return len(cell) > 1 and cell[0] == "0" and is_integer(cell)
+
+
 def read_with_pandas(text: str, markers: Sequence[str] = (), *, columns: Sequence[int] = (0,), **keywords: Any) -> Any:
     """Parse with pandas' C engine, exactly, taking the unknown markers only in the numeric `columns`."""
     import pandas as pd
@@ -86,6 +91,10 @@ class Numbers:
     def is_number(self, cell: str) -> bool:
         cell = cell.translate(_PLAIN).strip().lower()
         return cell in _WORDS or _NUMBER.fullmatch(cell) is not None
+
+    def is_fraction(self, cell: str) -> bool:
+        """Whether a cell is a number with a decimal mark, which few people use for an id."""
+        return ("." in cell or "," in cell) and self.is_number(cell)
 
     def is_text(self, cell: str) -> bool:
         return not (self.is_number(cell) or self.is_unknown(cell))

@@ -1,5 +1,6 @@
 """Which reader a file goes to. Its content decides; the suffix only helps where the content cannot."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -37,6 +38,7 @@ _FOREIGN = {
 _BINARY_FORMATS = ("xlsx", "parquet", "npy", "npz")
 _BY_SUFFIX = dict.fromkeys((".m8", ".blast", ".b6"), "blast") | {".mtx": "mtx", ".libsvm": "libsvm"}
 _PHYLIP_SUFFIXES = (".phy", ".phylip", ".dist")
+_BRACKETED = re.compile(r'\[\[ *-?\d|\{"')
 _SAMPLE_CHARACTERS = 2**19
 
 
@@ -62,7 +64,7 @@ def _read_text(source: Source, reading: Reading, *, values: bool) -> MatrixFile 
     if not any(map(str.strip, head[1])) and not any(any(map(str.strip, more)) for _, more in rest):
         raise InputError(f"{reading.name} is empty. It should hold {'a matrix' if values else 'pairs'}.")
     first = lines[0].strip() if lines else ""
-    if source.suffix == ".json" or first.startswith(("[[", '{"')):
+    if source.suffix == ".json" or _BRACKETED.match(first):
         raise InputError(f"{reading.name} is JSON or a printed array, which gramsmith does not read. Export it as CSV.")
     if format == "mtx" or first.lower().startswith(BANNER):
         return read_matrix_market(blocks, reading)
@@ -72,6 +74,7 @@ def _read_text(source: Source, reading: Reading, *, values: bool) -> MatrixFile 
     if format == "phylip" or (format is None and (counted or looks_like_phylip(lines, Numbers(reading)))):
         return read_phylip(blocks, reading)
     delimiter = "\t" if format == "tsv" and not reading.options.delimiter else find_delimiter(lines, reading)
+    reading.delimited = True
     numbers = Numbers(reading, delimiter=delimiter)
     rows = split_rows(head, delimiter, reading)
     columns = find_pair_columns(rows, numbers, reading, format=format, values=values)

@@ -178,7 +178,7 @@ def write_sheet(
     if before is not None:
         marks = np.where(unknown, 0, np.where(np.isnan(before), 2, values != before))
     # Without labels, nothing but a marker would show that an empty row or column is there.
-    spelled = unknown.all(axis=0) | unknown.all(axis=1, keepdims=True)
+    spelled = np.logical_or.outer(unknown.all(axis=1), unknown.all(axis=0))
     spelled[0, 0] = unknown[0, 0]
     if header is not None:
         out.sheet.freeze_panes = "B2"

@@ -1,6 +1,7 @@
 """A table of cells, from text or a worksheet, as a matrix."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
@@ -81,11 +82,13 @@ def ragged_error(row: Row, expected: int, other_line: int, reading: Reading) -> 
 def _triangle_counts(layout: Layout, n_columns: int) -> list[int] | None:
     """The number of values in each row, if the rows grow or shrink by one as in a printed triangle."""
     n = len(layout.body)
-    for counts in ([row.width for row in layout.body], [row.filled for row in layout.body]):
-        counts = [count - layout.labelled for count in counts]
-        steps = {after - before for before, after in pairwise(counts)}
-        if steps in ({1}, {-1}) and min(counts) in (0, 1) and n_columns in (n, max(counts)):
-            return counts
+    widths = [row.width - layout.labelled for row in layout.body]
+    trailing = min(row.width - row.filled for row in layout.body)  # a separator that ends every line
+    steps = {after - before for before, after in pairwise(widths)}
+    if steps == {1} or (steps == {-1} and n > 2):  # two rows that shrink are more likely a file cut short
+        for counts in (widths, [width - trailing for width in widths]):
+            if min(counts) in (0, 1) and n_columns in (n, max(counts)):
+                return counts
     return None
 
 
@@ -101,7 +104,11 @@ def _require_rectangle(layout: Layout, width: int, reading: Reading) -> None:
     widths = [row.width for row in layout.body]
     if min(widths) >= width and (layout.header is None or len(layout.header) + layout.labelled == width):
         return
-    usual = int(np.bincount(widths).argmax()) if layout.header is None else len(layout.header) + layout.labelled
+    usual = (
+        max(Counter(widths).items(), key=lambda seen: seen[::-1])[0]
+        if layout.header is None
+        else len(layout.header) + layout.labelled
+    )
     model = layout.header_line or layout.body[widths.index(usual)].line
     odd = next(row for row in layout.body if row.width < usual or row.filled > usual)
     raise ragged_error(odd, usual, model, reading)
@@ -149,8 +156,8 @@ def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile
         values = parse_rows(body, start, [n_columns] * len(body), numbers, reading).reshape(len(body), n_columns)
     return MatrixFile(
         values,
-        as_index([tidy(row.head) for row in body]) if layout.labelled else None,
-        None if layout.header is None else as_index(list(map(tidy, layout.header))),
+        as_index([tidy(row.head, reading) for row in body]) if layout.labelled else None,
+        None if layout.header is None else as_index([tidy(cell, reading) for cell in layout.header]),
         lines=[row.line for row in body],
         header_line=layout.header_line,
         typed=True,

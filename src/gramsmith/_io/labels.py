@@ -23,11 +23,11 @@ def guarded(text: str) -> str:
     return "'" + text if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
 
 
-def tidy(cell: str) -> str:
+def tidy(cell: str, reading: Reading) -> str:
     label = cell.strip()
     if not label.isascii():
         label = unicodedata.normalize("NFC", label.strip("\u200b").strip())
-    return label[1:] if label.startswith("'") and guarded(label[1:]) == label else label
+    return label[1:] if reading.delimited and label.startswith("'") and guarded(label[1:]) == label else label
 
 
 def as_index(labels: Sequence[str] | None) -> Labels:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramsmith._errors import InputError
-from gramsmith._io.cells import SEPARATOR, Numbers, is_integer
+from gramsmith._io.cells import SEPARATOR, Numbers, is_integer, is_padded
 from gramsmith._io.labels import counts_up
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.rows import Row
@@ -19,6 +19,7 @@ from gramsmith._linalg import Array
 
 EXPLICIT_CORNER = "row/column"  # written where numeric labels would otherwise pass for values
 _CORNER_NAMES = re.compile(r"(.*[ _.])?(id|name|index)|label|unnamed: 0|row/column", re.IGNORECASE)
+_UNITS = re.compile(r"|-|units?|\(.*\)|\[.*\]", re.IGNORECASE)
 _PREAMBLE_ROWS = 50
 _GLANCE = 10  # rows and columns of a corner that stand for the whole table
 
@@ -33,11 +34,10 @@ class Layout:
 
 def are_names(cells: Sequence[str], numbers: Numbers) -> bool:
     """Whether an edge holds text labels, as opposed to values with a stray word among them."""
-    texts = sum(numbers.is_text(cell) or (is_integer(cell) and cell[0] == "0" and len(cell) > 1) for cell in cells)
+    texts = sum(numbers.is_text(cell) or is_padded(cell) for cell in cells)
     if texts * 2 > len(cells):
         return True
-    others = sum(numbers.is_number(cell) and not is_integer(cell) for cell in cells)
-    return texts > others and all(cells) and len(set(cells)) == len(cells)
+    return texts > sum(map(numbers.is_fraction, cells)) and all(cells) and len(set(cells)) == len(cells)
 
 
 def are_ids(cells: Sequence[str], numbers: Numbers) -> bool:
@@ -88,44 +88,50 @@ def _with_labels_first(rows: list[Row], numbers: Numbers) -> list[Row]:
     return [Row(line, label + SEPARATOR + rest) for line, label, rest in reversed(parts)]
 
 
-def _without_preamble(rows: list[Row], numbers: Numbers, reading: Reading) -> list[Row]:
-    """Drop titles, export details and rows of units. The header, if it is text, stays as the first row."""
-    top = rows[:_PREAMBLE_ROWS]
+def is_units_row(row: Row) -> bool:
+    """Whether a row of text under the header describes the columns. Any other is an object's, and has bad cells."""
+    return _UNITS.fullmatch(row.head) is not None
+
+
+def _scan_preamble(top: list[Row], numbers: Numbers) -> tuple[list[int], int | None]:
+    """The rows that could be the header, and the first row of values."""
     seen = [row.cells(4 * _GLANCE) for row in top]
     words = [sum(map(numbers.is_text, cells[1:])) for cells in seen]
     values = [sum(bool(cell) and not numbers.is_text(cell) for cell in cells) for cells in seen]
-    holds_data = [
-        value > word or (not any(cells) and row.filled > 0)
-        for row, cells, word, value in zip(top, seen, words, values, strict=True)
-    ]
-    if not any(holds_data):
-        return rows
-    width = max(row.filled for row, data in zip(top, holds_data, strict=True) if data)
-    widest = max(row.width for row in rows[holds_data.index(True) :])
-    unlabelled = not numbers.is_text(top[len(top) - 1 - holds_data[::-1].index(True)].head)
-    headers, first_data = [], None
-    for position, row in enumerate(top):
+    data = [k for k, cells in enumerate(seen) if values[k] > words[k] or not any(cells)]
+    if not data:
+        return [], None
+    width, widest = max(top[k].filled for k in data), max(row.width for row in top[data[0] :])
+    unlabelled = not numbers.is_text(top[data[-1]].head)
+    headers: list[int] = []
+    first = None
+    for k, row in enumerate(top):
         detail = row.filled <= 2 < width and numbers.is_text(row.head)  # such as "Year, 2024"
-        if holds_data[position] and not (detail and unlabelled and not headers):
-            first_data = position if first_data is None else first_data
+        holds_values = k in data or bool(headers and values[k] and row.head)
+        if holds_values and not (detail and unlabelled and not headers):
+            first = k if first is None else first
             if not detail:
                 break
-        elif words[position] and width - 1 <= row.filled <= widest + 1:
-            headers.append(position)
-            first_data = None
-    if first_data is None:
+        elif words[k] and width - 1 <= row.filled <= widest + 1:
+            headers.append(k)
+            first = None
+    return headers, first
+
+
+def _without_preamble(rows: list[Row], numbers: Numbers, reading: Reading) -> list[Row]:
+    """Drop titles, export details and rows of units. The header, if it is text, stays as the first row."""
+    headers, first = _scan_preamble(rows[:_PREAMBLE_ROWS], numbers)
+    if first is None:
         return rows
-    if not headers:
-        kept = rows[first_data:]
-    else:
-        side = {row.head for row in rows[first_data:]}
-        fits = [(len(side & set(top[k].cells())), len(set(top[k].cells())), -k) for k in headers]
-        start = headers[-1] + 1  # rows with a label and no value belong to the table, a row of units does not
-        kept = [top[-max(fits)[2]], *(rows[k] for k in range(start, first_data) if not words[k]), *rows[first_data:]]
-    if skipped := [row for row in top[:first_data] if row not in kept[:_PREAMBLE_ROWS]]:
+    kept: list[int] = []
+    if headers:
+        side = {row.head for row in rows[first:]}
+        header = max(headers, key=lambda k: (len(side & set(rows[k].cells())), len(set(rows[k].cells()))))
+        kept = [header, *(k for k in range(header + 1, first) if not is_units_row(rows[k]))]
+    if skipped := [rows[k].line for k in range(first) if k not in kept]:
         more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
-        reading.note(f"skipped {reading.line_word} {skipped[0].line}{more} above the values.")
-    return kept
+        reading.note(f"skipped {reading.line_word} {skipped[0]}{more} above the values.")
+    return [rows[k] for k in kept] + rows[first:]
 
 
 def _without_footer(rows: list[Row], numbers: Numbers, reading: Reading) -> list[Row]:
@@ -135,10 +141,11 @@ def _without_footer(rows: list[Row], numbers: Numbers, reading: Reading) -> list
         if row.filled >= width or row.head in header or not all(map(numbers.is_text, filter(None, row.cells()))):
             break
         end -= 1
-    # Below a rectangular table, a label with empty cells is an object of which nothing is known.
-    if reading.square is False or end not in (width - 1, width, width + 1):
-        while end < len(rows) and rows[end].filled == 1 and rows[end].width >= width:
-            end += 1
+    # A label with empty cells is an object of which nothing is known, unless the matrix is square without it.
+    last = rows[end - 1].head
+    settled = not numbers.is_text(last) or (end > 1 and last in header and reading.square is not False)
+    while not settled and end < len(rows) and rows[end].filled == 1 < rows[end].width and ": " not in rows[end].head:
+        end += 1
     if end < len(rows):
         reading.note(f"skipped the text below the values, from {reading.line_word} {rows[end].line}.")
     return rows[:end]
@@ -163,8 +170,10 @@ class _Edges:
             return "both"
         if not self.corner:
             return "both" if self.top_named or self.side_named else self._under_empty_corner()
-        if self.corner == EXPLICIT_CORNER or (self.same and numbers.is_text(self.corner)):
+        if self.corner == EXPLICIT_CORNER:
             return "both"
+        if self.same and numbers.is_text(self.corner):
+            return self._under_word_in_corner()
         if not numbers.is_text(self.corner) and n_rows == max(self.width, len(self.top) + 1):
             return self._square_as_it_is()
         if self.top_named or (not self.top and self.width == 1 and numbers.is_text(self.corner)):
@@ -191,6 +200,21 @@ class _Edges:
         numbered = are_ids(header, self.numbers) and (self.side_named or self.side_ids)
         return regular and (header == self.side or numbered)
 
+    def _edge_as_scale(self) -> str | None:
+        """If the first row runs in order, as maturities or doses do: "beyond" the entries' range or "within" it."""
+        edge = np.array([self.numbers.rough_value(cell) for cell in self.top])
+        if not (np.isfinite(edge).all() and ((edge[1:] > edge[:-1]).all() or (edge[1:] < edge[:-1]).all())):
+            return None
+        return "within" if (self.inner.diagonal() >= np.abs(edge).max()).any() else "beyond"
+
+    def _under_word_in_corner(self) -> str:
+        """The first row equals the first column, as labels do; but so do the values of a symmetric matrix."""
+        if self.top_named or _CORNER_NAMES.fullmatch(self.corner) or self._edge_as_scale() == "beyond":
+            return "both"
+        if not any(map(self.numbers.is_fraction, self.top)) and not any(map(str.isdigit, self.corner)):
+            return "both"
+        raise self._unclear(("both", "if the first row and column are labels"))
+
     def _under_empty_corner(self) -> str:
         """The corner is empty because it is a corner, or because the first entry is unknown."""
         both = ("both", "if the first row and column are labels")
@@ -202,10 +226,8 @@ class _Edges:
             return "both"
         if self.same and all(map(self.numbers.is_unknown, self.top)) and all(self.top):
             return "both"
-        edge = np.array([self.numbers.rough_value(cell) for cell in self.top])
-        in_order = bool(np.isfinite(edge).all() and ((edge[1:] > edge[:-1]).all() or (edge[1:] < edge[:-1]).all()))
-        if self.same and in_order and not empty_diagonal:  # maturities, doses, wavelengths
-            if not (self.inner.diagonal() >= np.abs(edge).max()).any():
+        if self.same and not empty_diagonal and (scale := self._edge_as_scale()) is not None:
+            if scale == "beyond":
                 return "both"
             raise self._unclear(both)
         if len(self.top) > 2 and all(self.side) and counts_up(self.top):
@@ -222,7 +244,7 @@ class _Edges:
         """Under a header of text, whether a first column of numbers holds labels."""
         if len(self.side) == self.width and looks_symmetric(glance(self.rows[1:], 0, self.numbers)):
             return False
-        if self.side_ids and len(self.side) == self.width - 1 and self.reading.square is not False:
+        if self.side_ids and len(self.side) == self.width - 1 > 1 and self.reading.square is not False:
             return looks_symmetric(self.inner) or bool(self.reading.square)
         return _CORNER_NAMES.fullmatch(self.corner) is not None
 
@@ -249,11 +271,11 @@ class _Edges:
             "rows": ([self.corner, *self.side], glance(self.rows, 1, self.numbers), n_rows == self.width - 1),
         }
         for axis, (edge, rest, square_without) in edges.items():
-            if len(edge) < 2 or not are_ids(edge, self.numbers):
+            if len(edge) < 2 or self.width < 2 or not are_ids(edge, self.numbers):
                 continue
             if kernel and square_without and looks_symmetric(rest):
                 return axis
-            if len(edge) > 2 and counts_up(edge):
+            if len(edge) > (2 if _has_fractions(rest) else 4) and counts_up(edge):
                 if axis == "columns" and edge[0] == "0" and _has_fractions(rest):
                     return axis  # pandas' default header
                 raise self._unclear((axis, f"if the first {'row' if axis == 'columns' else 'column'} is labels"))

@@ -1,4 +1,4 @@
-"""LIBSVM's precomputed kernel: on each line a class, "0:" and the row's serial number, then "j:value" for each column."""
+"""LIBSVM's precomputed kernel: on each line a class, "0:serial", then "j:value" for each column j."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -30,7 +30,7 @@ _LABELS = re.compile(r"%\s*(row|column) labels: (\[.*\])")
 
 def _split_header(blocks: Iterator[Block], reading: Reading) -> tuple[list[str], int, str, Iterator[Block]]:
     """The comments, the size line's number and text, and what follows it."""
-    comments = []
+    comments: list[str] = []
     for first, lines in blocks:
         for k, line in enumerate(lines):
             if (line := line.strip()).startswith("%"):

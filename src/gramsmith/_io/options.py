@@ -4,7 +4,6 @@ import codecs
 from dataclasses import dataclass, field
 
 from gramsmith._errors import InputError
-from gramsmith._inputs import check_choice, check_integer
 
 FORMATS = ("csv", "tsv", "xlsx", "parquet", "npy", "npz", "mtx", "long", "blast", "phylip", "libsvm", "matrix")
 LABELS = ("both", "rows", "columns", "none")
@@ -45,6 +44,8 @@ class ReadOptions:
     as_flags: bool = False  # messages spell options as the command line does
 
     def __post_init__(self) -> None:
+        from gramsmith._inputs import check_choice, check_integer  # here, because it brings NumPy
+
         choices = {
             "format": FORMATS,
             "labels": LABELS,
@@ -105,6 +106,7 @@ class Reading:
     options: ReadOptions
     square: bool | None = None  # None if either a kernel or a rectangular table will do
     line_word: str = "line"
+    delimited: bool = False  # whether it is CSV or the like, in which an apostrophe guards labels such as =A1
     notes: list[str] = field(default_factory=list)
 
     def at(self, line: int | None) -> str:

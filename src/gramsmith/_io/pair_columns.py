@@ -6,19 +6,18 @@ from dataclasses import dataclass
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import list_names
-from gramsmith._io.cells import Numbers, is_integer
-from gramsmith._io.layout import EXPLICIT_CORNER, glance, looks_symmetric
+from gramsmith._io.cells import Numbers, is_integer, is_padded
+from gramsmith._io.layout import EXPLICIT_CORNER, glance, is_units_row, looks_symmetric
 from gramsmith._io.options import Reading
 from gramsmith._io.rows import Row
 
+LONG_HEADER = ("row", "column", "value")
 SAMPLE_ROWS = 200
 _MAX_COLUMNS = 64  # a wider table is taken for a list of pairs only if the format says so
 _BLAST_COLUMNS = "qseqid sseqid pident length mismatch gapopen qstart qend sstart send evalue bitscore".split()  # noqa: SIM905
 _MMSEQS_NAMES = {"fident": "pident", "alnlen": "length", "bits": "bitscore"}
-_FIRST_ID = re.compile(r"(i|rows?|source|src|from|query|qseqid|drug|compound|ligand|user|first|left)([ _.]?id)?|.*\D1")
-_SECOND_ID = re.compile(
-    r"(j|col|columns?|target|dst|to|subject|sseqid|protein|item|movie|second|right)([ _.]?id)?|.*\D2"
-)
+_FIRST_ID = re.compile(r"(i|rows?|source|src|from|query|qseqid|drug|compound|ligand|user|first|left)([ _.]?id)?")
+_SECOND_ID = re.compile(r"(j|col|columns?|target|dst|to|subject|sseqid|protein|item|movie|second|right)([ _.]?id)?")
 _VALUE = re.compile(r"values?|similarity|sim|score|correlation|corr?|kernel|affinity|rating|label|y")
 _WEIGHT = re.compile(r"(sample[ _]?)?weights?|w")
 
@@ -36,8 +35,20 @@ class PairColumns:
     duplicates: str | None = None  # the format's own rule for a pair that is listed twice
 
 
+def _has_number(row: Row, numbers: Numbers) -> bool:
+    return any(cell and not numbers.is_text(cell) for cell in row.cells(_MAX_COLUMNS))
+
+
+def is_comment(row: Row, numbers: Numbers) -> bool:
+    return row.text.startswith("# ") and not _has_number(row, numbers)
+
+
 def _has_ids(names: list[str]) -> tuple[int, int] | None:
     """The id columns, where the header names them in a usual way."""
+    for k, name in enumerate(names):  # id1 and id2, gene_a and gene_b
+        for end, other in (("1", "2"), ("_a", "_b")):
+            if name.endswith(end) and name[:1].isalpha() and (twin := name.removesuffix(end) + other) in names:
+                return k, names.index(twin)
     first = next((k for k, name in enumerate(names) if _FIRST_ID.fullmatch(name)), None)
     second = next((k for k, name in enumerate(names) if _SECOND_ID.fullmatch(name) and k != first), None)
     return None if first is None or second is None else (first, second)
@@ -48,7 +59,10 @@ class _Sample:
 
     def __init__(self, rows: list[Row], numbers: Numbers, reading: Reading, *, values: bool, headed: bool) -> None:
         self.numbers, self.reading = numbers, reading
-        rows = [row for row in rows if row.filled > 1 and not row.head.startswith("# ")]
+        rows = [row for row in rows if row.filled > 1 and not is_comment(row, numbers)]
+        if values and any(_has_number(row, numbers) for row in rows[-3:]):
+            while not _has_number(rows[-1], numbers):
+                rows.pop()  # a note below the table
         widths = Counter(row.filled for row in rows[len(rows) // 2 :])
         self.width = max(widths, key=lambda width: (widths[width], width), default=0)
         self.names: list[str] = []
@@ -64,13 +78,15 @@ class _Sample:
     def _find_header(self, values: bool, labels: str | None) -> None:
         rows, numbers = self.rows, self.numbers
         full = [k for k, row in enumerate(rows) if row.filled >= self.width or row.width == self.width - 1]
-        has_number = [any(cell and not numbers.is_text(cell) for cell in row.cells()) for row in rows]
+        has_number = [_has_number(row, numbers) for row in rows]
         start = next((k for k in full if rows[k].filled >= self.width and has_number[k]), None)
         later = {cell for row in rows[full[0] + 1 :] for cell in row.cells(2)}
         if labels is not None:
             headers = full[:1] if labels in ("both", "columns") else []
         elif start is None or (not values and self.width == 2 and any(map(numbers.is_text, later))):
-            headers = [k for k in full[:1] if _has_ids([cell.lower() for cell in rows[k].cells()])]
+            first = rows[full[0]].cells()
+            among_ids = not later or first[0].rstrip("1") in {cell.rstrip("0123456789") for cell in later}
+            headers = full[:1] if _has_ids([cell.lower() for cell in first]) and not among_ids else []
         elif rows[start].cells() == [str(k) for k in range(self.width)] and not any(map(is_integer, later)):
             headers = [start]  # pandas' default
         else:
@@ -86,13 +102,19 @@ class _Sample:
         self.names = rows[best].cells()
         if rows[best].width == self.width - 1:  # R's header has no cell for its row names
             self.names.insert(0, "")
-        self.rows = rows[headers[-1] + 1 :]
+        self.rows = [row for k, row in enumerate(rows) if k > best and not (k in headers and is_units_row(row))]
+
+    def _texts(self, k: int) -> list[bool]:
+        return [self.numbers.is_text(cell) or is_padded(cell) for cell in self.columns[k]]
+
+    def is_mostly_text(self, k: int) -> bool:
+        return sum(self._texts(k)) * 2 > len(self.columns[k])
 
     def is_text(self, k: int) -> bool:
-        cells = self.columns[k]
-        texts = sum(map(self.numbers.is_text, cells))
-        fractions = any(self.numbers.is_number(cell) and not is_integer(cell) for cell in cells)
-        return texts * 2 > len(cells) or (texts > 0 and k < 2 and not fractions and all(cells))
+        """Whether a column holds names, perhaps among whole numbers."""
+        some = any(self._texts(k)[not self.names :])  # a first row may be a header that was not recognised
+        mixed = some and k < self.width - 1 and not any(map(self.numbers.is_fraction, self.columns[k]))
+        return mixed or self.is_mostly_text(k)
 
     def is_whole(self, k: int) -> bool:
         return all(map(is_integer, self.columns[k]))
@@ -102,38 +124,46 @@ class _Sample:
             return False
         return suffix_says or (self.is_text(0) and self.is_text(1) and not self.is_text(self.width - 1))
 
+    def _is_square_or_triangle(self) -> bool:
+        if [row.width - self.rows[0].width for row in self.rows[:3]] in ([0, 1, 2], [0, -1, -2]):
+            return True
+        return any(
+            len(self.rows) - skip_row == self.width - skip_column
+            and looks_symmetric(glance(self.rows[skip_row:], skip_column, self.numbers))
+            for skip_row in ((0,) if self.names else (0, 1))
+            for skip_column in (0, 1)
+        )
+
     def lists_pairs(self, ids: tuple[int, int]) -> bool:
         """Whether this is a list of pairs and not a narrow matrix."""
-        n_rows, numbers, (first, second) = len(self.rows), self.numbers, ids
-        top = set(self.names or self.rows[0].cells())
-        if EXPLICIT_CORNER in top or (set(self.columns[0]) <= top and len(set(self.columns[0])) == n_rows > 1):
+        numbers, (first, second), side = self.numbers, ids, self.columns[0]
+        if self.names == list(LONG_HEADER):
+            return True
+        top, distinct = set(self.names or self.rows[0].cells()), len(set(side)) == len(side)
+        if EXPLICIT_CORNER in top or not self.rows[0].head or (distinct and len(side) > 1 and set(side) <= top):
             return False
-        if not self.rows[0].head:
-            return False
-        square_of_numbers = n_rows == self.width and not self.names and numbers.is_number(self.rows[0].head)
-        if self.is_text(first) and self.is_text(second):
-            return not square_of_numbers or any(
-                numbers.is_text(cell) for cell in (self.columns[0][-1], self.columns[1][1])
-            )
-        if not all(self.is_text(k) or self.is_whole(k) for k in ids):
+        if self.is_mostly_text(first) and self.is_mostly_text(second):
+            return True
+        repeated_names = self.is_mostly_text(first) and len(set(self.columns[first])) < len(side)
+        if not repeated_names and self._is_square_or_triangle():
             return False
         names = [name.lower() for name in self.names]
-        if _has_ids(names) and any(_VALUE.fullmatch(name) or _WEIGHT.fullmatch(name) for name in names):
+        fractional = any(any(map(numbers.is_fraction, self.columns[k])) for k in ids)
+        valued = any(_VALUE.fullmatch(name) or _WEIGHT.fullmatch(name) for name in names)
+        if _has_ids(names) == ids and valued and not fractional:
             return True
+        if not all(self.is_text(k) or self.is_whole(k) for k in ids):
+            return False
         if self.width - (first > 0) > 4 and self.reading.options.value_column is None:
             return False
-        if self.is_text(first) or self.is_text(second):
-            return len(set(self.columns[first])) < n_rows or self.is_text(second)
-        return self._numbers_list_pairs(ids)
+        if repeated_names or self.is_mostly_text(second) or (self.is_text(first) and self.is_text(second)):
+            return True
+        return not self.is_mostly_text(first) and self._numbers_list_pairs(ids)
 
     def _numbers_list_pairs(self, ids: tuple[int, int]) -> bool:
         n_rows, width, numbers, reading = len(self.rows), self.width, self.numbers, self.reading
         if any(row.width < width for row in self.rows[:2]):
-            return False  # a triangle, or R's header
-        for skip_row, skip_column in ((0, 0), (1, 0), (0, 1), (1, 1)):
-            corner = glance(self.rows[skip_row:], skip_column, numbers)
-            if n_rows - skip_row == width - skip_column and looks_symmetric(corner):
-                return False
+            return False
         others = [cell for k in range(width) if k not in ids for cell in self.columns[k]]
         pairs = set(zip(self.columns[ids[0]], self.columns[ids[1]], strict=True))
         fractions = any(numbers.is_number(cell) and not is_integer(cell.lstrip("-")) for cell in others)
@@ -223,5 +253,6 @@ def find_pair_columns(
         ids = (first, first + 1) if leading or len(texts) < 2 else (texts[0], texts[1])
     if not certain and ((sample.width < 3 and len(texts) < 2) or not sample.lists_pairs(ids)):
         return None
-    value, weight = _value_and_weight(sample, names, ids) if values else (None, None)
-    return PairColumns(*ids, value, weight, sample.width, line)
+    if not values:
+        return PairColumns(*ids, None, None, sample.width, line)
+    return PairColumns(*ids, *_value_and_weight(sample, names, ids), sample.width, line)

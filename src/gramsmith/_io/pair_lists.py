@@ -10,7 +10,7 @@ from gramsmith._io import limits
 from gramsmith._io.cells import SEPARATOR, Numbers, read_with_pandas
 from gramsmith._io.labels import as_index, tidy
 from gramsmith._io.options import Reading
-from gramsmith._io.pair_columns import PairColumns
+from gramsmith._io.pair_columns import PairColumns, is_comment
 from gramsmith._io.records import PairTable
 from gramsmith._io.rows import Block, Row, split_rows
 from gramsmith._linalg import Array
@@ -22,12 +22,13 @@ _PAIRS_BETWEEN_CHECKS = 2**20
 class _Codes(dict[str, int]):
     """Numbers the ids in the order in which they first appear. An empty id is -1."""
 
-    def __init__(self) -> None:
+    def __init__(self, reading: Reading) -> None:
         super().__init__()
+        self._reading = reading
         self.labels: dict[str, int] = {}
 
     def __missing__(self, cell: str) -> int:
-        label = tidy(cell)
+        label = tidy(cell, self._reading)
         code = self[cell] = self.labels.setdefault(label, len(self.labels)) if label else -1
         return code
 
@@ -41,7 +42,7 @@ class PairCollector:
     def __init__(self, columns: PairColumns, numbers: Numbers, reading: Reading) -> None:
         self._columns, self._numbers, self._reading = columns, numbers, reading
         self._numeric = [k for k in (columns.value, columns.weight) if k is not None]
-        self._row_ids, self._column_ids = _Codes(), _Codes()
+        self._row_ids, self._column_ids = _Codes(reading), _Codes(reading)
         self._parts: list[list[Array]] = [[] for _ in range(3 + len(self._numeric))]
         self._count = self._checked = 0
 
@@ -59,7 +60,8 @@ class PairCollector:
 
     def add_rows(self, rows: list[Row]) -> None:
         columns, reading = self._columns, self._reading
-        rows = [row for row in rows if row.filled and row.line >= columns.first_line and not row.text.startswith("# ")]
+        rows = [row for row in rows if row.filled and row.line >= columns.first_line]
+        rows = [row for row in rows if not is_comment(row, self._numbers)]
         needed = max(columns.row, columns.column, *self._numeric) + 1
         for row in rows:
             if row.width < needed or (row.filled > columns.width and self._numeric):

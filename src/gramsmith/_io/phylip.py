@@ -28,6 +28,8 @@ def looks_like_phylip(lines: Sequence[str], numbers: Numbers) -> bool:
     if len(lines) < 2 or not is_integer(count := lines[0].strip()) or len(count) > _MAX_DIGITS:
         return False
     first = lines[1].split()
+    if int(count) == 1 and len(lines) > 2:
+        return False  # the tip of a triangle
     if any(mark in lines[1] for mark in ",;") and not numbers.is_number(first[-1]):
         return False
     if numbers.is_text(first[0]):  # and not a header under a title that happens to be a year
@@ -37,7 +39,8 @@ def looks_like_phylip(lines: Sequence[str], numbers: Numbers) -> bool:
 
 def _records(lines: list[Row], counts: Array, name_end: Callable[[str], int]) -> list[Row]:
     """Each object's name and values, joined over wrapped lines, for as long as they fit `counts`."""
-    records, remaining, names = [], iter(lines), set()
+    records: list[Row] = []
+    remaining, names = iter(lines), set()
     for count, line in zip(counts, remaining, strict=False):
         end = name_end(line.text)
         name, cells = line.text[:end].strip(), line.text[end:].split()
@@ -82,7 +85,7 @@ def read_phylip(blocks: Iterable[Block], reading: Reading) -> MatrixFile:
                 continue
             values = flat.reshape(n, n) if offset is None else _mirrored(flat, n, offset, upper)
             reading.note("PHYLIP files usually hold distances, which are not similarities.")
-            labels = as_index([tidy(record.head) for record in records])
+            labels = as_index([tidy(record.head, reading) for record in records])
             return MatrixFile(values, labels, labels, lines=[record.line for record in records])
     last = f"after {quoted(best[-1].head)} on line {best[-1].line}" if best else f"after line {lines[0].line}"
     raise error or InputError(

@@ -77,7 +77,7 @@ def find_delimiter(lines: Sequence[str], reading: Reading) -> str:
     if delimiter == ",":
         # Decimal commas between spaces or bars leave pieces that are no numbers. A single column has nothing else.
         def has_text(d: str) -> bool:
-            return any(numbers.is_text(cell) for cells in cut[d][1:] for cell in cells[1:-1])
+            return any(numbers.is_text(cell) for cells in cut[d][len(cut[d]) // 2 :] for cell in cells[1:])
 
         for rival in ("|", " "):
             if scores[rival] * 2 > scores[","] and has_text(",") and not has_text(rival):

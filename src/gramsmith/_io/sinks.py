@@ -31,8 +31,8 @@ _BY_SUFFIX = {f".{name}": name for name in OUTPUT_FORMATS} | {
 _EXTRAS = {"xlsx": ("openpyxl", "excel"), "parquet": ("pyarrow", "parquet")}
 _PACKERS: dict[str, Callable[[Any], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),  # no name or time, so equal input gives equal bytes
-    ".bz2": lambda file: bz2.open(file, "wb"),
-    ".xz": lambda file: lzma.open(file, "wb"),
+    ".bz2": lambda file: bz2.BZ2File(file, "wb"),
+    ".xz": lambda file: lzma.LZMAFile(file, "wb"),
 }
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|^#|^`|^sep=')
 

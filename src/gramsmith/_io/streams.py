@@ -59,6 +59,7 @@ def _opening(blocks: Iterator[Block]) -> Block:
 
 
 def _text(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
+    reading.delimited = True
     blocks = text_blocks(source, reading)
     opening = _opening(blocks)
     delimiter = find_delimiter(opening[1][:_SNIFFED_LINES], reading)
@@ -77,7 +78,7 @@ def _text(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
         width = min(model.width, max(row.filled for row in layout.body)) - layout.labelled
     if width < 1:
         raise InputError(f"{reading.name} has no columns of numbers.")
-    columns = None if layout.header is None else list(map(tidy, layout.header))
+    columns = None if layout.header is None else [tidy(cell, reading) for cell in layout.header]
     for rows in chain([first_rows], (split_rows(block, delimiter, reading) for block in blocks)):
         rows = [row for row in rows if row.filled and row.line >= model.line]
         for k in range(0, len(rows), size):
@@ -86,5 +87,5 @@ def _text(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
                 if row.width < start + width or row.filled > start + width:
                     raise ragged_error(row, start + width, layout.header_line or model.line, reading)
             values = parse_rows(part, start, [width] * len(part), numbers, reading).reshape(len(part), width)
-            labels = [tidy(row.between(margin, start)) for row in part] if layout.labelled else None
+            labels = [tidy(row.between(margin, start), reading) for row in part] if layout.labelled else None
             yield RowBatch(values, [row.line for row in part], labels, columns)

@@ -12,13 +12,14 @@ from scipy import sparse
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import as_real, check_integer, is_frame, list_names
 from gramsmith._io import limits
-from gramsmith._io.cells import Numbers
+from gramsmith._io.cells import Numbers, is_integer
 from gramsmith._io.excel import require_room, write_sheet
 from gramsmith._io.labels import as_index
 from gramsmith._io.layout import EXPLICIT_CORNER, are_names
 from gramsmith._io.libsvm import libsvm_lines
 from gramsmith._io.matrix_market import matrix_market_header
 from gramsmith._io.options import Reading, ReadOptions
+from gramsmith._io.pair_columns import LONG_HEADER
 from gramsmith._io.parquet import write_parquet
 from gramsmith._io.phylip import phylip_lines
 from gramsmith._io.sinks import check_output, number_cells, open_sink, text_cell
@@ -66,9 +67,8 @@ class _Matrix:
         if self.rows is None or self.columns is None:
             return None
         numbers = Numbers(Reading("", ReadOptions()))
-        plain = are_names(self.columns, numbers) or all(
-            name.isascii() and name.isdigit() for name in self.columns + self.rows
-        )
+        whole = all(map(is_integer, self.columns + self.rows)) and not np.isnan(self.values[0, 0])
+        plain = whole or are_names(self.columns, numbers)
         return ["" if plain else EXPLICIT_CORNER, *self.columns]
 
 
@@ -130,7 +130,7 @@ def _rounded(values: Array, decimals: int) -> Array:
         scaled = np.abs(values) * 10.0**decimals
         doubtful = (scaled > 2.0**40) | (np.abs(scaled % 1 - 0.5) < 1e-3) | (decimals > 22)
     rounded[doubtful] = [round(value, decimals) for value in values[doubtful].tolist()]
-    return rounded + 0.0  # no minus on a zero
+    return np.asarray(rounded + 0.0)  # no minus on a zero
 
 
 def _delimited(matrix: _Matrix, delimiter: str, decimals: int | None) -> Iterator[str]:
@@ -173,7 +173,7 @@ def _long_table(matrix: _Matrix) -> dict[str, Array]:
     rows, columns = rows[order], columns[order]
     if matrix.rows is not None:
         rows, columns = np.array(matrix.rows, dtype=object)[rows], np.array(matrix.columns, dtype=object)[columns]
-    return {"row": rows, "column": columns, "value": values[order]}
+    return dict(zip(LONG_HEADER, (rows, columns, values[order]), strict=True))
 
 
 def _class_labels(classes: Sequence[Any] | None, n_rows: int) -> list[str]:

@@ -1,0 +1,159 @@
+"""Each format, in files made by its usual writer or typed from its specification."""
+
+import io
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import scipy.io
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+
+import gramsmith as gs
+from gramsmith._io import ReadOptions, read_file
+
+nan = np.nan
+K = np.array([[1, 0.25, 0], [0.25, 1, -0.5], [0, -0.5, 1]])
+NAMES = ["NA", "007", "c"]
+FRAME = pd.DataFrame(K, NAMES, NAMES)
+LONG = FRAME.stack().rename_axis(["row", "column"]).rename("value")
+DISTANCES = [[0, 1.5, 2], [1.5, 0, 3], [2, 3, 0]]
+
+
+def made(write, *args, **keywords):
+    write(file := io.BytesIO(), *args, **keywords)
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return made(book.save)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("   3\nape  0 1.5 2\nbat  1.5 0 3\na_long_species_name 2 3 0\n", ["ape", "bat", "a_long_species_name"]),
+        ("3\nape\nbat 1.5\ncat 2 3\n", ["ape", "bat", "cat"]),
+        ("3\nape 0\nbat 1.5 0\ncat 2 3 0\n", ["ape", "bat", "cat"]),
+        ("3\nape 1.5 2\nbat 3\ncat\n", ["ape", "bat", "cat"]),
+        ("3\nape 0 1.5\n  2\nbat 1.5 0\n  3\ncat 2 3\n  0\n", ["ape", "bat", "cat"]),
+        ("3\nH. sapiens0.0 1.5 2\nSquir Monk1.5 0 3\nCat       2 3 0\n", ["H. sapiens", "Squir Monk", "Cat"]),
+        ("3\nTaxon 1   \nTaxon 2   1.5\nTaxon 3   2 3\n", ["Taxon 1", "Taxon 2", "Taxon 3"]),
+        ("3\n007 0 1.5 2\n8 1.5 0 3\n9 2 3 0\n", ["007", "8", "9"]),
+    ],
+)
+def test_phylip(text, names, read, same):
+    same(read(text, "outfile"), DISTANCES, names)
+
+
+def test_phylip_that_is_cut_short(refusal):
+    assert "after 'bat' on line 3" in refusal("3\nape 0 1 2\nbat 1 0 3\ncat 2 3\n")
+
+
+def test_libsvm(read, saved, same, refusal, tmp_path):
+    text = "15 0:2 1:0.25 2:1 3:-0.5\n-1 0:1 1:1 2:0.25 3:0\n+1 0:3 1:0 2:-0.5 3:1\n"
+    same(read(text, "train"), K)
+    assert read_file(saved(text), ReadOptions()).classes == ["-1", "15", "+1"]
+    numbered = np.column_stack([[1, 2, 3], K])
+    dump_svmlight_file(numbered, [1, 0, 1], file := io.BytesIO())
+    same(read(file.getvalue()), K)
+    same(read("1 0:? 1:2 2:6 3:1\n"), [[2, 6, 1]])
+    assert "line 1 is not a row of a precomputed" in refusal("1 1:0.5 7:1\n")
+    gs.write_matrix(tmp_path / "out.libsvm", K, classes=[1, -1, 1])
+    features, classes = load_svmlight_file(tmp_path / "out.libsvm")
+    same(features.toarray(), numbered)
+    assert list(classes) == [1, -1, 1]
+
+
+@pytest.mark.parametrize("values", [K, K[:2], np.triu(K, 1) - np.triu(K, 1).T, (4 * K).astype(int)])
+def test_matrix_market_agrees_with_scipy(values, read, same, tmp_path):
+    same(read(made(scipy.io.mmwrite, values), "m.mtx"), values)
+    same(read(made(scipy.io.mmwrite, sparse.coo_array(values))).toarray(), values)
+    for matrix in (values, sparse.csr_array(values)):
+        gs.write_matrix(tmp_path / "out.mtx", matrix)
+        same(sparse.coo_array(scipy.io.mmread(tmp_path / "out.mtx")).toarray(), values)
+
+
+def test_matrix_market_keeps_zeros_and_refuses_damage(read, refusal):
+    head = "%%MatrixMarket matrix coordinate real symmetric\n% note\n3 3 2\n"
+    assert read(head + "2 1 0\n3 3 1").nnz == 3
+    assert read(head.replace("real", "pattern") + "2 1\n3 3\n").sum() == 3
+    assert np.isnan(read(head + "2 1 0\n3 3 1\n", sparse=False)).sum() == 6
+    assert "holds only 1" in refusal(head + "2 1 0\n")
+    assert "line 5: the position" in refusal(head + "2 1 0\n0 1 1\n")
+    assert "line 4: '1.5x'" in refusal(head + "2 1 1.5x\n1 1 1\n")
+    assert "conflicting" in refusal(head + "2 1 1\n1 2 3\n")
+    assert "complex" in refusal(head.replace("real", "complex"))
+
+
+def test_numpy_files(read, saved, same, refusal):
+    same(read(made(np.save, np.asfortranarray(K[:2]).astype(">f8")), "k.npy"), K[:2])
+    same(read(made(np.save, K > 0), "k.npy"), K > 0)
+    assert read(made(np.save, K.astype(np.float32)), "k.npy").dtype == np.float32
+    same(read(made(np.savez_compressed, K=K, labels=[0, 1, 2], y=[0, 1, 1]), "k.npz"), K)
+    same(read(made(np.savez, K=K, labels=NAMES), "k.npz"), K, NAMES)
+    two = made(np.savez, K=K, raw=2 * K)
+    assert 'key="K"' in refusal(two, "k.npz")
+    same(read(two, "k.npz", key="raw"), 2 * K)
+    same(gs.read_matrix(f"{saved(two, 'k.npz')}:raw"), 2 * K)
+    assert "no array 'L'" in refusal(two, "k.npz", key="L")
+    assert "complex" in refusal(made(np.save, 1j * K), "k.npy")
+    assert "shape (3,)" in refusal(made(np.save, K[0]), "k.npy")
+    assert "cut short" in refusal(made(np.save, K)[:-8], "k.npy")
+
+
+@pytest.mark.parametrize("kind", ["csr", "csc", "coo", "bsr"])
+def test_scipy_archives(kind, read, same, tmp_path):
+    stored = sparse.coo_array(([0.0, 2.0], ([0, 1], [1, 1])), shape=(2, 3))
+    matrix = read(made(sparse.save_npz, stored.asformat(kind)), "s.npz")
+    gs.write_matrix(tmp_path / "out.npz", matrix)
+    for found in (matrix, sparse.load_npz(tmp_path / "out.npz")):
+        same(found.toarray(), stored.toarray())
+        assert found.nnz == 2
+
+
+def test_parquet(read, same, refusal):
+    for frame in (FRAME, FRAME.reset_index(), FRAME.reset_index(drop=True), LONG.to_frame(), LONG.reset_index()):
+        same(read(made(frame.to_parquet), "k.parquet"), K, NAMES)
+    same(read(made(pd.DataFrame(K).to_parquet), "k.parquet"), K)
+    numbered = pd.DataFrame({"i": [0, 0, 1, 5], "j": [0, 1, 1, 5], "value": [1, 0, 1, None]}).iloc[[0, 2, 1]]
+    same(read(made(numbered.to_parquet), "k.parquet"), np.eye(2), "01")
+    assert "column 'note'" in refusal(made(FRAME.assign(x=1.0, y=1.0, note="x").to_parquet), "k.parquet")
+
+
+def test_workbooks(read, same, refusal):
+    same(read(made(FRAME.to_excel, startrow=2, startcol=1), "k.xlsx"), K, NAMES)
+    same(read(made(LONG.reset_index().to_excel), "k.xlsx"), K, NAMES)
+    typed = [["Table 1"], [], [None, 2020, 2021], [2020, 1.125, " 0,5 "], [2021, "#N/A", 1]]
+    same(read(workbook(notes=[["Read me"]], data=typed), "k.xlsx"), [[1.125, 0.5], [0.5, 1]], ["2020", "2021"])
+    two = workbook(first=K.tolist(), second=(2 * K).tolist())
+    assert 'sheet="first"' in refusal(two, "k.xlsx")
+    same(read(two, "k.xlsx", sheet="second"), 2 * K)
+    assert "row 2, column 1: '#DIV/0!'" in refusal(workbook(data=[[1, 0], ["#DIV/0!", 1]]), "k.xlsx")
+
+
+def test_formulas_give_their_value_or_a_refusal(read, same, refusal):
+    uncalculated = workbook(data=[[1, 0.5], ["=B1", 1]])
+    assert "row 2, column 1: the formula has never been calculated" in refusal(uncalculated, "k.xlsx")
+    with zipfile.ZipFile(io.BytesIO(uncalculated)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"<v />", b"<v>0.5</v>").replace(b"<v></v>", b"<v>0.5</v>"))
+    same(read(file.getvalue(), "k.xlsx"), [[1, 0.5], [0.5, 1]])
+
+
+def test_workbook_marks_changed_and_filled_cells(tmp_path, same):
+    before = pd.DataFrame([[1, 0.9, nan], [0.9, 1, nan], [nan, -0.5, 1]], NAMES, NAMES)
+    gs.write_matrix(path := tmp_path / "k.xlsx", FRAME, original=before.iloc[::-1, [1, 0, 2]], decimals=2)
+    book = openpyxl.load_workbook(path)
+    meanings = {cell.fill.fgColor.rgb: cell.value[0] for (cell,) in book["Legend"].rows}
+    marks = ["".join(meanings.get(cell.fill.fgColor.rgb, ".") for cell in row) for row in book["Matrix"]["B2:D4"]]
+    assert marks == [".CF", "C..", "F.."]
+    assert book["Matrix"]["B2"].number_format == "0.00"
+    same(gs.read_matrix(path), K, NAMES)

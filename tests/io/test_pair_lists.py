@@ -1,0 +1,158 @@
+"""Long tables, BLAST hits, and the pairs that the pair learners read."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import gramsmith as gs
+from gramsmith._io import ReadOptions, read_pairs
+
+nan = np.nan
+PAIRS = "NA,NA,1\nNA,007,0\n007,007,1\nc,NA,0.25\nc,c,1\n"
+K, NAMES = [[1, 0, 0.25], [0, 1, nan], [0.25, nan, 1]], ["NA", "007", "c"]
+HIT = "{}\t{}\t{}\t50\t3\t0\t1\t50\t1\t50\t{}\t{}\n"
+
+
+def each_line(pattern):
+    return "".join(pattern.format(*line.split(","), k=k) + "\n" for k, line in enumerate(PAIRS.split()))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PAIRS,
+        "first gene,second gene,overlap\n" + PAIRS,
+        "Gene overlaps\nYear,2024\n\nx,y,z\n" + PAIRS + ",,\n",
+        "source,target,weight\n" + PAIRS,
+        "# a comment, with commas, too\n" + PAIRS,
+        PAIRS.replace(",", ";").replace(".", ",").encode("utf-16"),
+        PAIRS.replace(",", "  "),
+        PAIRS + "007,c,\nc,NA,0.25\n",
+        '"","Var1","Var2","value"\n' + each_line('"{k}","{0}","{1}",{2}'),
+        '"Var1" "Var2" "value"\n' + each_line('"{k}" "{0}" "{1}" {2}'),
+        "value,column,row\n" + each_line("{2},{1},{0}"),
+        "a,b,score,pvalue,note\n" + each_line("{0},{1},{2},0.01,fine"),
+    ],
+)
+def test_long_tables(text, read, same):
+    same(read(text), K, NAMES)
+
+
+def test_numeric_ids_are_sorted(read, same):
+    expected = [[1, 0.5, nan], [0.5, nan, 0], [nan, 0, 1]]
+    for header in ("", "i,j,value\n"):
+        same(read(header + "10,10,1\n2,1,0.5\n10,2,0\n1,1,1\n"), expected, ["1", "2", "10"])
+
+
+def test_weights(read, same, refusal):
+    text = "a,a,1,5\na,b,0.5,2\nb,b,1,0\nc,c,1,1\n"
+    for header in ("", "id1,id2,similarity,weight\n"):
+        matrix, weights = read(header + text, return_weights=True)
+        same(matrix, [[1, 0.5, nan], [0.5, 1, nan], [nan, nan, 1]], "abc")
+        same(weights, [[5, 2, 0], [2, 0, 0], [0, 0, 1]], "abc")
+    with pytest.warns(gs.DataWarning, match="return_weights"):
+        read(text)
+    assert "line 2: the weight is -2.0" in refusal(text.replace(",2", ",-2"))
+    assert 'value_column="r"' in refusal("x,y,r,p\n" + text)
+    assert read("x,y,r,p\n" + text, value_column="p").loc["b", "a"] == 2
+    assert read(PAIRS, return_weights=True)[1] is None
+
+
+@pytest.mark.parametrize(("rule", "value"), {"mean": 3, "max": 6, "min": 0, "first": 2, "last": 4}.items())
+def test_conflicting_duplicates(rule, value, read, refusal):
+    text = "a,b,2\nb,b,1\na,b,6\na,b,0\na,b,4\n"
+    message = refusal(text)
+    assert "line 3: the pair ('a', 'b')" in message
+    assert '6 here and 2 on line 1. Pass duplicates="mean"' in message
+    assert read(text, duplicates=rule).loc["b", "a"] == value
+
+
+def test_directions_that_differ_are_kept(read, same):
+    same(read("a,b,1\nb,a,2\na,a,3\n"), [[3, 1], [2, nan]], "ab")
+
+
+def test_different_objects_on_the_two_axes(read, same):
+    same(read("d1,t1,1\nd2,t3,2\nd1,t2,0\n"), [[1, nan, 0], [nan, 2, nan]], ["d1", "d2"], ["t1", "t3", "t2"])
+    assert read("d1,t1,1\nd2,t3,2\nd1,t2,0\n", square=True).shape == (5, 5)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (PAIRS + "c,007", "line 6 has 2 cells"),
+        (PAIRS + "Total,,3.25\n", "line 6: an id is empty"),
+        (PAIRS.replace("0.25", "high"), "line 4, column 3: 'high' is text"),
+        ("a,b,high\na,a,1\nb,b,1\nb,c,2\n", "line 1, column 3: 'high' is text"),
+        ("a,b\nb,c\nc,d\n", "without values"),
+    ],
+)
+def test_faults_are_named(text, said, refusal):
+    assert said in refusal(text)
+
+
+def test_blast_takes_each_pairs_best_hit(read, same):
+    hits = [("p", "p", 100, 0, 200), ("p", "q", 40.5, 1e-9, 60), ("p", "q", 80, 1e-3, 25), ("q", "q", 100, 0, 150)]
+    text = "# BLASTP 2.15.0+\n# Fields: query acc.ver, subject acc.ver\n" + "".join(HIT.format(*hit) for hit in hits)
+    same(read(text, "hits.txt"), [[200, 60], [60, 150]], "pq")
+    same(read(text, value_column="fident"), [[100, 40.5], [40.5, 100]], "pq")
+    same(read(text, value_column=11), [[0, 1e-9], [1e-9, 0]], "pq")
+    same(read(HIT.format(1, 2, 90, 0.1, 7), "numbered.m8"), [[nan, 7], [7, nan]], "12")
+
+
+@pytest.mark.parametrize(("sep", "decimal"), [",.", ";,", " .", "\t."])
+def test_large_lists_stay_sparse_and_keep_their_zeros(sep, decimal, read, refusal, monkeypatch):
+    monkeypatch.setattr("gramsmith._io.source._CHUNK_BYTES", 50_001)
+    rng, n = np.random.default_rng(0), 6_000
+    i, j = np.arange(n), (np.arange(n) + rng.integers(1, 100, n)) % n
+    values = rng.normal(size=n) * (rng.random(n) < 0.9)
+    names = np.array(["NA", *(f"{k:05d}" for k in range(1, n))])
+    table = pd.DataFrame({"row": names[i], "column": names[j], "value": values})
+    text = table.to_csv(sep=sep, decimal=decimal, index=False)
+    matrix = read(text)
+    assert sparse.issparse(matrix)
+    assert matrix.nnz == 2 * n
+    assert list(matrix.labels) == list(names)
+    np.testing.assert_array_equal([matrix[i, j], matrix[j, i]], [values, values])
+    lines = text.splitlines()
+    lines[5000] = lines[5000].rpartition(sep)[0]
+    assert "line 5001 has 2 cells" in refusal("\n".join(lines))
+
+
+def listed(table):
+    return [(table.rows[i], table.columns[j]) for i, j in zip(table.row_codes, table.column_codes, strict=True)]
+
+
+def test_read_pairs_keeps_order_and_replicates(saved):
+    path = saved("drug,target,pKd\nd2,7,5\nd1,7,\nd1,8,0\nd2,7,6\n")
+    table = read_pairs(path, ReadOptions())
+    assert (listed(table), list(table.values), table.shape) == (
+        [("d2", "7"), ("d1", "8"), ("d2", "7")],
+        [5, 0, 6],
+        None,
+    )
+    assert list(read_pairs(path, ReadOptions(duplicates="mean")).values) == [5.5, 0]
+
+
+def test_read_pairs_from_a_matrix_with_gaps(saved):
+    table = read_pairs(saved(",x,y\na,1,\nb,0,2\n"), ReadOptions())
+    assert (listed(table), list(table.values), table.shape) == ([("a", "x"), ("b", "x"), ("b", "y")], [1, 0, 2], (2, 2))
+    table = read_pairs(saved("1.5,,3\n,,\n,2,4\n7.5,8,9\n"), ReadOptions())
+    assert (table.rows, list(table.row_codes), table.shape) == (None, [0, 0, 2, 2, 3, 3, 3], (4, 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "pairs"),
+    [
+        ("d1,t1\nd2,t2\n", [("d1", "t1"), ("d2", "t2")]),
+        ("drug1,target2\ndrug2,target1\n", [("drug1", "target2"), ("drug2", "target1")]),
+        ("d1,t2\n", [("d1", "t2")]),
+        ("drug;target\nd 1;t2\n", [("d 1", "t2")]),
+        ("id1,id2\nx,y\n", [("x", "y")]),
+        ("cell,line\n0,1\n3,0\n", [("0", "1"), ("3", "0")]),
+        ("0 1\n3 0\n", [("0", "1"), ("3", "0")]),
+        ("a,b,y\nd1,t1,5\nd1,t2,\n", [("d1", "t1"), ("d1", "t2")]),
+    ],
+)
+def test_pairs_without_values(text, pairs, saved):
+    assert listed(read_pairs(saved(text), ReadOptions(), values=False)) == pairs
