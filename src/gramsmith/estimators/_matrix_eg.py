@@ -170,7 +170,7 @@ class MatrixEGRegressor(RegressorMixin, StreamingEstimator):  # type: ignore[mis
 
     def _start(self) -> None:
         if self.alpha != 0:
-            raise InputError(f'alpha={self.alpha!r} is for solver="batch". Online, a smaller eta regularises more.')
+            warn(f'alpha={self.alpha!r} has no effect unless solver="batch". Online, a smaller eta regularises more.')
         kernel = self._resolved_kernel()
         dimension, rank_bound = self._dimensions(kernel)
         log_trace = math.log(dimension) if math.isfinite(dimension) else 0.0

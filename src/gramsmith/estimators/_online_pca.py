@@ -7,12 +7,15 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, warn
 from gramsmith._inputs import check_choice, check_integer, check_number
 from gramsmith._learn.online.dictionary import Dictionary
 from gramsmith._learn.online.pca import CappedPCA, Projection
 from gramsmith._linalg import Array
 from gramsmith.estimators._streaming import StreamingEstimator
+
+# After this many points, a mean residual this near k(x, x) = 1 shows that the kernel sees no two points as alike.
+_POINTS_TO_JUDGE, _NOTHING_EXPLAINED = 100, 0.99
 
 
 class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator):  # type: ignore[misc]
@@ -34,7 +37,8 @@ class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Streami
     batch : bool
         The callable takes two equally long sequences and returns one value a pair.
     eta : float or "auto"
-        The learning rate. "auto" is a constant over the typical ``k(x, x)``, so that the kernel's units do not matter.
+        The learning rate. "auto" is free of the kernel's units and rises while the losses are above their usual level.
+        With ``share=0`` it depends on the usual ``k(x, x)`` alone, so it is fixed for a normalised kernel.
     share : float in [0, 1)
         The fixed share: the chance, at each step, that a direction is given up. 0 never forgets.
     center : bool
@@ -126,7 +130,21 @@ class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Streami
                 dictionary = Dictionary.empty(self._resolved_kernel(), keep_gram=limit is not None)
                 self._learner = CappedPCA(dictionary, k, bool(self.center), limit)
             scored: tuple[Array, Array] = self._learner.learn(points, eta, share)
+            self._warn_if_unrelated(len(points))
         return scored
+
+    def _warn_if_unrelated(self, n_new: int) -> None:
+        learner, kernel = self._learner, self._learner.dictionary.kernel
+        is_due = learner.n_seen - n_new < _POINTS_TO_JUDGE <= learner.n_seen
+        if (
+            is_due
+            and kernel.function in ("rbf", "laplacian")
+            and learner.top_loss > _NOTHING_EXPLAINED * learner.n_seen
+        ):
+            warn(
+                f"With gamma={kernel.gamma:.3g} the points are so far apart that the components explain almost nothing. "
+                "Standardise the columns, or choose a smaller value, such as 1 / (n_features * X.var())."
+            )
 
     def transform(self, X: Any) -> Array:
         """Each row's coordinates along the leading directions, of shape (len(X), n_components)."""

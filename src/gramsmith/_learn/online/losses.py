@@ -20,7 +20,7 @@ class Loss:
 
     function: str | Callable[[Array, Array], Any]
 
-    def __call__(self, p: Array, y: Array) -> tuple[Array, Array]:
+    def __call__(self, p: Array, y: Array, *, needs_values: bool = True) -> tuple[Array, Array]:
         if not callable(self.function):
             error = p - y
             return (error**2, 2 * error) if self.function == "squared" else (np.abs(error), np.sign(error))
@@ -32,7 +32,7 @@ class Loss:
                 "derivatives by the predictions."
             )
         values, slopes = parts[0].ravel(), parts[1].ravel()
-        if not (finite := np.isfinite(values) & np.isfinite(slopes)).all():
+        if not (finite := (np.isfinite(values) | (not needs_values)) & np.isfinite(slopes)).all():
             i = int(np.argmin(finite))
             raise InputError(
                 f"At the prediction {p[i]:.6g} and the target {y[i]:.6g} the loss is {values[i]:.6g} and its "
@@ -46,8 +46,16 @@ class Loss:
             return np.asarray((v + 2 * step * y) / (1 + 2 * step))
         if self.function == "absolute":
             return np.asarray(v - np.clip(v - y, -step, step))
-        # The ends are left out because losses such as the logarithmic one are infinite there.
-        return _increasing_root(lambda p: p - v + step * self(p, y)[1], EPS * ceiling, (1 - EPS) * ceiling)
+
+        def excess(p: Array) -> Array:
+            with np.errstate(over="ignore"):  # a bracket's far end may be where only the derivative is finite
+                return np.asarray(p - v + step * self(p, y, needs_values=False)[1])
+
+        # The ends are left out, because losses such as the logarithmic one are infinite there.
+        low, high = EPS * np.minimum(ceiling, np.abs(v) + np.abs(y) + EPS), (1 - EPS) * ceiling
+        start = np.clip(v, low, high)
+        other = np.clip(start - excess(start), low, high)  # the slope is at least 1, so the root lies between the two
+        return _increasing_root(excess, np.minimum(start, other), np.maximum(start, other))
 
 
 def _increasing_root(f: Callable[[Array], Array], low: Array, high: Array) -> Array:

@@ -215,10 +215,10 @@ def _split(
     G: Array, y: Array, loss: Loss, entropy: _Entropy, tol: float, max_iter: int
 ) -> tuple[tuple[Array, Array, float], float, float, int, bool]:
     squares, r = np.einsum("ij,ij->i", G, G), G.shape[1]
-    constant = float(loss(np.zeros(1).repeat(np.sum(squares == 0)), y[squares == 0])[0].sum())
+    constant = float(loss(squares[squares == 0], y[squares == 0])[0].sum())
     G, y, squares = G[squares > 0], y[squares > 0], squares[squares > 0]
     graph = _Graph(G / np.sqrt(squares)[:, None])  # its p is the prediction over k(x, x)
-    reach = 1.0 if entropy.is_normalised else 1e3 * max(1.0, float(np.max(np.abs(y) / squares)))
+    ceiling = squares if entropy.is_normalised else np.full(len(y), np.inf)
 
     M = np.eye(r) / (r if entropy.is_normalised else 1)
     p = graph.forward(M)
@@ -232,7 +232,7 @@ def _split(
         v, V = eigh(M)
         m, c = entropy.proximal(v, steps[0])
         W = _linalg.gram(V * np.sqrt(m))
-        q = loss.proximal(p * squares, y, steps[1] * squares**2, reach * squares) / squares
+        q = loss.proximal(p * squares, y, steps[1] * squares**2, ceiling) / squares
         u = (p - q) / steps[1]  # a subgradient of the loss at q
         if iteration % _CHECK_EVERY == 0 or iteration == max_iter:
             value = float(loss(np.maximum(graph.forward(W), 0.0) * squares, y)[0].sum()) + entropy.value(m, c)

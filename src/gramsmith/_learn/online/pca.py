@@ -13,13 +13,11 @@ import numpy as np
 
 from gramsmith._learn.online.dictionary import Dictionary, thin
 from gramsmith._learn.online.kernels import INDEFINITE, Points, indefinite
+from gramsmith._learn.online.rate import AutoRate
 from gramsmith._linalg import Array, eigh, matmul
 
-AUTO_ETA = 1.0  # times 1 / k(x, x), for a typical point
 # Eigenvalues below this share of the largest are round-off, and their directions arbitrary.
 _NEGLIGIBLE = 1e-14
-# No one point raises the typical k(x, x) as if it were more than this many times as large.
-_OUTLIER = 100.0
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class CappedPCA:
     centre: Array = field(default_factory=lambda: np.zeros(0))  # the mean is X @ centre, or zero if not centred
     centre_products: Array = field(default_factory=lambda: np.zeros(0))  # (X F)' mean
     centre_square: float = 0.0
-    typical_square: float = 0.0
+    auto_rate: AutoRate = field(default_factory=AutoRate)
     eta: float = 0.0
     n_seen: int = 0
     expected_loss: float = 0.0
@@ -77,14 +75,15 @@ class CappedPCA:
             scores[i, : len(top)] = top
             residuals[i] = max(length - top @ top, 0.0)
             self.top_loss += float(residuals[i])
-            self.expected_loss += max(length + float(np.expm1(-self.a) @ coordinates**2), 0.0)
+            loss = max(length + float(np.expm1(-self.a) @ coordinates**2), 0.0)
+            self.expected_loss += loss
 
             self.n_seen += 1
             rate = max(1 / self.n_seen, share)
             if self.centred and self.n_seen == 1:
-                length = 0.0  # the first point is its own mean
-            self._track_scale(length, rate)
-            self.eta = eta or AUTO_ETA / (self.typical_square or 1.0)
+                length = loss = 0.0  # the first point is its own mean
+            self.auto_rate = self.auto_rate.after(length, loss, self.n_seen)
+            self.eta = eta or self.auto_rate.eta(loss, self.n_components, follows_drift=share > 0)
             if square > 0:
                 self.dictionary = self.dictionary.with_point(points[i : i + 1], self.n_seen - 1, row, square)
             elif row.any():
@@ -93,12 +92,6 @@ class CappedPCA:
             if self.limit is not None and len(self.dictionary) > self.limit:
                 self._thin(self.limit, i)
         return scores, residuals
-
-    def _track_scale(self, length: float, rate: float) -> None:
-        if self.typical_square == 0:
-            self.typical_square = max(length, 0.0)
-        elif length > 0:
-            self.typical_square += rate * (min(length, _OUTLIER * self.typical_square) - self.typical_square)
 
     def _update(
         self, products: Array, length: float, overlap: float, square: float, rate: float, share: float, row: int
@@ -112,7 +105,7 @@ class CappedPCA:
         grown, V = eigh(bordered, overwrite=True)
         step_size = self.eta * max(square, self.centre_square)
         noise = _NEGLIGIBLE * max(grown[-1], step_size)
-        if grown[0] < -INDEFINITE * max(step_size, self.eta * self.typical_square) - (m + 1) * noise:
+        if grown[0] < -INDEFINITE * max(step_size, self.eta * self.auto_rate.square) - (m + 1) * noise:
             raise indefinite(row)
 
         a = _shared(_capped(grown[grown > noise][::-1], self.n_components), share)
@@ -164,11 +157,11 @@ class CappedPCA:
         return self.projection(np.unique(hits[hits < len(ends)]))
 
     def to_state(self) -> dict[str, Any]:
-        return {part.name: getattr(self, part.name) for part in fields(self)[1:]}
+        return {part.name: getattr(self, part.name) for part in fields(self)[1:]} | {"auto_rate": vars(self.auto_rate)}
 
     @classmethod
     def from_state(cls, dictionary: Dictionary, state: dict[str, Any]) -> Self:
-        return cls(dictionary, **{part.name: state[part.name] for part in fields(cls)[1:]})
+        return cls(dictionary, **state | {"auto_rate": AutoRate(**state["auto_rate"])})
 
 
 def _capped(a: Array, k: int) -> Array:

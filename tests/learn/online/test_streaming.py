@@ -1,0 +1,217 @@
+"""What both online estimators promise: kernels of every kind, whole updates, storage and scikit-learn's rules."""
+
+import copy
+import pickle
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
+
+import gramsmith as gs
+from gramsmith.estimators import MatrixEGRegressor, OnlineKernelPCA
+from tests.learn.online.explicit import with_duplicates
+
+pytestmark = pytest.mark.filterwarnings("ignore::gramsmith.DataWarning")
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "format1"
+X = with_duplicates(90, 3)
+y = X[:, 0] ** 2
+WORDS = ["kernel", "kennel", "colonel", "matrix", "metrics", "mattress", "kernel", "a"]
+both = pytest.mark.parametrize("Model", [OnlineKernelPCA, MatrixEGRegressor])
+
+
+def output(model, rows, **keywords):
+    return (model.residuals if isinstance(model, OnlineKernelPCA) else model.predict)(rows, **keywords)
+
+
+def letters_in_common(a, b):
+    return len(set(a) & set(b))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        OnlineKernelPCA(),
+        OnlineKernelPCA(center=True, max_dictionary=20),
+        MatrixEGRegressor(),
+        MatrixEGRegressor(kernel="linear"),
+        MatrixEGRegressor(feature_dim=500, max_dictionary=20),
+    ],
+    ids=str,
+)
+def test_batches_single_points_and_a_saved_file_give_the_same_model(model, tmp_path):
+    whole, single, resumed = clone(model).fit(X, y), clone(model), clone(model)
+    for i in range(len(X)):
+        output(single.partial_fit(X[i : i + 1], y[i : i + 1]), X[:5])
+    for part in np.array_split(np.arange(len(X)), 4):
+        resumed.partial_fit(X[part], y[part]).save(tmp_path / "model.npz")
+        resumed = gs.load(tmp_path / "model.npz")
+    assert resumed.get_params() == model.get_params()
+    for other in (single, resumed, pickle.loads(pickle.dumps(whole))):
+        assert other.cumulative_loss_ == pytest.approx(whole.cumulative_loss_, rel=1e-13)
+        assert output(other, X) == pytest.approx(output(whole, X), abs=1e-12)
+
+
+@both
+@pytest.mark.parametrize("limit", [None, 25])
+def test_every_form_of_a_kernel_gives_the_same_model(Model, limit):
+    rows, targets = np.random.default_rng(0).normal(size=(50, 3)), y[:40]
+    expected = output(Model(gamma=0.5, max_dictionary=limit).fit(rows[:40], targets), rows[40:])
+    K = rbf_kernel(rows, gamma=0.5)
+    precomputed = Model(kernel="precomputed", max_dictionary=limit).fit(K[:30, :30], targets[:30])
+    assert output(precomputed.partial_fit(K[30:40, :40], targets[30:]), K[40:, :40]) == pytest.approx(expected)
+    for batch in (False, True):
+        model = Model(kernel=lambda a, b: np.exp(-0.5 * ((a - b) ** 2).sum(axis=-1)), batch=batch, max_dictionary=limit)
+        assert output(model.fit(rows[:40], targets), rows[40:]) == pytest.approx(expected)
+    assert output(
+        Model(gamma=0.5, max_dictionary=limit).fit(sparse.csr_array(rows[:40]), targets), rows[40:]
+    ) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("model", [OnlineKernelPCA(2), MatrixEGRegressor(), MatrixEGRegressor(solver="batch")], ids=str)
+def test_strings_are_learnt_and_stored(model, tmp_path):
+    targets, new = np.linspace(0.5, 2, len(WORDS)), ["kestrel", "trix"]
+    features = np.array([[letter in word for letter in "abcdefghijklmnopqrstuvwxyz"] for word in WORDS + new], float)
+    K = features @ features.T
+    expected = output(
+        clone(model).set_params(kernel="precomputed").fit(K[:8, :8], targets), K[8:, :8], diagonal=K.diagonal()[8:]
+    )
+    clone(model).set_params(kernel=letters_in_common).fit(WORDS, targets).save(tmp_path / "words.npz")
+    assert output(gs.load(tmp_path / "words.npz", kernel=letters_in_common), new) == pytest.approx(expected)
+    with pytest.raises(gs.InputError, match="kernel=f"):
+        gs.load(tmp_path / "words.npz")
+
+
+@both
+def test_objects_that_cannot_be_stored_are_given_again(Model, tmp_path):
+    graphs = [Counter(zip(word, word[1:] + "$", strict=True)) for word in WORDS]
+
+    def shared_edges(a, b):
+        return sum(a[edge] * b[edge] for edge in a)
+
+    model = Model(kernel=shared_edges).fit(graphs[:6], np.ones(6))
+    with pytest.warns(gs.DataWarning, match="items="):
+        model.save(tmp_path / "graphs.npz")
+    with pytest.raises(gs.InputError, match="items="):
+        gs.load(tmp_path / "graphs.npz", kernel=shared_edges)
+    resumed = gs.load(tmp_path / "graphs.npz", kernel=shared_edges, items=graphs)
+    ours, theirs = (output(each.partial_fit(graphs[6:], np.ones(2)), graphs) for each in (model, resumed))
+    assert theirs == pytest.approx(ours)
+    with pytest.raises(gs.InputError, match=r"pass \[item\]"):
+        output(model, "word")
+
+
+@both
+def test_labelled_precomputed_columns_are_aligned(Model):
+    names = list("abcdefgh")
+    K = pd.DataFrame(rbf_kernel(X[10:18]), index=names, columns=names)
+    plain = Model(kernel="precomputed").fit(K.to_numpy(), y[:8])
+    model = Model(kernel="precomputed").fit(K.iloc[:5, 4::-1], y[:5]).partial_fit(K.iloc[5:, ::-1], y[5:8])
+    assert output(model, K.iloc[:, ::-1]) == pytest.approx(output(plain, K.to_numpy()))
+
+
+@both
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([[0, 1, 2], [0, np.nan, 1]], "Row 1 of X is NaN in column 1"),
+        (np.ma.masked_equal([[0.0, 1, 2], [3, 4, 5]], 5), "Row 1 of X is NaN in column 2"),
+        ([[0, 1, 2], [np.inf, 0, 1]], "Row 1 of X is inf"),
+        (np.ones((2, 4)), "4 features"),
+        ([[0, 1, 2], [0, 1]], "shape"),
+        ([[0, 1, 2], [1e200, 0, 0]], "Row 1 of X gives the kernel value inf"),
+        ([[0, 1, 2], [0, 1, "x"]], "'x'"),
+    ],
+)
+def test_a_bad_row_leaves_the_model_as_it_was(Model, rows, message):
+    model = Model(kernel="linear").fit(X[:50], y[:50])
+    with pytest.raises(gs.InputError, match=message):
+        model.partial_fit(rows, [1.0, 1.0])
+    assert model.partial_fit(X[50:], y[50:]).cumulative_loss_ == Model(kernel="linear").fit(X, y).cumulative_loss_
+
+
+@both
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, gs.InputError])
+def test_a_kernel_that_fails_in_the_middle_of_a_batch_changes_nothing(Model, method, failure):
+    def kernel(a, b):
+        if {a, b} == {"trap", "matrix"}:
+            if failure is KeyboardInterrupt:
+                raise KeyboardInterrupt
+            return 1e3  # far more than Cauchy and Schwarz allow
+        return letters_in_common(a, b)
+
+    model = Model(kernel=kernel).fit(WORDS[:3], np.ones(3))
+    with pytest.raises(failure):
+        getattr(model, method)(["matrix", "trap"], np.ones(2))
+    model.partial_fit(WORDS[3:], np.ones(5))
+    assert np.array_equal(output(model, WORDS), output(Model(kernel=kernel).fit(WORDS, np.ones(8)), WORDS))
+
+
+@both
+def test_a_failed_first_batch_leaves_the_model_unfitted(Model):
+    model = Model()
+    with pytest.raises(gs.InputError):
+        model.partial_fit([[np.nan, 1.0]], [1.0])
+    assert vars(model) == vars(Model())
+
+
+@both
+def test_shallow_copies_and_reused_arrays_do_not_interfere(Model):
+    rows = X[:40].copy()
+    model = Model().fit(rows, y[:40])
+    rows[:] = 0
+    twin = copy.copy(model)
+    model.partial_fit(X[40:42], y[40:42])
+    twin.partial_fit(X[60:], y[60:])
+    assert np.array_equal(output(model, X), output(Model().fit(X[:42], y[:42]), X))
+
+
+@both
+def test_only_rates_may_change_in_a_stream(Model):
+    model = Model().fit(X, y).set_params(eta=0.25).partial_fit(X[:1], y[:1])
+    assert model.eta_ == 0.25
+    with pytest.raises(gs.InputError, match="gamma was None"):
+        model.set_params(gamma=2.0).partial_fit(X, y)
+
+
+@pytest.mark.parametrize("model", [OnlineKernelPCA(), MatrixEGRegressor(), MatrixEGRegressor(solver="batch")], ids=str)
+def test_invalid_precomputed_kernels_are_refused(model):
+    model = clone(model).set_params(kernel="precomputed")
+    for K, message in [
+        ([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]], "not positive semidefinite"),
+        ([[1, 0, 0], [0, 0, 0.5], [0, 0.5, 0]], "not positive semidefinite"),
+        (-np.eye(3), "not positive semidefinite"),
+        (np.triu(np.ones((3, 3))), "asymmetric"),
+        (np.ones((3, 4)), "a column for each"),
+    ]:
+        with pytest.raises(gs.InputError, match=message):
+            model.fit(K, np.full(3, 0.5))
+
+
+def test_a_precomputed_kernel_can_be_cross_validated():
+    expected = cross_val_score(MatrixEGRegressor(), X, y, cv=3)
+    assert cross_val_score(MatrixEGRegressor(kernel="precomputed"), rbf_kernel(X), y, cv=3) == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "model",
+    [
+        OnlineKernelPCA(),
+        OnlineKernelPCA(kernel="precomputed"),
+        MatrixEGRegressor(),
+        MatrixEGRegressor(kernel="precomputed"),
+        MatrixEGRegressor(kernel="linear", solver="batch"),
+    ],
+    ids=str,
+)
+def test_passes_scikit_learns_checks(model):
+    results = check_estimator(model, on_fail=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
