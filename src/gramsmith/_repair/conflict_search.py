@@ -123,7 +123,7 @@ class ConflictSearch:
     def _constraints_by_share(self) -> list[int]:
         conflict = self._best.conflict
         # Without equalities, an object is in a conflict only through its diagonal entry, which was tried with it.
-        tried = np.flatnonzero(conflict.rows == conflict.columns) if not len(conflict.equalities) else []
+        tried = np.flatnonzero((conflict.rows == conflict.columns) & (len(conflict.equalities) == 0))
         order = np.argsort(np.delete(self._best.constraint_shares, tried), kind="stable")
         return list(np.delete(self._keys(), tried)[order])
 
@@ -195,7 +195,7 @@ class ConflictSearch:
         equalities = None
         if len(conflict.equalities):
             chosen = self._equalities.operator[conflict.equalities]
-            i, j = (np.searchsorted(objects, index) for index in np.divmod(chosen.indices, problem.n))
+            i, j = np.searchsorted(objects, np.divmod(chosen.indices, problem.n))
             operator = sparse.csr_array((chosen.data, i * m + j, chosen.indptr), (len(conflict.equalities), m * m))
             equalities = Equalities(operator, self._equalities.values[conflict.equalities], m)
         return Problem(np.diag(problem.magnitudes[objects]), np.outer(w, w), box, equalities, problem.floor, w)

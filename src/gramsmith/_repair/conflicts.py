@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gramsmith import _linalg
 from gramsmith._errors import InfeasibleError
 from gramsmith._inputs import entry_name, first_entry, label_of, list_names
 from gramsmith._repair import driver
@@ -13,6 +14,7 @@ from gramsmith._repair.problem import Problem
 from gramsmith._repair.solvers.base import Control
 
 _ENTRIES_SHOWN = 15  # a whole block of five objects
+_SLIGHT_MISS = 1e-3  # in the least eigenvalue on the correlation scale: what three or four decimals can do
 _ADVICE = "An entry that is given a large weight, instead of being held, moves only as far as it must."
 
 
@@ -23,6 +25,7 @@ def explain(problem: Problem, certificate: Certificate, control: Control, advice
     search = ConflictSearch(problem, control, driver.solve)
     conflict, certificate = search.shrink(certificate)
     floor_matters = problem.floor > 0 and not search.holds_without_floor(conflict)
+    remark = _rounding_remark(problem, conflict)
 
     lower, upper = problem.box.diagonal()
     is_correlation = bool((lower == 1).all() and (upper == 1).all())
@@ -40,7 +43,7 @@ def explain(problem: Problem, certificate: Certificate, control: Control, advice
     floor = f" with no eigenvalue below {problem.floor:.12g}" if floor_matters else ""
     remedy = "Change or drop " + ("that constraint" if len(clauses) == 1 else "at least one of these")
     message = (
-        f"The constraints are infeasible: there is no {kind}{floor} in which {_joined(clauses)}. "
+        f"The constraints are infeasible: there is no {kind}{floor} in which {_joined(clauses)}. {remark}"
         f"{remedy}{', or lower min_eigenvalue' if floor_matters else ''}."
     )
     if len(entries) > 1:
@@ -69,6 +72,19 @@ def _empty_range(problem: Problem, certificate: Certificate) -> InfeasibleError:
         [(label_of(i, problem.labels), label_of(j, problem.labels))],
         certificate,
     )
+
+
+def _rounding_remark(problem: Problem, conflict: Conflict) -> str:
+    """A sentence for a fixed block that is all but valid, as a singular one is once its entries have been rounded."""
+    m, block = len(conflict.objects), np.ix_(conflict.objects, conflict.objects)
+    if m < 2 or len(conflict.rows) < m * (m + 1) // 2 or len(conflict.equalities):
+        return ""
+    lower, upper = (side[block] for side in problem.box.dense())
+    if (lower != upper).any() or (upper.diagonal() <= 0).any():
+        return ""
+    root = np.sqrt(upper.diagonal())
+    miss = -_linalg.eigvalsh((upper - problem.floor * np.eye(m)) / np.outer(root, root))[0]
+    return f"They miss by only {miss:.1g}, which rounding may have caused. " if 0 < miss < _SLIGHT_MISS else ""
 
 
 def _entry_clause(problem: Problem, certificate: Certificate, i: int, j: int) -> str:

@@ -105,7 +105,7 @@ def entry_range(
     n = len(values)
     _require_room(n, _CLOSED_FORM_MATRICES)
     row, column = position_of(i, "i", n, labels), position_of(j, "j", n, labels)
-    if unit_diagonal is True:
+    if unit_diagonal:
         diagonal_of(values)[np.abs(values.diagonal() - 1) <= _inputs.round_off_of(A)] = 1
     problem = _state(
         values, labels, row, column, fixed,

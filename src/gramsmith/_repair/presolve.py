@@ -78,7 +78,7 @@ def _box_face(problem: Problem, thorough: bool) -> Certificate | None:
 
 def _proof(problem: Problem, rows: Array | list[int], S: Array) -> Certificate:
     proof = empty_certificate(problem)
-    proof.dual[np.ix_(rows, rows)] = S
+    proof.dual[np.ix_(np.asarray(rows), np.asarray(rows))] = S
     return proof
 
 
