@@ -50,7 +50,7 @@ class Judge:
 
     def judged(self, X: Array, certificate: Certificate, solver: str, centred: bool) -> Solution:
         verdict = assess(self.problem, X, certificate, self.tol, lifted=True)
-        return Solution(X, certificate, verdict, solver, centred or self.problem.unknown is None)
+        return Solution(X, certificate, verdict, solver, bool(centred) or self.problem.unknown is None)
 
     def is_usable(self, solution: Solution) -> bool:
         needs_margin = self.definite and self.problem.null_space is None

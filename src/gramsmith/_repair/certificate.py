@@ -126,6 +126,7 @@ def off_null_space(S: Array, null_space: Array | None) -> Array:
     return np.asarray(S - _linalg.symmetric_product(half, null_space))
 
 
+@np.errstate(all="ignore")  # a forged dual may overflow, and a value that is not finite proves nothing
 def dual_value(problem: Problem, certificate: Certificate, unit: float = 1.0, *, weighted: bool = True) -> float:
     """The right-hand side above, less its own round-off, in units of `unit` squared. It trusts that S is valid."""
     G, y = certificate.dual, certificate.multipliers
@@ -133,8 +134,7 @@ def dual_value(problem: Problem, certificate: Certificate, unit: float = 1.0, *,
     minimiser_diagonal = np.empty(problem.n)
     for rows in row_blocks(problem.n):
         g, a, w = G[rows], problem.target[rows], problem.weights[rows] if weighted else 0.0
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            x = a + g / w / w
+        x = a + g / w / w
         if problem.row_weights is None or not weighted:
             np.copyto(x, a, where=g == 0)
         on_diagonal = diagonal_of(x[:, rows])
@@ -156,7 +156,8 @@ def dual_value(problem: Problem, certificate: Certificate, unit: float = 1.0, *,
     value += (problem.floor / unit) * (slack_diagonal / unit).sum()
     # S passes as semidefinite when it is so to round-off, which is worth this much in the bound.
     tolerated = np.abs(slack_diagonal / unit) * (np.maximum(np.abs(minimiser_diagonal), problem.floor) / unit)
-    return float(value - 4 * EPS * size - round_off(problem.n) * tolerated.sum())
+    value -= 4 * EPS * size + round_off(problem.n) * tolerated.sum()
+    return float(value) if np.isfinite(value) else -np.inf
 
 
 def lower_bounds(problem: Problem, certificate: Certificate) -> tuple[float, float]:

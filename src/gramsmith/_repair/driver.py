@@ -13,6 +13,7 @@ from gramsmith._repair.certificate import (
     forced_null_space,
     require_infeasibility,
 )
+from gramsmith._repair.conflict_search import ConflictSearch
 from gramsmith._repair.infeasible import Infeasible
 from gramsmith._repair.problem import Problem
 from gramsmith._repair.rays import certify_ray
@@ -24,6 +25,7 @@ from gramsmith._repair.verification import meets_floor
 
 _TINY_DIAGONAL = 1e-300  # makes the zero matrix definite, at a distance that the verifier calls negligible
 _RETRIES_FOR_MARGIN = 3
+_RAYS_BEFORE_SEARCH = (3, 6, 12, 24)  # ADMM points at a slight conflict long before it can prove it
 
 
 def solve(
@@ -50,10 +52,13 @@ def solve(
 
     best: Solution | None = None
     for stage in stages:
-        scaling, retries = stage.scaling(problem, lift), _RETRIES_FOR_MARGIN
+        scaling, retries, rays = stage.scaling(problem, lift), _RETRIES_FOR_MARGIN, 0
         for proposal in stage.solve(scaling.problem, control):
             if isinstance(proposal, Ray):
-                _raise_if_infeasible(judge, scaling, proposal)
+                rays += 1
+                suspect = _raise_if_infeasible(judge, scaling, proposal)
+                if stage.name == "admm" and not lift and rays in _RAYS_BEFORE_SEARCH:
+                    ConflictSearch(problem, control, solve).refute_near(suspect)
                 continue
             best = _improved(judge, best, scaling, proposal, stage.name)
             retries -= best.verdict.optimal
@@ -98,12 +103,13 @@ def _improved(judge: Judge, best: Solution | None, scaling: Scaling, iterate: It
     return judge.judged(leader.matrix, prover.certificate, leader.solver, leader.centred)
 
 
-def _raise_if_infeasible(judge: Judge, scaling: Scaling, ray: Ray) -> None:
+def _raise_if_infeasible(judge: Judge, scaling: Scaling, ray: Ray) -> Certificate:
+    """Returns the certificate that fell short."""
     scaled = certify_ray(scaling.problem, ray.slack, ray.multipliers)
     certificate = replace(scaling.unscale_certificate(scaled), face=judge.face)
     try:
         # A lifted problem is the caller's own device, so its proof need not hold in the user's terms.
         require_infeasibility(*((scaling.problem, scaled) if judge.lift else (judge.problem, certificate)))
     except InvalidCertificate:
-        return
+        return certificate
     raise Infeasible(certificate)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramsmith import _linalg
-from gramsmith._linalg import Array
+from gramsmith._linalg import EPS, Array
 from gramsmith._repair.certificate import off_null_space
 from gramsmith._repair.problem import Problem, diagonal_of, round_off
 from gramsmith._repair.solvers.base import Iterate
@@ -13,6 +13,7 @@ from gramsmith._repair.solvers.entry_step import EqualityProjection
 from gramsmith._repair.solvers.refit import refit
 
 _MARGIN = 3  # in units of round-off: enough that clipping and a change of units leave the matrix definite
+_TINY_SHARE = 1e-6  # of the largest eigenvalue
 
 
 def restorations(problem: Problem, iterate: Iterate, definite: bool) -> Iterator[Array]:
@@ -35,13 +36,33 @@ def restorations(problem: Problem, iterate: Iterate, definite: bool) -> Iterator
         return
     if not (squares > 0).all():  # a row that has vanished gives Gauss-Newton nothing to move
         F = np.hstack([F, np.diag(np.sqrt(np.clip(margin, lower, upper).clip(0)))[:, squares == 0]])
-    F, _ = refit(
-        F, problem.box, equalities=problem.equalities, near=iterate.matrix, margin=margin,
-        null_space=problem.null_space, accuracy=float(margin.min()) / 8,
-    )  # fmt: skip
-    Z = _linalg.gram(F)
-    diagonal_of(Z)[...] += margin
-    yield _meeting_constraints(problem, Z)
+
+    def fitted(F: Array, margin: Array, null_space: Array | None) -> tuple[Array, Array]:
+        F, _ = refit(
+            F, problem.box, equalities=problem.equalities, near=iterate.matrix, margin=margin, null_space=null_space,
+            accuracy=float(margin.min()) / 8,
+        )  # fmt: skip
+        Z = _linalg.gram(F)
+        diagonal_of(Z)[...] += margin
+        return F, _meeting_constraints(problem, Z)
+
+    F, Z = fitted(F, margin, problem.null_space)
+    yield Z
+    # Every feasible matrix may be singular, whether or not that was proved. A margin is then out of reach, a null
+    # space is known to fewer digits than validity takes, and columns that should vanish slow Gauss-Newton down.
+    for start in _truncations(F):
+        yield fitted(start, np.zeros(problem.n), None)[1]
+
+
+def _truncations(F: Array) -> Iterator[Array]:
+    """F without the directions below the widest gap among its tiny singular values, and then F itself."""
+    squares, rotation = _linalg.eigh(_linalg.gram(F.T))
+    if len(squares) > 1 and squares[-1] > 0:
+        shares = np.maximum(squares / squares[-1], EPS)
+        gaps = shares[1:] / shares[:-1] * (shares[:-1] < _TINY_SHARE)
+        if gaps.any():
+            yield _linalg.matmul(F, rotation[:, np.argmax(gaps) + 1 :])
+    yield F
 
 
 def semidefinite_factor(Z: Array) -> Array:

@@ -21,6 +21,7 @@ _PATIENCE = 1000  # steps without halving the residual, after which the solver h
 _GAP_SHARE = 0.4  # of the allowed gap; the rest is for what restoration adds
 _LIGHT_WEIGHT = 1e-2  # of the penalty: the dual of a lighter entry is mended like that of an unknown one
 _RAY_INTERVAL = 8
+_FAST_RATE = 0.45  # the residual's mean fall in a step
 _FIRST_BALANCE = 30  # most problems are solved by then, and never pay for a restart
 _LEAST_RESCALING, _MOST_RESCALING = 2.5, 5.0  # less does not repay a restart, and more outruns the evidence
 _STILL_ROW = 1e-3  # a row that moved less than this share of the mean says nothing about its scale
@@ -51,7 +52,10 @@ def solve(problem: Problem, control: Control, max_steps: float = np.inf) -> Iter
             state.use_double_precision()
             continue
         first_met = first_met or steps
-        if problem.n <= POLISH_UP_TO and relative > control.tol / 100 and steps < 3 * first_met + 20:
+        # Where more digits come cheaply they are taken: the entries, and the face that the tie-break needs, have
+        # only half as many as the gap.
+        cheap = problem.n <= POLISH_UP_TO or (problem.unknown is not None and relative < _FAST_RATE**steps)
+        if cheap and relative > control.tol / 100 and steps < 3 * first_met + 20:
             continue
         yield run.iterate()
         caution = 5 * _GAP_SHARE / max(excess, 1e-30)
@@ -118,10 +122,17 @@ class _Run:
 def suspected_rays(state: Splitting) -> Iterator[Ray]:
     """The dual, if it separates the entrywise step from the cone. On an infeasible problem it grows along a ray."""
     problem = state.problem
-    if not problem.box.is_diagonal or problem.equalities is not None:
-        S = state.slack()
-        if _linalg.inner(S, state.Y) < 0:
-            yield Ray(_linalg.gram(state.factor(state.rho * (state.spectrum() - state.values))), state.multipliers)
+    if (not problem.box.is_diagonal or problem.equalities is not None) and _linalg.inner(state.slack(), state.Y) < 0:
+        yield Ray(_slack(state, state.factor(state.rho * (state.spectrum() - state.values))), state.multipliers)
+
+
+def _slack(state: Splitting, factor: Array) -> Array:
+    """The dual with this factor off the forced null space. On that space it has no sign, and is the state's own."""
+    slack, N = _linalg.gram(factor), state.problem.null_space
+    if N is not None:
+        S = state.slack().astype(np.float64)
+        slack += S - off_null_space(S, N)
+    return slack
 
 
 class _GapEstimate:
@@ -146,14 +157,10 @@ class _GapEstimate:
 
 
 def _iterate(state: Splitting, H: Array, tol: float) -> Iterate:
-    problem = state.problem
     factor = state.factor(-state.rho * state.values)
-    if problem.null_space is not None:
-        S = state.slack().astype(np.float64)
-        slack = _linalg.gram(factor) + (S - off_null_space(S, problem.null_space))
-    else:
-        slack = _linalg.gram(_mended_dual(state, factor, H, tol))
-    return Iterate(slack, state.multipliers, matrix=state.Y, factor=state.factor(state.values))
+    if state.problem.null_space is None:
+        factor = _mended_dual(state, factor, H, tol)
+    return Iterate(_slack(state, factor), state.multipliers, matrix=state.Y, factor=state.factor(state.values))
 
 
 def _mended_dual(state: Splitting, factor: Array, H: Array, tol: float) -> Array:

@@ -26,11 +26,12 @@ from gramsmith._repair.solvers.admm import suspected_rays
 from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate
 from gramsmith._repair.solvers.refit import refit
 from gramsmith._repair.solvers.splitting import Splitting
-from gramsmith._repair.solvers.ties import is_only_completion
+from gramsmith._repair.solvers.ties import has_ties, is_only_completion
 
 _FIRST_PENALTY = 30.0  # the curvature of -logdet at an eigenvalue near 0.2, on the correlation scale
 _PATIENCE = 60  # steps without halving the residual; small problems get ten times as many
 _FIRST_FINISH = 16  # steps before a low-rank finish is tried; later tries are half as many again apart
+_REFIT_FROM = 1e-5  # the residual from which Gauss-Newton finishes a completion that is the only one
 _RANK_GAP = 8.0  # the least ratio of neighbouring eigenvalues that suggests a rank
 
 
@@ -58,7 +59,7 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
     if control.limit_reached:
         yield Iterate(np.zeros_like(start), matrix=start)
     else:
-        yield from _maximise(pinned, start, control, _accuracy(problem, control.tol, 3 * control.tol))
+        yield from _maximise(pinned, start, control)
 
 
 def centre(problem: Problem, Z: Array, null_space: Array | None, control: Control) -> Iterator[Iterate]:
@@ -66,11 +67,7 @@ def centre(problem: Problem, Z: Array, null_space: Array | None, control: Contro
     Z = off_null_space(Z, null_space)
     pinned = replace(_pinned(problem, Z, on_face=True), null_space=null_space)
     # A gap of `tol` settles the known entries, and with them the face, only to about its square root.
-    yield from _maximise(pinned, Z, control, _accuracy(problem, control.tol, np.sqrt(control.tol) / 5))
-
-
-def _accuracy(problem: Problem, tol: float, if_large: float) -> float:
-    return max(tol / 100 if problem.n <= POLISH_UP_TO else if_large, 1e-12)
+    yield from _maximise(pinned, Z, control, face_error=np.sqrt(control.tol) / 5)
 
 
 def _pinned(problem: Problem, values: Array, *, on_face: bool = False) -> Problem:
@@ -87,43 +84,55 @@ def _pinned(problem: Problem, values: Array, *, on_face: bool = False) -> Proble
     return Problem(target, np.broadcast_to(0.0, target.shape), Box(lower, upper), equalities)
 
 
-def _maximise(pinned: Problem, start: Array, control: Control, accuracy: float) -> Iterator[Iterate]:
+def _maximise(pinned: Problem, start: Array, control: Control, face_error: float = 0.0) -> Iterator[Iterate]:
+    """`face_error` is the residual at which the iteration may level off because the face is inexact."""
     state = Splitting(pinned, start, None, _FIRST_PENALTY, mu=1.0)
-    small = pinned.n <= POLISH_UP_TO
+    small, N = pinned.n <= POLISH_UP_TO, pinned.null_space
+    accuracy = max(control.tol / 100 if small else 3 * control.tol, 1e-12)
+    unique = pinned.unknown is None or (N is not None and not has_ties(pinned.unknown, N))
     least, least_at, next_finish = np.inf, 0, _FIRST_FINISH
-    low_rank, feasible = None, False
+    low_rank, feasible, converged = None, False, False
     while True:
         state.step()
         residual = state.residual_norm / _linalg.norm(state.X) if state.X.any() else 0.0
         if residual < least / 2:
             least, least_at = residual, state.steps
-        going = control.step("Tie-break", residual) and state.steps - least_at <= _PATIENCE * (10 if small else 1)
-        if state.residual_norm < state.spectrum().min(initial=np.inf):
+        idle = state.steps - least_at
+        going = control.step("Tie-break", residual) and idle <= _PATIENCE * (10 if small else 1) and residual > 1e-14
+        # Y is within the residual of X. On a face that only suggests an interior, so more room is asked for.
+        if state.residual_norm * (1 if N is None or face_error else 100) < state.spectrum().min(initial=np.inf):
             feasible = True
         elif not feasible and state.steps % 4 == 0:
-            feasible = pinned.null_space is None and _linalg.cholesky(state.Y) is not None
+            feasible = N is None and _linalg.cholesky(state.Y) is not None
             if not feasible and _is_infeasible(state):
                 return
-        # Near a singular answer the penalty is so high that every step is short, however far the centre is.
-        converged = feasible and residual <= accuracy and _stationarity(state) <= np.sqrt(accuracy)
         if not feasible and (state.steps >= next_finish or not going):
             next_finish += next_finish // 2
             low_rank = _low_rank_finish(state) or low_rank
             if low_rank is not None and low_rank.centred:
                 yield low_rank
                 low_rank = None
-        if converged or not going or residual < 1e-14:
+        # Near a singular answer the penalty is so high that every step is short, however far the centre is.
+        error = max(residual, _stationarity(state) / 10) if feasible else np.inf
+        levelled = error <= face_error and idle > _PATIENCE // 3
+        converged = bool(error <= accuracy or levelled or (unique and residual <= _REFIT_FROM))
+        if converged or not going:
             break
     if low_rank is not None and not feasible:
         yield low_rank
-    Y = pinned.box.clip(state.Y.astype(np.float64))
-    if feasible and _linalg.cholesky(Y, shift=-round_off(pinned.n) * Y.diagonal()) is not None:
-        yield Iterate(np.zeros_like(Y), matrix=Y, centred=converged)
-        return
+    yield _last_iterate(state, converged, control)
+
+
+def _last_iterate(state: Splitting, centred: bool, control: Control) -> Iterate:
+    pinned, Y = state.problem, state.Y.astype(np.float64)
+    for bound in pinned.box.dense():  # single precision has rounded them
+        np.copyto(Y, bound, where=bound.astype(state.Y.dtype) == state.Y)
+    if _linalg.cholesky(Y, shift=-round_off(pinned.n) * Y.diagonal()) is not None:
+        return Iterate(np.zeros_like(Y), matrix=Y, centred=centred)
     F = state.factor(state.spectrum())
     if not control.limit_reached:
         F, _ = refit(F, pinned.box, equalities=pinned.equalities, near=Y, null_space=pinned.null_space)
-    yield Iterate(np.zeros_like(Y), factor=F, centred=converged)
+    return Iterate(np.zeros_like(Y), factor=F, centred=centred)
 
 
 def _stationarity(state: Splitting) -> float:
@@ -155,5 +164,7 @@ def _low_rank_finish(state: Splitting) -> Iterate | None:
         F, violation = refit(start, pinned.box, equalities=pinned.equalities)
         if violation <= 1e-7 * _linalg.norm(F) ** 2 / np.sqrt(pinned.n):  # the noise of data that was once float32
             stress = state.slack().astype(np.float64)
-            return Iterate(np.zeros_like(stress), factor=F, centred=is_only_completion(known, F, stress))
+            return Iterate(
+                np.zeros_like(stress), factor=F, centred=is_only_completion(known, F, stress, pinned.null_space)
+            )
     return None

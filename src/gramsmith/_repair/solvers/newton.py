@@ -91,7 +91,8 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
         shifted = A.astype(np.float32 if single else np.float64)
         diagonal_of(shifted)[...] = A.diagonal() + y
         values, vectors = _linalg.eigh(shifted, overwrite=True)
-        return _Point(y, values.astype(np.float64), vectors, b, fixed)
+        point = _Point(y, values.astype(np.float64), vectors, b, fixed)
+        return _with_matching_trace(point) if fixed.all() else point
 
     def iterate(point: _Point) -> Iterate:
         slack, factor = _linalg.gram(point.factor(-1)), point.factor(1)
@@ -102,8 +103,6 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
 
     single = bool(fixed.any()) and suits_single_precision(problem)
     point = decompose(np.where(fixed, b - A.diagonal(), 0.0), single)
-    if fixed.all():
-        point = _with_matching_trace(point)
     caution = 1.0
     for _ in range(_MAX_STEPS):
         if not control.step("Newton", point.residual) or not fixed.any():
@@ -125,7 +124,10 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
 
 
 def _with_matching_trace(point: _Point) -> _Point:
-    """The best point of the form y + c, which needs no new decomposition: project the spectrum on a simplex."""
+    """The best point of the form y + c, which needs no new decomposition: project the spectrum on a simplex.
+
+    diag X(y) is convex, so a Newton step overshoots in all rows alike, and this removes most of its error.
+    """
     descending = point.values[::-1]
     shifts = (point.b.sum() - np.cumsum(descending)) / np.arange(1, len(descending) + 1)
     shift = shifts.min()

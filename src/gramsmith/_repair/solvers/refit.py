@@ -33,7 +33,7 @@ def refit(
     Entries of `near` that lie on a bound are held there, since a multiplier may be paying for them. The factor stays
     orthogonal to `null_space`. The work ends at `accuracy`, or else at round-off.
     """
-    F = _orthogonal_to(null_space, F)
+    F = orthogonal_to(null_space, F)
     lower, upper = box.dense()
     held, goal = lower == upper, np.where(lower == upper, lower, 0.0)
     if near is not None:
@@ -64,7 +64,7 @@ def refit(
     return best, least
 
 
-def _orthogonal_to(N: Array | None, M: Array) -> Array:
+def orthogonal_to(N: Array | None, M: Array) -> Array:
     return M if N is None else M - _linalg.matmul(N, _linalg.matmul(N.T, M))
 
 
@@ -98,7 +98,7 @@ def _step(
     damping = max(relative / 10, 1e-10) * diagonal  # constraints may be redundant, and then inconsistent by round-off
 
     def apply(unknowns: Array) -> Array:
-        half = _orthogonal_to(N, _linalg.matmul(spread(unknowns), P))
+        half = orthogonal_to(N, _linalg.matmul(spread(unknowns), P))
         change = half + half.T
         image = (change * mask).ravel()
         if equalities is not None:
@@ -111,4 +111,4 @@ def _step(
     reduction = float(np.clip(max(relative**0.75, enough), 1e-4, 0.1))
     G = spread(conjugate_gradients(apply, (b / unit).astype(dtype), diagonal, reduction, _MAX_CG_STEPS))
     leverage = _linalg.solve_triangular(factor, whitened, transpose=True).T
-    return unit * _orthogonal_to(N, _linalg.matmul(G, leverage.astype(dtype)).astype(np.float64))
+    return unit * orthogonal_to(N, _linalg.matmul(G, leverage.astype(dtype)).astype(np.float64))

@@ -4,21 +4,24 @@ import numpy as np
 
 from gramsmith import _linalg
 from gramsmith._linalg import Array
+from gramsmith._repair.certificate import off_null_space
 from gramsmith._repair.solvers.krylov import conjugate_gradients
+from gramsmith._repair.solvers.refit import orthogonal_to
 
 _MAX_CG_STEPS = 150
 _TIE_SIZE = 0.01  # a standard normal matrix has more than this along a given direction 99 times in 100
 _STRESS_MARGIN = 1e-5  # of its norm: well above what the projection leaves unresolved
 
 
-def _vanishing_part(D: Array, mask: Array, basis: Array, reduction: float) -> Array:
-    """The projection of D on the symmetric matrices that live on `mask` and map the orthonormal `basis` to zero."""
+def _vanishing_part(D: Array, mask: Array, basis: Array, reduction: float, N: Array | None = None) -> Array:
+    """The projection of D on the symmetric matrices on `mask` that map the orthonormal `basis` into the span of N."""
     basis = basis.astype(D.dtype)
     thin = 2 * basis.shape[1] < len(D)
     P = _linalg.gram(basis)
 
     def apply(G: Array) -> Array:
         half = _linalg.matmul(_linalg.matmul(G, basis), basis.T) if thin else _linalg.matmul(G, P)
+        half = orthogonal_to(N, half)
         return np.asarray((half + half.T) * mask)
 
     return D - conjugate_gradients(apply, apply(D), 1.0, reduction, _MAX_CG_STEPS)
@@ -33,15 +36,15 @@ def has_ties(unknown: Array, null_space: Array) -> bool:
     return _linalg.norm(_vanishing_part(probe, unknown, null_space, _TIE_SIZE / (4 * _linalg.norm(probe)))) > _TIE_SIZE
 
 
-def is_only_completion(known: Array, F: Array, stress: Array) -> bool:
+def is_only_completion(known: Array, F: Array, stress: Array, null_space: Array | None) -> bool:
     """Whether F F' is the one semidefinite matrix with its known entries, given a guess at a dual that shows it.
 
     A semidefinite S on the known entries with S F = 0 is orthogonal to every completion. If it is definite off the
-    range of F, all completions share that range, and only a linear system is left to check.
+    range of F and the forced null space, all completions share that range, and only a linear system is left to check.
     """
     basis = _linalg.qr(F)[0]
-    S = _vanishing_part(stress * known, known, basis, 1e-10)
-    size, P = _linalg.norm(S), _linalg.gram(basis)
+    S = off_null_space(_vanishing_part(stress * known, known, basis, 1e-10, null_space), null_space)
+    size, P = _linalg.norm(S), _linalg.gram(basis if null_space is None else np.hstack([basis, null_space]))
     if size == 0 or _linalg.norm(_linalg.matmul(S, basis)) > _STRESS_MARGIN**2 * 100 * size:
         return False
     if _linalg.cholesky(S + size * P, shift=-_STRESS_MARGIN * size / np.sqrt(len(S))) is None:

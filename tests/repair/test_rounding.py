@@ -1,0 +1,65 @@
+import io
+
+import numpy as np
+import pytest
+
+import gramsmith as gs
+from tests.repair.problems import assert_meets_constraints, indefinite, random_problem, repair
+
+
+def test_200_indefinite_matrices_are_usable_also_after_rounding_and_a_round_trip():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        A = indefinite(rng, int(rng.integers(6, 40)))
+        exact, rounded = gs.nearest_correlation(A), gs.nearest_correlation(A, decimals=4)
+        text = io.StringIO()
+        np.savetxt(text, rounded.matrix, fmt="%.4f")
+        read_back = np.loadtxt(io.StringIO(text.getvalue()))
+        assert exact.status == rounded.status == "optimal"
+        for X in exact.matrix, read_back:
+            assert_meets_constraints(X, A, {"unit_diagonal": True})
+        assert gs.verify(A, read_back, rounded.certificate, unit_diagonal=True, decimals=4)
+        assert rounded.lower_bound <= exact.distance <= rounded.distance <= exact.distance + 1e-4 * len(A)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_rounding_keeps_every_other_constraint(seed):
+    A, keywords = random_problem(seed)
+    keywords.pop("constraints", None)
+    A = A.round(3)
+    r = repair(A, decimals=3, **keywords)
+    assert r.status == "optimal" and np.array_equal(r.matrix, r.matrix.round(3))
+    assert_meets_constraints(r.matrix, A, keywords)
+    assert gs.verify(A, r.matrix, r.certificate, decimals=3, **keywords)
+
+
+def test_twins_stay_twins():
+    A, fixed = indefinite(np.random.default_rng(1), 9), np.zeros((9, 9), bool)
+    A[0, 1] = A[1, 0] = fixed[0, 1] = 1
+    r = gs.nearest_correlation(A, fixed=fixed, decimals=3)
+    assert r.status == "optimal" and r.singular and np.array_equal(r.matrix[0], r.matrix[1])
+    assert np.linalg.eigvalsh(r.matrix[1:, 1:])[0] > 0
+
+
+def test_bounds_round_inwards():
+    assert gs.nearest_correlation([[1, 0.9], [0.9, 1]], upper=0.5678, decimals=2).matrix[0, 1] == 0.56
+
+
+def test_another_valid_matrix_on_the_grid_is_not_optimal():
+    A = indefinite(np.random.default_rng(2), 6)
+    verdict = gs.verify(A, np.eye(6), gs.nearest_correlation(A, decimals=3).certificate, unit_diagonal=True, decimals=3)
+    assert verdict.valid and not verdict.optimal
+
+
+@pytest.mark.parametrize(
+    ("scale", "keywords", "cause"),
+    [
+        (1.23456, {"keep_diagonal": True}, "more than 2 decimals"),
+        (1, {"constraints": [(np.eye(2), 2)]}, "cannot be combined"),
+        (1e-5, {}, "too coarse"),
+        (1, {"lower": 0.111, "upper": 0.112}, "No number with 2 decimals"),
+    ],
+)
+def test_what_cannot_be_rounded_is_refused(scale, keywords, cause):
+    with pytest.raises(gs.InputError, match=cause):
+        gs.nearest_psd(scale * np.array([[1, 2], [2, 1]]), decimals=2, **keywords)
