@@ -29,6 +29,7 @@ _EARLY = 1e-2  # a larger error says little, being relative to a matrix that may
 _PATIENCE = 6  # iterations without a better point before the method gives up
 _MOST_ITERATIONS = 150
 _MOST_CENTRING_STEPS = 8
+_TRIES_AT_FEASIBILITY = 3  # a residual that outlasts these means that there is no interior, so it is then held
 _CENTRED = 1e-7  # the error left in an entry, on the correlation scale
 _NOISY = 1e-5  # steps this short converge quadratically, unless they are round-off
 _DIVERGED = 1e30  # no proof of infeasibility gets better once the dual has grown this much
@@ -141,17 +142,17 @@ def _finished(problem: Problem, standing: Standing, system: System, control: Con
     sizes, mu, breaks_ties = np.outer(root, root), point.mu, unknown is not None
     if unknown is not None and unknown[rows.functionals.i[rows.bounded], rows.functionals.j[rows.bounded]].any():
         sizes[unknown], breaks_ties = np.inf, False
+    previous = np.inf
     with suppress(Breakdown):
-        for _ in range(_MOST_CENTRING_STEPS):
+        for count in range(_MOST_CENTRING_STEPS):
             if control.limit_reached:
                 break
-            moved, error = centred(point, Newton(point, system).centring_step(mu), mu, mu, sizes)
+            step = Newton(point, system).centring_step(mu, feasibility=float(count < _TRIES_AT_FEASIBILITY))
+            moved, error = centred(point, step, mu, mu, sizes)
             control.step(_STAGE, error)
-            if Standing.of(problem, moved).error > control.tol:
+            if Standing.of(problem, moved).error > control.tol or previous <= error < _NOISY:
                 break
-            if _CENTRED < error < _NOISY and moved.deviation(mu) > point.deviation(mu) / 2:
-                break
-            point = moved
+            point, previous = moved, error
             if error <= (_CENTRED if breaks_ties else max(control.tol, _CENTRED)):
                 return _iterate(problem, point, breaks_ties)
     return _iterate(problem, point, False)

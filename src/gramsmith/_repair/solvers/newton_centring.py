@@ -27,6 +27,9 @@ _STOPS = (1e-8, 1e-10, 1e-12)
 _NOISY = 1e-4  # steps this short converge, unless they are round-off
 _WELL_INSIDE = 1e-4  # with no eigenvalue below this, on the correlation scale, Z is a better start than its diagonal
 _MOST_STEPS = 60
+_PATIENCE = 8  # centring steps without progress
+_FAR = 1e-2  # from further off, damped steps need not get shorter
+_STUCK = 0.05  # past the first stop, a step this short has met the round-off in the known entries
 _ROUNDS_OF_BOUNDS = 3
 
 
@@ -99,6 +102,8 @@ def _starts(completion: Problem, system: System, sizes: Array, control: Control)
             length = min(length, 1 - stops[0] / 2 / left)
         point, left = point.moved(step, length, dual_length), left * (1 - length)
         control.step(_STAGE, left)
+        if length < _STUCK and left < _STOPS[0] and left > stops[0]:
+            return
         if left <= stops[0]:
             yield point, left == 0
             stops.pop(0)
@@ -109,8 +114,9 @@ def _starts(completion: Problem, system: System, sizes: Array, control: Control)
 def _centre_from(point: Point, is_feasible: bool, system: System, sizes: Array, control: Control) -> Array:
     """Centre with the residual held, unless it is only round-off, and then extrapolate to a residual of zero."""
     mu, feasibility, previous = float(np.mean(point.pair.scaled**2)), float(is_feasible), np.inf
-    for _ in range(_MOST_STEPS):
-        if control.limit_reached:
+    least, last_progress = np.inf, 0
+    for count in range(_MOST_STEPS):
+        if control.limit_reached or count > last_progress + _PATIENCE:
             break
         newton, bound_gap = Newton(point, system), _linalg.inner(point.p, point.z)
         if len(point.p) and point.deviation(mu) < 1:
@@ -127,7 +133,9 @@ def _centre_from(point: Point, is_feasible: bool, system: System, sizes: Array, 
             whole, held = (newton.step(mu, bound_mu=0.0, feasibility=share).X for share in (1.0, 0.0))
             rest = sandwich(point.pair.G, whole - held)
             return np.asarray(moved.X + (rest + rest.T) / 2)
-        point, previous = moved, error
+        point, previous, left = moved, error, max(error, bound_gap / mu)
+        if left < least or least > _FAR:
+            least, last_progress = min(left, least), count
     raise Breakdown
 
 
