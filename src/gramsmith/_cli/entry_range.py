@@ -10,6 +10,8 @@ from gramsmith._cli.common import ExitCode, JsonOption, finish
 from gramsmith._cli.files import ReadOptions, reads_files
 from gramsmith._errors import ConvergenceWarning
 
+_SAME = 1e-8  # relative: a value that prints like an end of the range is inside it
+
 Row = Annotated[str, typer.Argument(metavar="ROW", help="A label, or a position counted from 0.", show_default=False)]
 Column = Annotated[str, typer.Argument(metavar="COLUMN", help="Likewise.", show_default=False)]
 Held = Annotated[
@@ -76,7 +78,7 @@ def entry_range(
     converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
 
     value = values[i, j]
-    slack = (tol or problem.DEFAULT_TOL) * max(abs(end) for end in (low, high) if np.isfinite(end))
+    slack = _SAME * max(abs(end) for end in (low, high) if np.isfinite(end))
     inside = None if np.isnan(value) else bool(low - slack <= value <= high + slack)
     now = "unknown" if inside is None else f"{value:.8g}" + ("" if inside else ", which is outside the range")
     headline = f"Entry {entry_name(i, j, labels)} can go from {low:.6g} to {high:.6g}"
