@@ -153,32 +153,42 @@ def _cluster(n_workers):
 
 
 def overhead() -> None:
-    """Whole calls, with fitting, repair and the start of any pool, for a kernel of 1 ms a pair and a new cache."""
+    """A kernel of 1 ms a pair and a new cache. Evaluation lasts from the call to its last pair, with a pool's start."""
     from distributed import Client
 
     items = np.random.default_rng(0).normal(size=450).tolist()
-    gs.approximate_kernel(items, _free)  # imports
+    count = gs.approximate_kernel(items, _free).n_evaluations
 
-    def rows(folder):
+    def runs(folder):
         def run(name, **keywords):
-            return _seconds(lambda: gs.approximate_kernel(items, _busy, cache=folder / name, **keywords))
+            moments = {}
 
-        serial, result = run("serial")
-        pairs = [(items[k % 450], items[k // 450]) for k in range(result.n_evaluations)]
-        bare = _seconds(lambda: [_busy(a, b) for a, b in pairs])[0]
-        yield f"bare loop, {len(pairs):,} pairs", bare, 1.0, ""
-        yield "one worker, cache on", serial, f"{serial / bare:.3f}", 1.0
-        seconds = run("jobs", n_jobs=2)[0]
-        yield "n_jobs=2", seconds, seconds / bare, serial / seconds
+            def note(stage, *_):
+                moments[stage] = time.perf_counter()
+
+            start = time.perf_counter()
+            gs.approximate_kernel(items, _busy, cache=folder / name, progress=note, **keywords)
+            return moments["Evaluating pairs"] - start, time.perf_counter() - start
+
+        yield "one worker", *run("serial")
+        yield "n_jobs=2", *run("jobs", n_jobs=2)
         with ProcessPoolExecutor(2) as pool:
-            seconds = run("pool", executor=pool)[0]
-        yield "ProcessPoolExecutor(2)", seconds, seconds / bare, serial / seconds
+            yield "ProcessPoolExecutor(2)", *run("pool", executor=pool)
         with _cluster(2) as cluster, Client(cluster) as client:
-            seconds = run("dask", executor=client)[0]
-        yield "Dask, two running workers", seconds, seconds / bare, serial / seconds
+            yield "Dask, two running workers", *run("dask", executor=client)
 
+    bare = _seconds(lambda: [_busy(items[k % 450], items[k // 450]) for k in range(count)])[0]
     with tempfile.TemporaryDirectory() as folder:
-        print_table(["run", "seconds", "times the bare loop", "speed-up"], rows(Path(folder)))
+        times = list(runs(Path(folder)))
+    _, one, one_whole = times[0]
+    print(f"A bare loop over {count:,} pairs takes {bare:.2f} s.\n")
+    print_table(
+        ["run", "evaluation, s", "times the bare loop", "speed-up", "whole call, s", "times the bare loop", "speed-up"],
+        (
+            [name, part, f"{part / bare:.3f}", one / part, whole, f"{whole / bare:.3f}", one_whole / whole]
+            for name, part, whole in times
+        ),
+    )
 
 
 def limits() -> None:

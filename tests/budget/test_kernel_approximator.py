@@ -17,7 +17,9 @@ from tests.budget.kernels import laplacian, linear, points, shared_letters, word
 
 
 def any_rows(A, B):
-    return laplacian(*(np.asarray(M.toarray() if sparse.issparse(M) else M, dtype=float) for M in (A, B)))
+    return laplacian(
+        *(np.nan_to_num(np.asarray(M.toarray() if sparse.issparse(M) else M, dtype=float)) for M in (A, B))
+    )
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")

@@ -106,5 +106,5 @@ def test_dask_from_python_and_the_shell_and_with_a_worker_killed(tmp_path, seria
     kernel = Logged(tmp_path, serial[1][700])
     result = gs.approximate_kernel(ITEMS, kernel, budget=BUDGET, executor=client, cache=tmp_path / "pairs.sqlite")
     assert (tmp_path / "killed").exists() and np.array_equal(result.matrix, serial[0].matrix)
-    assert 0 < len(kernel.lines()) - result.n_evaluations <= 4 * LARGEST_BATCH
+    assert 0 < len(kernel.lines()) - result.n_evaluations <= 4 * BUDGET * 5050 / (16 * 2)  # the batches in flight
     assert not client.run_on_scheduler(lambda dask_scheduler: [n for n in dask_scheduler.worker_plugins if "gram" in n])

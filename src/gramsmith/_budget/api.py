@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gramsmith._budget.calls import Kernel
 from gramsmith._budget.evaluation import Roster, Source, open_evaluator
-from gramsmith._budget.identity import Kernel
 from gramsmith._budget.items import as_items, first_occurrences
 from gramsmith._budget.plan import SCALES, STRATEGIES, Plan, calls_allowed
 from gramsmith._budget.result import Approximation

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gramsmith._budget.identity import Kernel, captured_floats, default_kernel_id
+from gramsmith._budget.calls import Kernel
+from gramsmith._budget.identity import captured_floats, default_kernel_id
 from gramsmith._errors import InputError, warn
 from gramsmith._linalg import Array
 from gramsmith._storage import PathLike

@@ -1,4 +1,4 @@
-"""The only code that calls a user's kernel. It runs wherever the workers are."""
+"""The only code that calls a user's kernel. It runs in every worker, so it is quick to import: no SciPy."""
 
 import math
 import os
@@ -6,15 +6,17 @@ import pickle
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gramsmith._budget.identity import Kernel
-from gramsmith._budget.items import take
 from gramsmith._errors import InputError
-from gramsmith._linalg import Array
+
+Array = NDArray[Any]
+Kernel = Callable[[Any, Any], Any]
 
 _REASON_CHARACTERS = 300
 _JOBS_KEPT = 2  # by a worker of a pool that outlives its runs, and that no one tells when a run ends
@@ -92,6 +94,11 @@ class Job:
         self._call_batch(first, second, outcome, middle, stop)
 
 
+def take(objects: Any, positions: Array) -> Any:
+    """The objects at some positions, in a collection of the same kind."""
+    return [objects[position] for position in positions.tolist()] if isinstance(objects, list) else objects[positions]
+
+
 def _as_number(value: Any) -> float | None:
     if value is np.ma.masked:
         return math.nan
@@ -105,7 +112,7 @@ def _as_number(value: Any) -> float | None:
 
 def _as_numbers(returned: Any, count: int) -> Array:
     try:
-        values = np.asarray(returned.astype(float).filled(np.nan) if np.ma.isMaskedArray(returned) else returned)
+        values = np.asarray(np.ma.filled(returned.astype(float), np.nan) if np.ma.isMaskedArray(returned) else returned)
         if values.dtype.kind in "biufO" and values.size == count and max(values.shape, default=1) == count:
             return values.astype(float).ravel()
         found = f"{values.dtype} values of shape {values.shape}"

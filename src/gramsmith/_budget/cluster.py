@@ -11,6 +11,7 @@ from gramsmith._budget.workers import PoolWorkers
 from gramsmith._errors import InputError
 
 _RECOUNT_SECONDS = 5.0  # clusters grow and shrink during a run
+_SHORTEST_BATCH_SECONDS = 0.5  # a hundred times what the client and the scheduler spend on one
 _BATCHES_A_SECOND = 50  # well below what one client and one scheduler keep up with
 
 
@@ -35,6 +36,8 @@ class _Delivery(WorkerPlugin):  # type: ignore[misc]
 class DaskWorkers(PoolWorkers):
     """The scheduler itself gives the batches of a lost worker to another."""
 
+    least_batches = 16
+
     def __init__(self, job: Job, client: Any, cleanup: ExitStack) -> None:
         if client.status != "running":
             raise InputError(f"The Dask client is {client.status}. Pass one that is connected to its scheduler.")
@@ -54,7 +57,7 @@ class DaskWorkers(PoolWorkers):
 
     @property
     def batch_seconds(self) -> float:
-        return max(2 * super().batch_seconds, self.count / _BATCHES_A_SECOND)
+        return max(_SHORTEST_BATCH_SECONDS, self.count / _BATCHES_A_SECOND)
 
     def _withdraw(self) -> None:
         with suppress(Exception):  # the cluster may be gone, which must not hide a result or its own error

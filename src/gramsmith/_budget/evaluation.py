@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramsmith._budget.cache import PairCache
-from gramsmith._budget.calls import Job, Outcome
-from gramsmith._budget.identity import Kernel
+from gramsmith._budget.calls import Job, Kernel, Outcome
 from gramsmith._budget.items import Items, joined, preview
 from gramsmith._budget.workers import Workers, open_workers
 from gramsmith._errors import InputError, warn
@@ -19,7 +18,7 @@ from gramsmith._storage import PathLike
 
 _LARGEST_BATCH = 2**16
 _LARGEST_BATCH_BYTES = 2**25  # of array rows gathered for a batch kernel
-_LEAST_BATCHES = 50  # for each worker in a run, so that a crash loses a small share even of a quick one
+_TAIL_SHRINKAGE = 8
 _BATCH_GROWTH = 4  # a few quick pairs say little about the next ones
 _CACHE_READ = 2**20
 _FAILURES_TO_JUDGE = 32  # this many, and a majority, are no accident
@@ -114,8 +113,8 @@ class Evaluator:
         while start < len(first) or workers.is_busy:
             while start < len(first) and workers.has_room:
                 # Batches shrink towards the end, so that the workers finish together.
-                share = -(-(len(first) - start) // (2 * workers.count - 1))
-                span = slice(start, start + min(self._batch_size, share))
+                share = max((len(first) - start) // (2 * workers.count - 1), self._batch_size // _TAIL_SHRINKAGE, 1)
+                span = slice(start, min(start + min(self._batch_size, share), len(first)))
                 workers.submit(span, first[span], second[span])
                 start = span.stop
             for span, outcome in workers.collect():
@@ -143,7 +142,7 @@ class Evaluator:
         limits = [
             size * workers.batch_seconds / max(outcome.seconds, 1e-9),
             max(_BATCH_GROWTH * size, self._batch_size),
-            self.planned / (_LEAST_BATCHES * workers.count),
+            self.planned / (workers.least_batches * workers.count),
             _LARGEST_BATCH,
         ]
         objects = self._roster.objects

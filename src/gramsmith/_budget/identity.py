@@ -2,14 +2,13 @@
 
 import dis
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator
 from types import CodeType
 from typing import Any
 
+from gramsmith._budget.calls import Kernel
 from gramsmith._budget.items import digest, plain_digest
 from gramsmith._errors import InputError
-
-Kernel = Callable[[Any, Any], Any]
 
 
 def kernel_name(kernel: Any) -> str:
@@ -74,7 +73,7 @@ def _description(kernel: Any) -> list[Any]:
         elif isinstance(code := getattr(layer, "__code__", None), CodeType):
             defaults = [*(layer.__defaults__ or ()), *(layer.__kwdefaults__ or {}).values()]
             # A mutable default is a place to keep state.
-            parts += [_instructions(code), [plain_digest(value) for value in defaults if type(value).__hash__]]
+            parts += [_instructions(code), [plain_digest(value) for value in defaults if isinstance(value, Hashable)]]
     return parts
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gramsmith._budget.calls import take
 from gramsmith._errors import InputError
 from gramsmith._inputs import Labels, is_frame, is_series, label_of
 from gramsmith._linalg import Array
@@ -74,11 +75,6 @@ def as_items(items: Any, name: str = "items") -> Items:
     except TypeError as error:
         raise InputError(f"{name} must be a sequence of objects, not a {type(items).__name__}. Pass a list.") from error
     return Items(list(members))
-
-
-def take(objects: Any, positions: Array) -> Any:
-    """The objects at some positions, in a collection of the same kind."""
-    return [objects[position] for position in positions.tolist()] if isinstance(objects, list) else objects[positions]
 
 
 def joined(known: Any, new: Any) -> Any:

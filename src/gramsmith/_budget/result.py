@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from gramsmith._budget.calls import Kernel
 from gramsmith._budget.evaluation import Failure, Roster, Source, open_evaluator
-from gramsmith._budget.identity import Kernel, kernel_name
+from gramsmith._budget.identity import kernel_name
 from gramsmith._budget.items import DIGEST_BYTES, Items, as_items, first_occurrences, is_storable
 from gramsmith._budget.placement import Placer
 from gramsmith._budget.plan import all_pairs

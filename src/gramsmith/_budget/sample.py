@@ -54,8 +54,8 @@ class Sample:
         if (bad := np.flatnonzero(raw <= 0 if normalize else raw < 0)).size:
             warn(
                 f"The kernel of an item with itself is {'not positive' if normalize else 'negative'} for "
-                f"{list_names(map(name, bad))} (the first has {raw[bad[0]]:g}). The result cannot place such items, "
-                "and makes them similar to nothing. Leave them out, or change the kernel."
+                f"{list_names(map(name, bad.tolist()))} (the first has {raw[bad[0]]:g}). The result cannot place "
+                "such items, and makes them similar to nothing. Leave them out, or change the kernel."
             )
 
     def _mixed(self, count: int, run: int) -> Array:
@@ -133,10 +133,10 @@ class Sample:
         i, j, _ = self.scattered()
         known = ~np.isnan(self.columns)
         known[self.landmarks, np.arange(len(self.landmarks))] = False
-        has_pair = known.any(axis=1)
+        has_pair = np.asarray(known.any(axis=1))
         has_pair[np.concatenate([i, j, self.landmarks[known.any(axis=0)]])] = True
         if self.n > 1 and not has_pair.all():
-            names = list_names(map(self._evaluator.name, np.flatnonzero(~has_pair)))
+            names = list_names(map(self._evaluator.name, np.flatnonzero(~has_pair).tolist()))
             warn(f"No pair with another item is known for {names}, so those rows are guesses. Leave such items out.")
 
     def dense(self) -> Array:

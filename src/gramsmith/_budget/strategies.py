@@ -174,7 +174,7 @@ class Run:
             ends = tuple(np.concatenate([side, np.arange(plan.n)]) for side in (i, j))
             known = sparse.coo_array((np.concatenate([values, sample.diagonal]), ends), shape=(plan.n, plan.n))
         completion = complete(known, scale=plan.scale, random_state=plan.seed, progress=self._report)
-        rmse, error = completion.heldout_rmse, None
+        rmse, error = None if completion._estimate is None else completion._estimate.rmse, None
         if rmse is not None and completion._is_dense:
             error = self._restored_error(completion._values, sample.dense(), rmse)
         elif rmse is not None:

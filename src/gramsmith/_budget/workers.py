@@ -11,9 +11,8 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
-from gramsmith._budget.calls import Job, Outcome, die_with_parent, held_jobs, pack, run_batch
+from gramsmith._budget.calls import Array, Job, Outcome, die_with_parent, held_jobs, pack, run_batch
 from gramsmith._errors import GramsmithError, InputError
-from gramsmith._linalg import Array
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _SHORTEST_BATCH_SECONDS = 0.1  # long beside a commit or a round trip, and little to lose in a crash
@@ -21,6 +20,8 @@ _SHORTEST_BATCH_SECONDS = 0.1  # long beside a commit or a round trip, and littl
 
 class Workers:
     """This process alone. Subclasses hand the batches to others."""
+
+    least_batches = 50  # for each worker in a run, so that a crash loses a small share even of a quick one
 
     def __init__(self, job: Job) -> None:
         self.job = job

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -180,7 +179,9 @@ def imported_kernel(reference: str, *, by_value: bool) -> Iterator[Any]:
         home = Path(getattr(module, "__file__", None) or os.devnull).resolve()
         if is_file and home != Path(location).resolve():
             raise InputError(f"{location} has the name of another module, {module.__name__}. Rename the file.")
-        kernel = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+        kernel: Any = module
+        for part in name.split("."):
+            kernel = getattr(kernel, part, None)
         if not callable(kernel):
             own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
             raise InputError(f"{location} has no function {name!r}. It defines {list_names(own) or 'none'}.")

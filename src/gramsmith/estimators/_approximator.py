@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramsmith._budget.api import approximate_kernel
-from gramsmith._budget.identity import Kernel
+from gramsmith._budget.calls import Kernel
 from gramsmith._budget.result import Approximation
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_integer
@@ -119,7 +119,7 @@ class KernelApproximator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
                 raise InputError(str(error)) from error
         elif reset:
             for name in _INPUT_ATTRIBUTES:
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
 
     def save(self, path: PathLike) -> None:
         """Store the model for ``gramsmith.load(path, kernel=...)``; see `Approximation.save`."""
@@ -140,7 +140,7 @@ class KernelApproximator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         model = cls(kernel, **state["parameters"])
         model.approximation_ = Approximation._from_state(state["approximation"], kernel=kernel, items=items)
         model.n_components_ = model._n_features_out = state["n_components"]
-        vars(model).update((name, value) for name, value in state["columns"].items() if name in _INPUT_ATTRIBUTES)
+        model.__dict__.update((name, value) for name, value in state["columns"].items() if name in _INPUT_ATTRIBUTES)
         return model
 
     def __sklearn_clone__(self) -> Self:
