@@ -89,22 +89,29 @@ def _require_agreement(table: PairTable, order: Array, is_first: Array, reading:
             )
 
 
-def _in_natural_order(labels: Labels) -> Labels:
-    """Ids that are all plain whole numbers are sorted; others stay in the order in which they first appear."""
-    if all(map(_PLAIN_INTEGER.fullmatch, labels)):
-        return labels[np.argsort(labels.to_numpy().astype(np.int64))]
-    return labels
+def _in_natural_order(labels: Labels) -> tuple[Labels, Array]:
+    """Labels in their final order, and where each went. Plain whole numbers are sorted; others stay as they came."""
+    places = np.arange(len(labels), dtype=np.int32)
+    if not all(map(_PLAIN_INTEGER.fullmatch, labels)):
+        return labels, places
+    order = np.argsort(labels.to_numpy().astype(np.int64))
+    places[order] = places.copy()
+    return labels[order], places
 
 
 def _on_common_axes(table: PairTable, reading: Reading) -> tuple[PairTable, bool]:
-    new_columns = table.columns[~table.columns.isin(table.rows)]
-    square = len(new_columns) < len(table.columns) if reading.square is None else reading.square
-    if reading.square is None and len(table.rows) == len(table.columns):
-        square = True  # as for a table, only square=False says that the axes of a square matrix differ
-    rows = _in_natural_order(table.rows.append(new_columns) if square else table.rows)
-    columns = rows if square else _in_natural_order(table.columns)
-    row_codes = rows.get_indexer(table.rows).astype(np.int32)[table.row_codes]
-    column_codes = columns.get_indexer(table.columns).astype(np.int32)[table.column_codes]
+    among_rows = table.rows.get_indexer(table.columns)
+    new, square = among_rows < 0, reading.square
+    if square is None:  # as for a table, only square=False says that the axes of a square matrix differ
+        square = not new.all() or len(table.rows) == len(table.columns)
+    if square:
+        among_rows[new] = len(table.rows) + np.arange(new.sum())
+        rows, row_places = _in_natural_order(table.rows.append(table.columns[new]))
+        columns, column_places = rows, row_places[among_rows]
+    else:
+        rows, row_places = _in_natural_order(table.rows)
+        columns, column_places = _in_natural_order(table.columns)
+    row_codes, column_codes = row_places[table.row_codes], column_places[table.column_codes]
     return replace(table, row_codes=row_codes, column_codes=column_codes, rows=rows, columns=columns), square
 
 

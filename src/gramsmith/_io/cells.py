@@ -1,5 +1,6 @@
 """Cells as people write them: numbers in any common spelling, and the markers for unknown."""
 
+import csv
 import io
 import re
 from collections.abc import Callable, Sequence
@@ -129,35 +130,36 @@ class Numbers:
         self, text: str, count: int, place: Callable[[int], str], hint: Callable[[int], str] | None = None
     ) -> Array:
         """The values of `count` cells joined by SEPARATOR. `place` says where a cell stands, for a message."""
-        self.observe(text)
-        values = self._in_bulk(text, count) if count >= _BULK_CELLS else None
-        if values is None:
-            values = np.empty(count)
-            known: dict[str, float] = {}
-            for position, cell in enumerate(text.split(SEPARATOR) if count else ()):
-                if (value := known.get(cell)) is None:
-                    try:
-                        value = known[cell] = self._value(cell, position, place)
-                    except _NotANumber:
-                        raise self._not_a_number(
-                            cell.strip(), place(position), hint(position) if hint else ""
-                        ) from None
-                values[position] = value
+        if "," in text:
+            self.observe(text)
+        if (values := self.in_bulk(text, count)) is not None:
+            return values
+        values = np.empty(count)
+        known: dict[str, float] = {}
+        for position, cell in enumerate(text.split(SEPARATOR) if count else ()):
+            if (value := known.get(cell)) is None:
+                try:
+                    value = known[cell] = self._value(cell, position, place)
+                except _NotANumber:
+                    raise self._not_a_number(cell.strip(), place(position), hint(position) if hint else "") from None
+            values[position] = value
         return self.without_markers(values)
 
-    def _in_bulk(self, text: str, count: int) -> Array | None:
-        if self.decimal_comma and "." not in text:
-            text = text.replace(",", ".")
-        elif not self.points_are_plain:
+    def in_bulk(self, text: str, count: int) -> Array | None:
+        """As `parse`, for many plain cells, and None for any others. It changes no state, so threads may share it."""
+        comma = self.decimal_comma
+        if count < _BULK_CELLS or not (comma or self.points_are_plain):
             return None
-        if "\n" in text or "," in text or "%" in text:
+        if "\n" in text or "%" in text or ("." if comma else ",") in text:
             return None
         text = text if text.isascii() else text.replace("\u2212", "-")
+        text = SEPARATOR.join(("0", text, ""))  # pandas takes an empty first cell for an empty file
+        syntax = {"lineterminator": SEPARATOR, "sep": ";", "decimal": "," if comma else ".", "quoting": csv.QUOTE_NONE}
         try:
-            table = read_with_pandas(text + SEPARATOR, self.markers, lineterminator=SEPARATOR, quoting=3, dtype=float)
+            table = read_with_pandas(text, self.markers, dtype=float, **syntax)
         except ValueError:
             return None
-        return np.asarray(table[0]) if table.shape == (count, 1) else None
+        return self.without_markers(np.asarray(table[0])[1:]) if table.shape == (count + 1, 1) else None
 
     def _value(self, cell: str, position: int, place: Callable[[int], str]) -> float:
         plain = (cell if cell.isascii() else cell.translate(_PLAIN)).strip().lower()

@@ -80,6 +80,8 @@ def _looks_like_percentages(values: Array, *, correlation: bool) -> bool:
     hundreds = len(diagonal) > 0 and np.allclose(diagonal, 100, rtol=_PERCENT_SLACK)
     if not hundreds and not (correlation and (diagonal == 1).all()):
         return False
+    if not hundreds and not (np.abs(values) > _TYPICAL_PERCENTAGE).any():
+        return False
     others = np.abs(values[~np.eye(len(values), dtype=bool) & ~np.isnan(values)])
     if not len(others) or others.max() > 100 * (1 + _PERCENT_SLACK):
         return False

@@ -1,8 +1,11 @@
 """A table of cells, from text or a worksheet, as a matrix."""
 
+import os
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -18,6 +21,7 @@ from gramsmith._io.rows import Row
 from gramsmith._linalg import Array
 
 _CELLS_AT_ONCE = 2**16  # enough to hide the cost of calling pandas, few enough to stay in the cache
+_THREADS = 3  # pandas parses without the GIL; the joining between its calls keeps more threads waiting
 
 
 def gather_rows(batches: Iterable[list[Row]], reading: Reading) -> list[Row]:
@@ -38,33 +42,51 @@ def gather_rows(batches: Iterable[list[Row]], reading: Reading) -> list[Row]:
     return rows
 
 
+def _spans(offsets: list[int]) -> list[range]:
+    """Runs of rows with about the same number of cells."""
+    cuts = [0]
+    while cuts[-1] < len(offsets) - 1:
+        cuts.append(min(bisect_right(offsets, offsets[cuts[-1]] + _CELLS_AT_ONCE), len(offsets) - 1))
+    return [range(first, last) for first, last in pairwise(cuts)]
+
+
 def parse_rows(rows: Sequence[Row], start: int, counts: Sequence[int], numbers: Numbers, reading: Reading) -> Array:
     """The values of `counts[i]` cells of each row i, from cell `start` on, end to end."""
     offsets = [0, *accumulate(counts)]
-    values = np.empty(offsets[-1])
-    for row in rows:  # the one number that settles the decimal mark may come last
-        if "," in row.text:
-            numbers.observe(row.between(start, max(row.width, start + 1)))
-    first = 0
-    while first < len(rows):
-        last = min(bisect_right(offsets, offsets[first] + _CELLS_AT_ONCE), len(rows))
-        text = SEPARATOR.join(rows[i].between(start, start + counts[i]) for i in range(first, last) if counts[i])
+    values, spans = np.empty(offsets[-1]), _spans(offsets)
 
-        def locate(position: int, offset: int = offsets[first]) -> tuple[int, int]:
-            i = bisect_right(offsets, offset + position) - 1
-            return i, start + offset + position - offsets[i]
+    def cells(span: range) -> tuple[str, Array]:
+        text = SEPARATOR.join([rows[i].between(start, start + counts[i]) for i in span if counts[i]])
+        return text, values[offsets[span.start] : offsets[span.stop]]
 
-        def place(position: int) -> str:
-            i, column = locate(position)
-            return f"{reading.at(rows[i].line)}, column {column + 1}"
+    def in_bulk(span: range) -> bool:
+        text, out = cells(span)
+        if (parsed := numbers.in_bulk(text, len(out))) is not None:
+            out[:] = parsed
+        return parsed is not None
 
-        def hint(position: int) -> str:
-            if 0 not in locate(position) or reading.options.labels is not None:
-                return ""
-            return f"If it is a label, pass {reading.options.spell('labels', 'both')} (or rows, or columns)."
+    def locate(position: int) -> tuple[int, int]:
+        i = bisect_right(offsets, position) - 1
+        return i, start + position - offsets[i]
 
-        values[offsets[first] : offsets[last]] = numbers.parse(text, offsets[last] - offsets[first], place, hint)
-        first = last
+    def place(offset: int, position: int) -> str:
+        i, column = locate(offset + position)
+        return f"{reading.at(rows[i].line)}, column {column + 1}"
+
+    def hint(offset: int, position: int) -> str:
+        if 0 not in locate(offset + position) or reading.options.labels is not None:
+            return ""
+        return f"If it is a label, pass {reading.options.spell('labels', 'both')} (or rows, or columns)."
+
+    if any("," in row.text for row in rows):  # the one number that settles the decimal mark may come last
+        for row, count in zip(rows, counts, strict=True):
+            numbers.observe(row.between(start, start + count) if count else "")
+    if len(spans) > 1:
+        with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
+            spans = [span for span, done in zip(spans, pool.map(in_bulk, spans), strict=True) if not done]
+    for span in spans:
+        text, out = cells(span)
+        out[:] = numbers.parse(text, len(out), partial(place, offsets[span.start]), partial(hint, offsets[span.start]))
     return values
 
 

@@ -21,6 +21,7 @@ EXPLICIT_CORNER = "row/column"  # written where numeric labels would otherwise p
 _CORNER_NAMES = re.compile(r"(.*[ _.])?(id|name|index)|label|unnamed: 0|row/column", re.IGNORECASE)
 _UNITS = re.compile(r"|-|units?|\(.*\)|\[.*\]", re.IGNORECASE)
 _PREAMBLE_ROWS = 50
+_ENOUGH_NAMES = 30
 _GLANCE = 10  # rows and columns of a corner that stand for the whole table
 
 
@@ -34,6 +35,8 @@ class Layout:
 
 def are_names(cells: Sequence[str], numbers: Numbers) -> bool:
     """Whether an edge holds text labels, as opposed to values with a stray word among them."""
+    if len(cells) > _ENOUGH_NAMES and all(map(numbers.is_text, cells[:_ENOUGH_NAMES])):
+        return True
     texts = sum(numbers.is_text(cell) or is_padded(cell) for cell in cells)
     if texts * 2 > len(cells):
         return True
@@ -42,9 +45,8 @@ def are_names(cells: Sequence[str], numbers: Numbers) -> bool:
 
 def are_ids(cells: Sequence[str], numbers: Numbers) -> bool:
     """Whether an edge holds distinct whole numbers, perhaps with a label such as NA among them."""
-    whole = sum(map(is_integer, cells))
-    markers = sum(bool(cell) and not is_integer(cell) and numbers.is_unknown(cell) for cell in cells)
-    return whole > 0 and whole + markers == len(cells) == len(set(cells))
+    fitting = all(is_integer(cell) or (cell and numbers.is_unknown(cell)) for cell in cells)
+    return fitting and any(map(is_integer, cells)) and len(set(cells)) == len(cells)
 
 
 def glance(rows: Sequence[Row], start: int, numbers: Numbers) -> Array:

@@ -1,7 +1,6 @@
 """Long tables and BLAST hits, read a block at a time so that only numbers and distinct ids are kept."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -112,9 +111,9 @@ class PairCollector:
             return False
         if table.shape != (len(lines), width):
             return False
-        ids: list[Any] = [table[k].to_numpy() for k in (columns.row, columns.column)]
+        ids = [table[k].tolist() for k in (columns.row, columns.column)]
         last = table[width - 1]
-        if any((cells == "").any() for cells in ids) or (spaced and (last.isna() | (last == "")).any()):
+        if any("" in cells for cells in ids) or (spaced and (last.isna() | (last == "")).any()):
             return False
         numeric = [
             numbers.without_markers(table[k].to_numpy(copy=True))
@@ -122,7 +121,7 @@ class PairCollector:
             else self._parse(table[k].tolist(), k, lines)
             for k in self._numeric
         ]
-        self.add(lines, ids[0].tolist(), ids[1].tolist(), numeric)
+        self.add(lines, ids[0], ids[1], numeric)
         return True
 
     def table(self) -> PairTable:

@@ -4,6 +4,8 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from gramsmith._errors import InputError
 from gramsmith._io.cells import SEPARATOR, Numbers
 from gramsmith._io.options import Reading
@@ -15,7 +17,14 @@ _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SNIFFED_LINES, _SNIFFED_CHARACTERS, _SNIFFED_CELLS = 60, 1000, 12
 _QUOTED = re.compile(r'"[^"]*"')
 _DECORATION = re.compile(r"```\w*|\|[-:| ]*---[-:| ]*|\"?sep=.\"?")
+_LONG_ROW = 3_000  # characters from which NumPy counts faster than str.count
 _BLANKS = SEPARATOR + " \t\xa0"
+
+
+def _count_separators(text: str) -> int:
+    if len(text) < _LONG_ROW:
+        return text.count(SEPARATOR)
+    return int(np.count_nonzero(np.frombuffer(text.encode(), dtype=np.uint8) == ord(SEPARATOR)))
 
 
 class Row:
@@ -25,7 +34,7 @@ class Row:
 
     def __init__(self, line: int, text: str) -> None:
         self.line, self.text = line, text
-        self.width = text.count(SEPARATOR) + 1
+        self.width = _count_separators(text) + 1
         end = len(text.rstrip(_BLANKS))
         self.filled = self.width - text.count(SEPARATOR, end) if end else 0  # cells up to the last that is not empty
 

@@ -23,6 +23,7 @@ PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
 _CHUNK_BYTES = 2**20  # small enough that each pass over a block finds it in the cache
 _MEMORY_CHECK_BYTES = 2**26
 _MAGIC_BYTES = 6
+_LONG_LINE = 500
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -204,6 +205,17 @@ def _cleaned(text: str, reading: Reading) -> str:
     return text
 
 
+def _split_lines(text: str) -> list[str]:
+    """As text.split("\\n"), which looks at each character in turn where str.find leaps."""
+    lines, start = list[str](), 0
+    while (end := text.find("\n", start)) >= 0:
+        if len(lines) > 2 and end < _LONG_LINE * len(lines):
+            return lines + text[start:].split("\n")
+        lines.append(text[start:end])
+        start = end + 1
+    return [*lines, text[start:]]
+
+
 def text_blocks(source: Source, reading: Reading) -> Iterator[tuple[int, list[str]]]:
     """Runs of whole lines, each run with the number of its first line. `skip_rows` is applied here."""
     pending, first, held = "", 1, False
@@ -218,7 +230,7 @@ def text_blocks(source: Source, reading: Reading) -> Iterator[tuple[int, list[st
         # A quoted cell may hold a line end, so wait once for the closing quote.
         if held := not held and '"' in pending and pending.count('"', 0, pending.rfind("\n") + 1) % 2 == 1:
             continue
-        *lines, pending = pending.split("\n")
+        *lines, pending = _split_lines(pending)
         if len(pending) > limits.MAX_LINE_CHARACTERS:
             raise InputError(
                 f"{reading.at(first + len(lines))} is longer than the limit of {limits.MAX_LINE_CHARACTERS:,} "
