@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import gramsmith as gs
 
@@ -47,6 +48,20 @@ def test_labels_survive_and_the_summary_and_json_agree_with_the_published_distan
     assert X.iloc[0, 1] == pytest.approx(0.7607, abs=1e-4)
     run = cli("repair", "in.csv", "-o", "out.csv", "--correlation")
     assert (run.code, run.err) == (0, "") and "0.5277" in run.out and "optimal" in run.out
+
+
+def test_a_sparse_files_labels_survive(cli):
+    A = sparse.csr_array([[1, 2], [2, 1.0]])
+    A.labels = pd.Index(["a", "b"])
+    gs.write_matrix("in.mtx", A)
+    assert "Add --correlation" in cli("repair", "in.mtx", "-o", "out.csv").out
+    assert list(gs.read_matrix("out.csv").index) == ["a", "b"]
+
+
+def test_a_lists_own_weights_are_used(cli):
+    Path("in.csv").write_text("a,b,value,weight\nx,x,1,1\ny,y,1,1\nx,y,2,3\n")
+    run = cli("repair", "in.csv", "-o", "out.csv", "--correlation", "--json")
+    assert run.json["distance"] == pytest.approx(3 * np.sqrt(2)) and "weights" in run.json["notes"][-1]
 
 
 W = np.arange(1.0, 7)

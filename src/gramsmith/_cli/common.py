@@ -115,22 +115,22 @@ def finish(
         raise typer.Exit(int(code))
 
 
-def _say(prefix: str, message: str) -> None:
+def _say(message: str) -> None:
     from gramsmith._display.text import printable
 
-    _write(f"{prefix}: {printable(message)}", sys.stderr)
+    _write(printable(message), sys.stderr)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     text, run = in_flags(" ".join(str(message).splitlines())), _run.get(_Run())
     if text not in run.warnings:
         run.warnings.append(text)
-        _say("Warning", text)
+        _say(f"Warning: {text}")
 
 
 def _fail(message: str, kind: str, code: ExitCode, **details: object) -> typer.Exit:
     message = in_flags(message)
-    _say("Error", message)
+    _say(f"Error: {message}")
     if _run.get().as_json:
         record = {"error": kind, "message": message, **details, "warnings": warnings_so_far()}
         _write(json.dumps(plain(record), indent=2), sys.stdout)
@@ -161,8 +161,10 @@ def guarded() -> Iterator[None]:
             warnings.showwarning = _show_warning
             yield
     except InfeasibleError as error:
-        message = " ".join([str(error), *getattr(error, "__notes__", ())])
-        raise _fail(message, "infeasible", ExitCode.INFEASIBLE, conflicts=error.conflicts) from None
+        stop = _fail(str(error), "infeasible", ExitCode.INFEASIBLE, conflicts=error.conflicts)
+        for note in getattr(error, "__notes__", ()):
+            _say(note)
+        raise stop from None
     except GramsmithError as error:
         raise _fail(str(error), "bad_input", ExitCode.BAD_INPUT) from None
     except MemoryError:

@@ -15,7 +15,6 @@ from gramsmith._cli.outputs import check_outputs, staged_outputs
 from gramsmith._errors import InfeasibleError, InputError
 
 PROBLEM_PANEL, SOLVER_PANEL, OUTPUT_PANEL = "The problem", "The solver", "Output"
-DEFAULT_TOL = 1e-6
 # The parameters that `verify` must be given again.
 _STATING = (
     "correlation", "weights", "fixed", "lower", "upper", "constraint", "keep_diagonal", "standardize",
@@ -150,7 +149,9 @@ def read_inputs(context: typer.Context, reading: ReadOptions) -> Inputs:
         return found.matrix
 
     keywords = inputs.keywords
-    keywords["weights"] = main.weights
+    if main.weights is not None and "weights" in given and given["weights"] is None:
+        keywords["weights"] = main.weights
+        inputs.notes.append(f"{given['source']}: its column of weights is used.")
     for name in ("weights", "fixed", "lower", "upper"):
         if (text := given.get(name)) is not None:
             number = _number(text) if name in ("lower", "upper") else None

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gramsmith._report import Provenance
 
 _CHANGES_LISTED = 5
+_VISIBLE_CHANGE = 1e-9  # above the margin that is added for Cholesky
 
 
 @reads_files
@@ -121,6 +122,8 @@ def _remarks(result: "Repair") -> list[str]:
     if not result.feasible:
         return [delivery.NOT_WRITTEN]
     remarks = []
+    if (result._original.diagonal() == 1).all() and abs(result._values.diagonal() - 1).max() > _VISIBLE_CHANGE:
+        remarks.append("The diagonal was 1 and has moved. Add --correlation to keep it.")
     if result._settings.get("decimals") is not None:
         remarks.append("The distance includes the rounding, and the rounded matrix is itself valid.")
     if result.singular:

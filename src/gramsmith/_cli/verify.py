@@ -80,7 +80,8 @@ def verify(
         reasons.append("If this is the certificate of a repair, name the repaired matrix after the input.")
     elif not confirmed and proof is not None:
         reasons.append("Check too that the options are those of the repair, such as --correlation and --weights.")
-    facts = [] if answer is None else [("distance", verdict.distance), ("lower bound", verdict.lower_bound)]
+    facts = [] if answer is None else [("distance", f"{verdict.distance:.8g}")]
+    facts += [("proven at least", f"{verdict.lower_bound:.8g}")] if facts and proof is not None else []
     summary = Summary(_headline(verdict, answer is None, proof is not None), facts, notes=[*inputs.notes, *reasons])
     record = {
         "confirmed": confirmed,

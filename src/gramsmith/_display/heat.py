@@ -24,6 +24,7 @@ _MAX_SAMPLED = 1000
 _COLOUR_QUANTILE = 0.995
 # Negative entries this small beside the largest do not earn half of the colour scale.
 _NEGLIGIBLY_NEGATIVE = 0.1
+_INVISIBLE = 0.005  # the same for a small map, in which each cell is read
 # Beyond this ratio between diagonal entries, the objects of small variance would be invisible.
 _UNLIKE_VARIANCES = 100.0
 # Changes this small beside the entries are a solver's last digits, and the filled entries make the better picture.
@@ -94,7 +95,7 @@ def _value_scale(*matrices: Array) -> ColourScale:
     peak = max(_peak(matrix) for matrix in matrices)
     limit = peak if small or not sample.size else float(np.quantile(np.abs(sample), _COLOUR_QUANTILE))
     limit = limit or peak or 1.0
-    if sample.size and sample.min() < (0 if small else -_NEGLIGIBLY_NEGATIVE * limit):
+    if sample.size and sample.min() < -(_INVISIBLE if small else _NEGLIGIBLY_NEGATIVE) * limit:
         return ColourScale(_DIVERGING, -limit, limit, peak > limit)
     return ColourScale(_SEQUENTIAL, 0.0, limit, peak > limit)
 

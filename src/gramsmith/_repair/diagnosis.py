@@ -1,6 +1,6 @@
 """What is wrong with a matrix, and what to do about it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,16 +24,14 @@ from gramsmith._linalg import EPS, Array
 from gramsmith._memory import require_memory
 from gramsmith._repair import diagnosis_entries as entries
 from gramsmith._repair import diagnosis_spectrum as spectrum
+from gramsmith._repair.diagnosis_examination import Examination, examine
 from gramsmith._repair.diagnosis_findings import Finding, Narrator
 
 # A sparse matrix with gaps and more rows than this is examined entry by entry, and never made dense.
 _LARGEST_DENSIFIED = 5000
 _WORK_MATRICES = 12
-# Beyond this ratio between diagonal entries, an unweighted repair spoils the correlations of the small ones.
-_UNLIKE_VARIANCES = 100.0
-# A diagonal within this many round-offs of 1, or of 0, is taken for it.
-_DIAGONAL_SLACK = 8
 _MAX_AT_FAULT = 5
+_TIE_DECIMALS = 12  # shares that agree to here are listed in the matrix's order
 _SEVERITIES = ("error", "warning", "note")
 
 
@@ -182,65 +180,27 @@ def diagnose(A: Any, *, unit_diagonal: bool = False) -> Diagnosis:
     """
     check_choice(unit_diagonal, "unit_diagonal", (True, False))
     pairs, dense, shown, labels = _read(A)
-    narrator = Narrator(labels)
-    asymmetry = entries.examine_asymmetry(pairs, round_off_of(A))
-    rule = (asymmetry.only_triangle or "mean") if asymmetry.n_pairs else None
-    values = entries.symmetric_values(pairs, rule)
-    given = np.concatenate([pairs.diagonal, entries.symmetric_values(pairs, "lower" if rule == "lower" else "upper")])
-    precision = spectrum.detect_precision(given, _epsilon_of(A))
-    gaps = entries.examine_gaps(pairs)
-    diagonal = _Diagonal.of(pairs.diagonal, values, precision.working)
-    impossible = entries.find_impossible(pairs, values, precision.working)
-
-    whole = block = None
-    positions = np.arange(pairs.n)
-    equal: list[list[int]] = []
-    multiples: list[list[int]] = []
-    if dense:
-        S = np.full((pairs.n, pairs.n), np.nan)
-        S[pairs.i, pairs.j] = S[pairs.j, pairs.i] = values
-        np.fill_diagonal(S, pairs.diagonal)
-        equal, multiples = spectrum.find_duplicates(S, precision.working)
-        if not gaps.n_pairs and not gaps.diagonal.size:
-            whole = spectrum.examine_definiteness(S, precision)
-        elif (found := spectrum.find_invalid_block(S, gaps.kinds, precision)) is not None:
-            positions, block = found
-    judged = whole or block
-    verdict = judged.verdict if judged else "indefinite" if impossible or diagonal.negative.size else "unknown"
-
-    findings = [*narrator.asymmetry(asymmetry), *narrator.gaps(gaps)]
-    if diagonal.distances:
-        findings.insert(0, narrator.distances())
-    else:
-        # What the eigenvalues put down to round-off is not reported as a fault of single entries.
-        faulty = verdict == "indefinite"
-        negative = diagonal.negative if faulty else diagonal.negative[:0]
-        off_unit = diagonal.off_unit if unit_diagonal else diagonal.off_unit[:0]
-        findings += narrator.diagonal(pairs.diagonal, negative, diagonal.zero, off_unit)
-        findings += [narrator.impossible(impossible)] if impossible and faulty else []
-        findings += narrator.definiteness(whole, precision) if whole else []
-        findings += narrator.invalid_block(positions, block, precision) if block else []
-        findings += narrator.duplicates(equal, multiples)
+    seen = examine(pairs, round_off_of(A), _epsilon_of(A), dense=dense)
+    findings = list(_findings(seen, Narrator(labels), unit_diagonal))
     valid = not any(finding.severity == "error" for finding in findings)
-    advice = None if valid else _advise(diagonal, gaps, rule, verdict, unit_diagonal)
+    advice = None if valid else _advise(seen, unit_diagonal)
     if advice is not None and "standardize" in advice.keywords:
-        findings.append(narrator.unlike_variances(pairs.diagonal))
-
-    blame = judged.blame if judged and not diagonal.distances else np.zeros(0)
+        findings.append(Narrator(labels).unlike_variances(pairs.diagonal))
+    whole = seen.whole
     return Diagnosis(
         valid=valid,
-        definiteness=verdict,
+        definiteness=seen.verdict,
         findings=tuple(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))),
         min_eigenvalue=float(whole.eigenvalues[0]) if whole else None,
         max_eigenvalue=float(whole.eigenvalues[-1]) if whole else None,
         n_negative=whole.n_negative if whole else None,
         rank=whole.rank if whole else None,
         condition=_condition(whole),
-        asymmetry=asymmetry.largest,
-        n_unknown=gaps.n_pairs + len(gaps.diagonal),
-        at_fault={label_of(int(positions[k]), labels): float(blame[k]) for k in _most_at_fault(blame)},
-        duplicates=[[label_of(k, labels) for k in group] for group in equal],
-        zero_variances=[label_of(int(k), labels) for k in diagonal.zero],
+        asymmetry=seen.asymmetry.largest,
+        n_unknown=seen.gaps.n_pairs + len(seen.gaps.diagonal),
+        at_fault=_most_at_fault(seen, labels),
+        duplicates=[[label_of(k, labels) for k in group] for group in seen.equal],
+        zero_variances=[label_of(int(k), labels) for k in seen.diagonal.zero],
         _advice=advice,
         _n=pairs.n,
         _labels=labels,
@@ -248,6 +208,25 @@ def diagnose(A: Any, *, unit_diagonal: bool = False) -> Diagnosis:
         _eigenvalues=whole.eigenvalues if whole else None,
         _unit_diagonal=unit_diagonal,
     )
+
+
+def _findings(seen: Examination, narrator: Narrator, unit_diagonal: bool) -> Iterator[Finding]:
+    if seen.diagonal.distances:
+        yield narrator.distances()
+    yield from narrator.asymmetry(seen.asymmetry)
+    yield from narrator.gaps(seen.gaps)
+    if seen.diagonal.distances:  # judged as a kernel, everything about them would be wrong
+        return
+    # What the eigenvalues put down to round-off is not reported as a fault of single entries.
+    faulty = seen.verdict == "indefinite"
+    yield from narrator.diagonal(seen.diagonal, faulty=faulty, must_be_unit=unit_diagonal)
+    if seen.impossible and faulty:
+        yield narrator.impossible(seen.impossible)
+    if seen.whole:
+        yield from narrator.definiteness(seen.whole, seen.precision)
+    if seen.block:
+        yield from narrator.invalid_block(*seen.block, seen.precision)
+    yield from narrator.duplicates(seen.equal, seen.multiples)
 
 
 def _read(A: Any) -> tuple[entries.KnownPairs, bool, Array, Labels]:
@@ -281,34 +260,8 @@ def _epsilon_of(A: Any) -> float:
     return max([EPS, *(float(np.finfo(f"f{size}").eps) for size in sizes if size < 8)])
 
 
-@dataclass(frozen=True)
-class _Diagonal:
-    """The objects whose diagonal entry is remarkable, and what the diagonal says about the kind of matrix."""
-
-    negative: Array
-    zero: Array
-    off_unit: Array
-    distances: bool
-    unlike: bool
-    unit_where_known: bool
-
-    @classmethod
-    def of(cls, diagonal: Array, off_diagonal: Array, epsilon: float) -> "_Diagonal":
-        slack = _DIAGONAL_SLACK * epsilon
-        top = float(np.fmax.reduce(diagonal, initial=0.0))
-        zero = (diagonal <= 0) & (diagonal >= -slack * top)
-        off_unit = np.abs(diagonal - 1) > slack
-        return cls(
-            negative=np.flatnonzero((diagonal < 0) & ~zero),
-            zero=np.flatnonzero(zero),
-            off_unit=np.flatnonzero(off_unit),
-            distances=bool(zero.all() and off_diagonal.any() and (off_diagonal >= 0).all()),
-            unlike=bool((diagonal > 0).all() and top / _UNLIKE_VARIANCES > diagonal.min()),
-            unit_where_known=not off_unit.any() and top > 0,
-        )
-
-
-def _advise(diagonal: _Diagonal, gaps: entries.Gaps, rule: str | None, verdict: str, unit: bool) -> Advice | None:
+def _advise(seen: Examination, unit: bool) -> Advice | None:
+    diagonal, gaps, rule = seen.diagonal, seen.gaps, seen.rule
     keywords: dict[str, object] = {"symmetrize": rule} if rule else {}
     if diagonal.distances:
         return Advice("complete", {"distances": True, **keywords})
@@ -318,7 +271,7 @@ def _advise(diagonal: _Diagonal, gaps: entries.Gaps, rule: str | None, verdict: 
         return Advice("complete", keywords)
     if unit or diagonal.unit_where_known:
         return Advice("nearest_correlation", keywords)
-    if diagonal.unlike and verdict in ("indefinite", "rounding"):
+    if diagonal.unlike and seen.verdict in ("indefinite", "rounding"):
         keywords |= {"standardize": True, "keep_diagonal": True}
     return Advice("nearest_psd", keywords)
 
@@ -330,7 +283,11 @@ def _condition(found: spectrum.Definiteness | None) -> float | None:
     return largest / least if found.verdict == "definite" and least > 0 else float("inf")
 
 
-def _most_at_fault(blame: Array) -> Array:
+def _most_at_fault(seen: Examination, labels: Labels) -> dict[Hashable, float]:
     """The few with the largest shares, leaving out those that carry under half of an even share."""
-    order = np.argsort(-blame.round(12), kind="stable")[:_MAX_AT_FAULT]
-    return order[blame[order] * len(blame) >= 0.5]
+    positions, judged = seen.block or (np.arange(len(seen.diagonal.values)), seen.whole)
+    if judged is None or seen.diagonal.distances:
+        return {}
+    shares = judged.blame
+    order = np.argsort(-shares.round(_TIE_DECIMALS), kind="stable")[:_MAX_AT_FAULT]
+    return {label_of(int(positions[k]), labels): float(shares[k]) for k in order if shares[k] * len(shares) >= 0.5}

@@ -15,6 +15,10 @@ _OBJECTS_PER_PATTERN = 2.5
 _MAX_PATTERNS = 20
 # Gaps are concentrated if this share of the objects takes part in this share of them.
 _FEW_OBJECTS, _MOST_GAPS = 0.1, 0.9
+# Beyond this ratio between diagonal entries, an unweighted repair spoils the correlations of the small ones.
+_UNLIKE_VARIANCES = 100.0
+# A diagonal within this many round-offs of 1, or of 0, is taken for it.
+_DIAGONAL_SLACK = 8
 
 
 @dataclass(frozen=True)
@@ -157,6 +161,35 @@ def _crowded_objects(pairs: KnownPairs, partners: Array, n_gaps: int) -> Array:
     known_within = int(np.count_nonzero(is_few[pairs.i] & is_few[pairs.j]))
     touched = gaps[few].sum() - (len(few) * (len(few) - 1) // 2 - known_within)
     return few[np.argsort(-gaps[few], kind="stable")] if touched >= _MOST_GAPS * n_gaps else few[:0]
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    """The objects whose diagonal entry is remarkable, and what the diagonal says about the kind of matrix."""
+
+    values: Array
+    negative: Array
+    zero: Array
+    off_unit: Array
+    distances: bool
+    unlike: bool
+    unit_where_known: bool
+
+    @classmethod
+    def of(cls, diagonal: Array, off_diagonal: Array, epsilon: float) -> "Diagonal":
+        slack = _DIAGONAL_SLACK * epsilon
+        top = float(np.fmax.reduce(diagonal, initial=0.0))
+        zero = (diagonal <= 0) & (diagonal >= -slack * top)
+        off_unit = np.abs(diagonal - 1) > slack
+        return cls(
+            values=diagonal,
+            negative=np.flatnonzero((diagonal < 0) & ~zero),
+            zero=np.flatnonzero(zero),
+            off_unit=np.flatnonzero(off_unit),
+            distances=bool(zero.all() and off_diagonal.any() and (off_diagonal >= 0).all()),
+            unlike=bool((diagonal > 0).all() and top / _UNLIKE_VARIANCES > diagonal.min()),
+            unit_where_known=not off_unit.any() and top > 0,
+        )
 
 
 @dataclass(frozen=True)

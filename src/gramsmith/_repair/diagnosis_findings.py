@@ -8,7 +8,7 @@ import numpy as np
 from gramsmith._display.text import counted, shortened
 from gramsmith._inputs import Labels, label_of
 from gramsmith._linalg import EPS, Array
-from gramsmith._repair.diagnosis_entries import Asymmetry, Gaps, ImpossibleEntries
+from gramsmith._repair.diagnosis_entries import Asymmetry, Diagonal, Gaps, ImpossibleEntries
 from gramsmith._repair.diagnosis_spectrum import Definiteness, Precision
 
 # Beyond this condition number a solve loses half of its digits.
@@ -90,8 +90,9 @@ class Narrator:
             "In a kernel each object is most similar to itself.",
         )
 
-    def diagonal(self, diagonal: Array, negative: Array, zero: Array, off_unit: Array) -> Iterator[Finding]:
-        if negative.size:
+    def diagonal(self, found: Diagonal, *, faulty: bool, must_be_unit: bool) -> Iterator[Finding]:
+        diagonal, negative, zero, off_unit = found.values, found.negative, found.zero, found.off_unit
+        if negative.size and faulty:
             message = (
                 f"The diagonal is negative for {self.names(negative)}, down to {diagonal[negative].min():.6g}. "
                 "A variance or a self-similarity cannot be."
@@ -103,7 +104,7 @@ class Narrator:
                 "throughout and has no correlations; consider leaving it out."
             )
             yield Finding("zero_variance", "warning", message)
-        if off_unit.size:
+        if off_unit.size and must_be_unit:
             worst = off_unit[np.argmax(np.abs(diagonal[off_unit] - 1))]
             message = (
                 f"A correlation matrix has 1 on its diagonal, and this one does not for {self.names(off_unit)}: "

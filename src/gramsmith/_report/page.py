@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.resources import files
 
@@ -30,7 +30,7 @@ class Provenance:
     command: str
     follow_up: str = ""  # the command that rechecks a result, or that repairs what a check found
     digests: Sequence[tuple[str, str]] = ()  # each input file with its SHA-256
-    remarks: Sequence[Finding] = field(default_factory=tuple)  # what reading and solving warned of
+    remarks: Sequence[Finding] = ()  # what reading and solving warned of
 
 
 def page(kind: str, origin: Provenance, headline: str, lead: str, good: bool, body: Sequence[str]) -> str:

@@ -200,7 +200,7 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, s
             f"other method, however long it ran, could come closer by more than {gap:.3g}."
         )
     elif result.status == "optimal":
-        sentences.append("No distance is below zero, so no other method could come closer by more than that.")
+        sentences.append("That distance is zero within the tolerance, so no matrix could be nearer.")
     if (decimals := result._settings.get("decimals")) is not None:
         sentences.append(
             f"The distance includes the rounding to {counted(decimals, 'decimal')}, after which the matrix is still "
@@ -223,7 +223,9 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, s
     if origin.follow_up:
         parts += [paragraph("Anyone can recheck this without running a solver:"), page.command(origin.follow_up)]
     elif start == _THE_INPUT:
-        parts.append(paragraph("Add --certificate FILE.npz to keep the proof for gramsmith verify.", quiet=True))
+        parts.append(
+            paragraph("With --certificate FILE.npz, gramsmith repair keeps such a proof for others.", quiet=True)
+        )
     return section("What is proven", *parts)
 
 
