@@ -43,7 +43,7 @@ def complete(
         fills the gaps so as to maximise the determinant. "spectral" fills them with zero and removes the negative
         eigenvalues. "auto" chooses on held-out entries, and takes "sdp" if there are too few or there are constraints.
     rank : int, optional
-        The most columns that the factor model may have. By default it is chosen, up to 128.
+        The most columns that the factor model may have. By default it is chosen.
     ridge : float, optional
         The factor model's penalty, for entries scaled to unit spread. By default it is chosen.
     scale : {"auto", "linear", "log"}
@@ -95,8 +95,7 @@ def complete(
         if request.absent_is_small or request.method == "spectral":
             return methods.by_zero_fill(request, rng, report)
         if request.method == "sdp":
-            assert request.values is not None, '"sdp" is always dense'
-            return methods.from_sdp(request, methods.solve_sdp(request, request.values, report))
+            return methods.by_sdp(request, report)
         return by_prediction(request, rng, report)
 
 

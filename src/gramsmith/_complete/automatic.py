@@ -16,9 +16,12 @@ from gramsmith._progress import Report
 from gramsmith._repair.api import nearest_psd
 from gramsmith._repair.result import Repair
 
-# Up to this size "sdp" is cheap enough to run on held-out entries, and its use of the diagonal can make it the better.
-_CONTEST_OBJECTS, _CONTEST_PAIRS = 200, 1600
-_CONTEST_FOLDS = 4
+# "sdp" competes where it is cheap and can win: on small problems, in which the diagonal counts for much, and on
+# mostly observed ones whose flat spectrum defeats the factor model.
+_SMALL_OBJECTS, _SMALL_PAIRS = 200, 1600
+_CONTEST_OBJECTS, _WELL_PREDICTED = 500, 0.15
+_CONTEST_FOLDS, _CONTEST_ENTRIES = 4, 500  # either is enough
+_CONTEST_ITERATIONS = 200
 _CONVINCING = 2.0  # standard errors by which the factor model must beat "sdp", the method without settings
 _EXACT = 1e-4  # relative size of a misfit or an eigenvalue that is only the solver's tolerance
 _STEADY = 0.125  # relative standard error of an estimate that is within a quarter of the truth 19 times in 20
@@ -26,41 +29,50 @@ _MOST_UNLINKED = 0.01  # share of the gaps that may lie between disconnected gro
 
 
 def by_prediction(request: Request, rng: np.random.Generator, report: Report) -> Completion:
-    observed, values = request.observed, request.values
-    holdout = hold_out(observed, rng)
-    is_small = observed.n <= _CONTEST_OBJECTS and observed.n_pairs <= _CONTEST_PAIRS
-    may_use_sdp = request.method == "auto" and not np.isnan(observed.diagonal).any()
-    exact = None
-    if values is not None and may_use_sdp and (holdout is None or is_small):
-        exact = methods.solve_sdp(request, values, report)
-        if holdout is None:
-            return methods.from_sdp(request, exact)
-        rival = Holdout(holdout.folds[:_CONTEST_FOLDS], holdout.gaps_are_random)
-        rival_errors = _sdp_errors(request, values, rival, report)
-        if _is_determined(exact, observed):
-            return methods.from_sdp(request, exact, _estimate(observed, rival, rival_errors))
+    observed = request.observed
+    holdout, is_thin = hold_out(observed, rng), request.values is None
+    may_use_sdp = request.method == "auto" and not is_thin and not np.isnan(observed.diagonal).any()
+    if holdout is None and may_use_sdp:
+        return methods.by_sdp(request, report)
+    is_small = observed.n <= _SMALL_OBJECTS and observed.n_pairs <= _SMALL_PAIRS
+    if holdout is not None and may_use_sdp and is_small and _is_determined(request):
+        return methods.by_sdp(request, report, _estimate(observed, *_sdp_errors(request, holdout, report)))
 
-    model, errors = fit_factor_model(observed, holdout, request.choices, rng, report, thin=values is None)
+    model, errors = fit_factor_model(observed, holdout, request.choices, rng, report, thin=is_thin)
     if holdout is None or errors is None:
         return methods.from_factor_model(request, model, None, report)
-    if exact is not None and not _clearly_smaller(errors[: len(rival_errors)], rival_errors, Scorer(observed, rival)):
-        return methods.from_sdp(request, exact, _estimate(observed, rival, rival_errors))
+    is_mostly_observed = observed.n <= _CONTEST_OBJECTS and observed.n_pairs >= observed.n_gaps
+    is_hard = not Scorer(observed, holdout).is_within(errors, _WELL_PREDICTED)
+    if may_use_sdp and (is_small or (is_mostly_observed and is_hard)):
+        contest, rival_errors = _sdp_errors(request, holdout, report)
+        if not _clearly_smaller(errors[: len(rival_errors)], rival_errors, Scorer(observed, contest)):
+            return methods.by_sdp(request, report, _estimate(observed, contest, rival_errors))
     return methods.from_factor_model(request, model, _estimate(observed, holdout, errors), report)
 
 
-def _sdp_errors(request: Request, values: Array, holdout: Holdout, report: Report) -> Array:
+def _trial_sdp(request: Request, hidden: Array | None = None) -> Repair:
+    """The method "sdp" without some entries. Its result is only looked at, so it need not converge."""
+    assert request.values is not None
+    values = request.values if hidden is None else np.where(request.observed.scattered(hidden), np.nan, request.values)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return nearest_psd(values, weights=request.weights, max_iter=_CONTEST_ITERATIONS)
+
+
+def _sdp_errors(request: Request, holdout: Holdout, report: Report) -> tuple[Holdout, Array]:
+    """The first few folds, and the errors of "sdp" on them."""
     observed, errors = request.observed, []
-    for done, fold in enumerate(holdout.folds):
-        report('Trying "sdp" on held-out entries', done, len(holdout.folds), "")
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            repair = nearest_psd(np.where(observed.scattered(fold.hidden), np.nan, values), weights=request.weights)
-        predictions = repair._values[observed.rows[fold.entries], observed.columns[fold.entries]]
-        errors.append(predictions - observed.values[fold.entries])
-    return np.concatenate(errors)
+    folds = holdout.folds[: min(_CONTEST_FOLDS, 1 + _CONTEST_ENTRIES // len(holdout.folds[0].entries))]
+    for done, fold in enumerate(folds):
+        report('Trying "sdp" on held-out entries', done, len(folds), "")
+        predictions = _trial_sdp(request, fold.hidden)._values
+        pairs = observed.rows[fold.entries], observed.columns[fold.entries]
+        errors.append(predictions[pairs] - observed.values[fold.entries])
+    return Holdout(folds, holdout.gaps_are_random), np.concatenate(errors)
 
 
-def _is_determined(repair: Repair, observed: Observed) -> bool:
+def _is_determined(request: Request) -> bool:
     """Whether the completion of largest rank fits exactly with fewer free numbers than there are observed entries."""
+    repair, observed = _trial_sdp(request), request.observed
     X = repair._values
     if norm(np.nan_to_num(X - repair._original)) > _EXACT * norm(X):
         return False

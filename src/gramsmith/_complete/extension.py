@@ -1,6 +1,6 @@
 """Rows of new objects, treated as the completion treated its own: the gaps are filled, and the repair is repeated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,13 +27,14 @@ class Extension:
     model: FactorModel | None = None
     groups: Array | None = None  # of the training objects, if the model knows nothing between them
     repair_weights: Array | None = None
+    survival: float = 1.0  # the share of an observed entry's departure from the model that outlived the repair
 
     def to_state(self) -> dict[str, Any]:
         return vars(self) | {"model": self.model and self.model.to_state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Extension":
-        return cls(**state | {"model": state["model"] and FactorModel.from_state(state["model"])})
+        return replace(cls(**state), model=state["model"] and FactorModel.from_state(state["model"]))
 
 
 class Extender:
@@ -83,11 +84,13 @@ class Extender:
         model, groups = self.extension.model, self.extension.groups
         filled = np.zeros(new.shape)
         for row, (columns, values) in zip(filled, _each_row(new), strict=True):
-            if 0 < len(columns) < len(row) and self.extension.fill != "zero":
-                row[:] = self._conditional(columns, values) if model is None else model.predict_row(columns, values)
+            if model is not None and len(columns):
+                row[:] = model.predict_row(columns, values)
                 if groups is not None:
                     row[~np.isin(groups, groups[columns])] = 0.0
-            row[columns] = values
+            elif self.extension.fill == "conditional" and 0 < len(columns) < len(row):
+                row[:] = self._conditional(columns, values)
+            row[columns] = values + (1 - self.extension.survival) * (row[columns] - values)
         return filled
 
     def _conditional(self, columns: Array, values: Array) -> Array:
@@ -167,8 +170,10 @@ def _row_hashes(starts: Array, columns: Array, values: Array) -> Array:
 
 
 def _entry_hashes(columns: Array, values: Array) -> Array:
-    # Stored files hold sums of these, so the mixing must never change.
-    mixed = (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) + values.view(np.uint64)
+    # Stored files hold sums of these, so the mixing must never change. Rounding to 30 bits hides the round-off by
+    # which a computed kernel differs from its transpose.
+    rounded = (values.view(np.uint64) + np.uint64(2**21)) >> np.uint64(22)
+    mixed = (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) + rounded
     for _ in range(2):
         mixed ^= mixed >> np.uint64(32)
         mixed *= np.uint64(0xD6E8FEB86659FD93)

@@ -13,23 +13,21 @@ from gramsmith._complete.result import Completion, Estimate
 from gramsmith._complete.selection import MAX_RANK
 from gramsmith._errors import warn
 from gramsmith._inputs import with_labels
-from gramsmith._linalg import EPS, Array, norm
+from gramsmith._linalg import EPS, Array, inner, norm
 from gramsmith._memory import require_memory
 from gramsmith._progress import Report
 from gramsmith._repair.api import nearest_psd
-from gramsmith._repair.result import Repair
 
 _FULLY_TRUSTED = 0.75  # quantile of the weights from which an observed entry replaces its prediction outright
+_TOLERABLE_EXCESS = 0.1  # of the entries' norm: noise overshoots a true diagonal by less, a wrong diagonal by more
 _SPECTRAL_BLOCKS = 6  # of the Krylov space behind a thin spectral truncation
 _MOSTLY_KEPT = 0.5  # of the observed entries' squared norm; a thin truncation that keeps less is worth a warning
 
 
-def solve_sdp(request: Request, values: Array, report: Report) -> Repair:
-    labelled = with_labels(values, request.observed.labels)
-    return nearest_psd(labelled, weights=request.weights, progress=report, **request.repair_options)
-
-
-def from_sdp(request: Request, repair: Repair, estimate: Estimate | None = None) -> Completion:
+def by_sdp(request: Request, report: Report, estimate: Estimate | None = None) -> Completion:
+    assert request.values is not None, '"sdp" is always dense'
+    labelled = with_labels(request.values, request.observed.labels)
+    repair = nearest_psd(labelled, weights=request.weights, progress=report, **request.repair_options)
     return _completion(request, "sdp", _extension(request, "conditional"), repair=repair, estimate=estimate)
 
 
@@ -67,14 +65,17 @@ def from_factor_model(request: Request, model: FactorModel, estimate: Estimate |
     groups = observed.groups if observed.groups.any() else None
     if groups is not None:
         filled[groups[:, None] != groups] = 0.0
-    filled[observed.rows, observed.columns] = _restored(observed, filled[observed.rows, observed.columns])
+    pairs = observed.rows, observed.columns
+    predictions = filled[pairs]
+    filled[pairs] = _restored(observed, predictions)
     np.fill_diagonal(filled, _with_predicted_diagonal(observed, filled.diagonal()))
 
-    options = {"keep_diagonal": _diagonal_is_credible(observed)} | request.repair_options
+    options: dict[str, Any] = {"keep_diagonal": _diagonal_is_credible(observed)} | request.repair_options
     units = None if options.get("standardize") else object_units(observed.diagonal)
     weights = None if units is None else 1 / units
     repair = nearest_psd(with_labels(filled, observed.labels), weights=weights, progress=report, **options)
-    extension = _extension(request, "model", model=model, groups=groups, repair_weights=weights)
+    survival = _survival(filled[pairs] - predictions, repair._values[pairs] - predictions)
+    extension = _extension(request, "model", model=model, groups=groups, repair_weights=weights, survival=survival)
     return _completion(request, "low_rank", extension, repair=repair, estimate=estimate)
 
 
@@ -102,13 +103,19 @@ def _restored(observed: Observed, predictions: Array) -> Array:
     return np.asarray(observed.values + distrust * (predictions - observed.values))
 
 
+def _survival(before: Array, after: Array) -> float:
+    """The slope of `after` on `before`: 1 if the kernel is valid, and near 0 if what the model misses is indefinite."""
+    size = norm(before)
+    return float(np.clip(inner(before / size, after / size), 0, 1)) if size else 1.0
+
+
 def _diagonal_is_credible(observed: Observed) -> bool:
     """Whether the repair should keep the diagonal: not if entries are larger than any kernel with it allows."""
     if not (observed.diagonal > 0).all():
         return False
     root = np.sqrt(observed.diagonal)
     bounds = root[observed.rows] * root[observed.columns]
-    return norm(np.maximum(np.abs(observed.values) - bounds, 0)) <= 0.1 * norm(observed.values)
+    return norm(np.maximum(np.abs(observed.values) - bounds, 0)) <= _TOLERABLE_EXCESS * norm(observed.values)
 
 
 def _with_predicted_diagonal(observed: Observed, explained: Array) -> Array:

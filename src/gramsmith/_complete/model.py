@@ -88,7 +88,7 @@ class Scale:
     def _linked(self, values: Array) -> Array:
         if self.name == "linear":
             return values / self.typical
-        return np.asarray(np.log(np.maximum(values, self.least)) - np.log(self.typical))
+        return np.asarray(np.log(np.where(values > 0, values, self.least)) - np.log(self.typical))
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,4 +152,4 @@ class FactorModel:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "FactorModel":
-        return cls(**state | {"scale": Scale(**state["scale"])})
+        return replace(cls(**state), scale=Scale(**state["scale"]))

@@ -63,7 +63,8 @@ class Completion(FactoredKernel, Displayed):
         estimate: Estimate | None = None,
         decay: Decay | None = None,
     ) -> None:
-        super().__init__(values=repair and repair._values, factor=factor, residual=residual, labels=labels)
+        values = None if repair is None else repair._values
+        super().__init__(values=values, factor=factor, residual=residual, labels=labels)
         self._n_pairs, self._extension, self._estimate, self._decay = n_pairs, extension, estimate, decay
         model = extension.model
         self.method, self.repair = method, repair
@@ -154,7 +155,7 @@ class Completion(FactoredKernel, Displayed):
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Completion":
-        parts = {
+        parts: dict[str, Any] = {
             "extension": Extension.from_state(state["extension"]),
             "repair": state["repair"] and Repair._from_state(state["repair"]),
             "estimate": state["estimate"] and Estimate(**state["estimate"]),

@@ -1,6 +1,5 @@
 """The choice of scale, ridge and rank on held-out entries."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,13 +14,14 @@ from gramsmith._linalg import Array, norm
 from gramsmith._memory import require_memory
 from gramsmith._progress import Report
 
-MAX_RANK = 128  # unless the user asks for more: on real kernels, 200 columns gained under 1%
+MAX_RANK = 128  # by default; with up to 30% of a real kernel observed, 200 columns gained under 1%
+_MAX_DENSE_RANK = 384
 _RIDGE_STEP = 2.5
 _MOST_STAGES = 20
 _FEWEST_STAGES = 3  # the first ridges may all be too large to admit a useful column
 _UNVALIDATED_STAGES = 4  # where real kernels tend to do best, for when nothing can be held out
 _WORTH_A_STAGE = 0.01  # relative gain in the held-out error
-_WORTH_A_COLUMN = 0.003
+_WORTH_A_REFIT = 3.0  # times the best error; a truncation that does worse has cut into the signal
 _GAP = 10.0  # ratio of neighbouring eigenvalues that sets a low-rank signal apart from noise
 # An error this far below the entries' spread is set by the iterations spent, not by the data.
 _NEGLIGIBLE = 3e-3
@@ -56,8 +56,9 @@ class Scorer:
     def score(self, errors: Array) -> float:
         return norm(errors * self.emphasis)
 
-    def is_negligible(self, errors: Array) -> bool:
-        return self.score(errors) <= _NEGLIGIBLE * self.score(self.truth - self.truth.mean())
+    def is_within(self, errors: Array, share: float) -> bool:
+        """Whether the errors are at most this share of the entries' spread."""
+        return self.score(errors) <= share * self.score(self.truth - self.truth.mean())
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,7 @@ class _Trial:
     targets: Targets
     models: list[FactorModel]  # one for each fold
     errors: Array
+    score: float
 
 
 def fit_factor_model(
@@ -77,7 +79,7 @@ def fit_factor_model(
     thin: bool,
 ) -> tuple[FactorModel, Array | None]:
     """The model of all observed entries, and the errors that its settings made on held-out ones."""
-    max_rank = min(choices.rank or MAX_RANK, observed.n)
+    max_rank = min(choices.rank or _default_max_rank(observed, thin), observed.n)
     n_folds = len(holdout.folds) if holdout else 1
     needed = 4.0 * _FACTOR_COPIES * observed.n * max_rank + (16.0 + 8 * n_folds) * len(observed.values)
     require_memory(needed, f"A factor model of {observed.n:,} objects and rank {max_rank}", "Pass a smaller rank.")
@@ -85,21 +87,27 @@ def fit_factor_model(
     with threads_for(observed):
         if holdout is None:
             path = Path(targets := Targets(observed, scales[0]), None, rng)
-            for ridge in _ridges(targets, choices.ridge, _UNVALIDATED_STAGES):
+            for ridge in _ridges(targets.first_ridge, choices.ridge, _UNVALIDATED_STAGES):
                 path.advance(ridge, max_rank)
             return path.model, None
 
-        scorer, trials = Scorer(observed, holdout), []
+        search = _Search(holdout, Scorer(observed, holdout), choices.ridge, rng, report)
+        trials = []
         for scale in scales:
-            trials.append(_best_on_path(Targets(observed, scale), holdout, scorer, max_rank, choices, rng, report))
-            if scorer.is_negligible(trials[-1].errors):
+            trial = search.from_scratch(Targets(observed, scale), max_rank)
+            trials.append(search.at_spectral_gap(trial))
+            if search.scorer.is_within(trials[-1].errors, _NEGLIGIBLE):
                 break
-        best = min(trials, key=lambda trial: scorer.score(trial.errors))
-        if choices.rank is None:
-            best = _without_idle_columns(best, scorer)
+        best = min(trials, key=lambda trial: trial.score)
         model = best.models[0]
         report("Fitting all observed entries", 0, None, f"rank {model.rank}")
         return Path(best.targets, None, rng, model).advance(model.ridge, model.rank), best.errors
+
+
+def _default_max_rank(observed: Observed, thin: bool) -> int:
+    """For a dense result, the rank r whose n r - r^2 / 2 free numbers are as many as the observed pairs."""
+    determined = observed.n - np.sqrt(observed.n**2 - 2 * observed.n_pairs)
+    return MAX_RANK if thin else int(np.clip(determined, MAX_RANK, _MAX_DENSE_RANK))
 
 
 def _scale_names(observed: Observed, scale: str, thin: bool) -> list[str]:
@@ -113,47 +121,54 @@ def _scale_names(observed: Observed, scale: str, thin: bool) -> list[str]:
     return [scale]
 
 
-def _ridges(targets: Targets, final: float | None, n_stages: int) -> Iterator[float]:
-    for stage in range(n_stages if final is None else _MOST_STAGES):
-        ridge = targets.first_ridge / _RIDGE_STEP**stage
-        if final is not None and ridge <= final:
-            break
-        yield ridge
-    if final is not None:
-        yield from [final] * 2  # the rank can only double in a stage
+def _ridges(first: float, final: float | None, n_stages: int) -> list[float]:
+    falling = [first / _RIDGE_STEP**stage for stage in range(n_stages if final is None else _MOST_STAGES)]
+    # A given ridge is fitted twice, since the rank can only double in a stage.
+    return falling if final is None else [ridge for ridge in falling if ridge > final] + [final, final]
 
 
-def _best_on_path(
-    targets: Targets,
-    holdout: Holdout,
-    scorer: Scorer,
-    max_rank: int,
-    choices: Choices,
-    rng: np.random.Generator,
-    report: Report,
-) -> _Trial:
-    paths = [Path(targets, fold.hidden, rng) for fold in holdout.folds]
-    best, least = None, np.inf
-    for stage, ridge in enumerate(_ridges(targets, choices.ridge, _MOST_STAGES), start=1):
-        models = [path.advance(ridge, max_rank) for path in paths]
-        errors = scorer.errors(models)
-        score, previous = scorer.score(errors), least
-        detail = f"rank {models[0].rank}, held-out RMSE {norm(errors) / np.sqrt(len(errors)):.3g}"
-        report(f"Fitting on the {targets.scale.name} scale", stage, None, detail)
-        if score < least or choices.ridge is not None:
-            best, least = _Trial(targets, models, errors), score
-        if choices.ridge is None and stage >= _FEWEST_STAGES and score >= (1 - _WORTH_A_STAGE) * previous:
-            break
-    assert best is not None, "the first stage has a finite error"
-    return best
+@dataclass(frozen=True, eq=False)
+class _Search:
+    holdout: Holdout
+    scorer: Scorer
+    ridge: float | None
+    rng: np.random.Generator
+    report: Report
 
+    def from_scratch(self, targets: Targets, max_rank: int) -> _Trial:
+        paths = [Path(targets, fold.hidden, self.rng) for fold in self.holdout.folds]
+        return self._follow(targets, paths, targets.first_ridge, max_rank, _FEWEST_STAGES)
 
-def _without_idle_columns(trial: _Trial, scorer: Scorer) -> _Trial:
-    """Cut the columns at a gap in their lengths, if those beyond it predict nothing: the kernel then has low rank."""
-    allowed = (1 + _WORTH_A_COLUMN) * scorer.score(trial.errors)
-    squares = np.einsum("ik,ik->k", trial.models[0].factor, trial.models[0].factor)
-    for rank in np.flatnonzero(squares[:-1] > _GAP * squares[1:]) + 1:
-        models = [model.truncated(rank) for model in trial.models]
-        if scorer.score(errors := scorer.errors(models)) <= allowed:
-            return _Trial(trial.targets, models, errors)
-    return trial
+    def at_spectral_gap(self, trial: _Trial) -> _Trial:
+        """Refit without the columns beyond a gap in their lengths, in case the kernel has low rank and they are noise.
+
+        Without them a smaller ridge is safe, and the descent converges quickly.
+        """
+        squares = np.einsum("ik,ik->k", trial.models[0].factor, trial.models[0].factor)
+        for rank in (np.flatnonzero(squares[:-1] > _GAP * squares[1:]) + 1).tolist():
+            models = [model.truncated(rank) for model in trial.models]
+            if self._judged(trial.targets, models).score <= _WORTH_A_REFIT * trial.score:
+                folds = zip(self.holdout.folds, models, strict=True)
+                paths = [Path(trial.targets, fold.hidden, self.rng, model) for fold, model in folds]
+                refit = self._follow(trial.targets, paths, models[0].ridge, rank, 1)
+                return refit if refit.score <= (1 + _WORTH_A_STAGE) * trial.score else trial
+        return trial
+
+    def _follow(self, targets: Targets, paths: list[Path], first: float, max_rank: int, fewest_stages: int) -> _Trial:
+        """Lower the ridge on all folds in step, for as long as that pays."""
+        best = None
+        for stage, ridge in enumerate(_ridges(first, self.ridge, _MOST_STAGES), start=1):
+            trial = self._judged(targets, [path.advance(ridge, max_rank) for path in paths])
+            detail = f"rank {trial.models[0].rank}, held-out RMSE {norm(trial.errors) / len(trial.errors) ** 0.5:.3g}"
+            self.report(f"Fitting on the {targets.scale.name} scale", stage, None, detail)
+            previous = np.inf if best is None or self.ridge is not None else best.score
+            if best is None or trial.score < previous:
+                best = trial
+            if stage >= fewest_stages and trial.score >= (1 - _WORTH_A_STAGE) * previous:
+                break
+        assert best is not None
+        return best
+
+    def _judged(self, targets: Targets, models: list[FactorModel]) -> _Trial:
+        errors = self.scorer.errors(models)
+        return _Trial(targets, models, errors, self.scorer.score(errors))

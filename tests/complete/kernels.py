@@ -1,0 +1,28 @@
+"""Small kernels with a known truth."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+
+def gaussian(n, dimensions=4, seed=0):
+    points = np.random.default_rng(seed).normal(size=(n, dimensions))
+    return np.exp(-cdist(points, points, "sqeuclidean") / (2 * dimensions))
+
+
+def laplacian(n, seed=0):
+    points = np.random.default_rng(seed).normal(size=(n, 6))
+    return np.exp(-cdist(points, points, "cityblock") / 8)
+
+
+def low_rank(n, rank=3, seed=0):
+    points = np.random.default_rng(seed).normal(size=(n, rank))
+    return points @ points.T
+
+
+def noisy(kernel, noise, seed=1):
+    errors = np.triu(np.random.default_rng(seed).normal(scale=noise, size=kernel.shape), 1)
+    return kernel + errors + errors.T
+
+
+def rmse(estimate, truth, where):
+    return np.sqrt(np.mean((np.asarray(estimate) - truth)[where] ** 2))
