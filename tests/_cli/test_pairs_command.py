@@ -1,4 +1,7 @@
 import io
+import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -108,3 +111,15 @@ def test_yamanishi_files_as_published(cli, data):
     command = ("pairs", "fit", labels, "--row-kernel", drugs, "--col-kernel", targets, "-o", "m.npz", "--classify")
     assert '--symmetrize "mean"' in cli(*command).err
     assert cli(*command, "--symmetrize", "mean", "--json").json["cross_validation"]["auc"] > 0.8
+
+
+def test_the_worked_example_and_its_files(cli, capsys, tmp_path):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "drug_targets.py"))["main"](tmp_path)
+    printed = capsys.readouterr().out
+    known, new = map(float, re.findall(r"R\^2 for \w+: (\S+)", printed))
+    assert known > new > 0.3
+    assert cli("pairs", "fit", "affinity.csv", *KERNELS, "--setting", "new_row", "--folds", 0).code == 0
+    best = pd.read_csv(
+        io.StringIO(cli("pairs", "predict", "model.npz", "--row-kernel", "candidate.csv", "--top", 1).out)
+    )
+    assert best["column"][0] in printed

@@ -28,7 +28,7 @@ SCORE_NAMES = {
     "average_precision": "average precision",
     "log_loss": "logistic loss",
 }
-_SCORING_TOLERANCE = 1e-4  # moves no score's fourth digit
+_SCORING_TOLERANCE = 1e-4  # a score settles long before the trace norm's gap does
 Splits = list[tuple[Array, Array]]
 
 

@@ -81,7 +81,7 @@ class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
 
     @property
     def coef_factors_(self) -> tuple[Any, Array, Any]:
-        """``U, s, V`` with ``C = U diag(s) V'``, so that the scores are ``row_kernel @ C @ col_kernel + intercept_``."""
+        """``U, s, V`` with ``C = U diag(s) V'``, where the scores are ``row_kernel @ C @ col_kernel + intercept_``."""
         check_is_fitted(self)
         fit, model = self._fitted, self._fitted.model
         if isinstance(model, SparseModel):

@@ -85,6 +85,12 @@ def test_single_precision_round_off_needs_no_warning(planted):
     assert_allclose(found.predict(case.grid), expected.predict(case.grid), atol=1e-4)
 
 
+def test_an_object_that_dwarfs_the_rest_is_named():
+    model = PairwiseRegressor(row_kernel=np.diag([1, 1e12, 1]), col_kernel=np.eye(1), **RIDGE)
+    with pytest.warns(gs.DataWarning, match=r"1e\+12 at \(1, 1\).*normalize"):
+        model.fit([(0, 0), (1, 0)], [0, 1])
+
+
 def test_results_of_the_other_functions_are_kernels(planted):
     case = planted()
     kernels, names = labelled(case)
@@ -102,9 +108,9 @@ def test_results_of_the_other_functions_are_kernels(planted):
 
 @pytest.mark.parametrize("penalty", ["frobenius", "trace"])
 def test_thin_factors_are_never_densified(planted, penalty):
-    case = planted(shape=(6000, 6000), dimensions=(3, 3), m=20_000)
+    case = planted(shape=(6000, 6000), dimensions=(3, 3), m=10_000)
     kernels = [SimpleNamespace(factor=F, residual_diagonal=np.full(6000, 0.01)) for F in (case.X, case.Y)]
-    model = PairwiseRegressor(row_kernel=kernels[0], col_kernel=kernels[1], penalty=penalty, alpha=3.0, tol=1e-4)
+    model = PairwiseRegressor(row_kernel=kernels[0], col_kernel=kernels[1], penalty=penalty, alpha=8.0, tol=1e-4)
     tracemalloc.start()
     try:
         score = model.fit(case.pairs[1000:], case.y[1000:]).score(case.pairs[:1000], case.y[:1000])

@@ -47,7 +47,7 @@ class Cells:
         """These cells of left @ right.T."""
         if self._flat is None:
             return sample(left, right, self.rows, self.columns)
-        return matmul(left, right.T).take(self._flat)
+        return np.asarray(matmul(left, right.T).take(self._flat))
 
     def spread(self, values: Array) -> Any:
         """The matrix that holds `values` in these cells and is zero elsewhere, dense or sparse."""

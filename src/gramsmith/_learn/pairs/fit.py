@@ -130,7 +130,8 @@ def fit_pairs(
 
     report("Decomposing the kernels", 0, None, "")
     problem = Problem(x, y, observed)
-    name, alpha, trials = options.penalty, None if isinstance(options.alpha, str) else float(options.alpha), []
+    name, alpha = options.penalty, None if isinstance(options.alpha, str) else float(options.alpha)
+    trials: list[Trial] = []
     if alpha is None or name == "auto":
         best, trials = tune(
             problem, observed, units, alpha, options.setting, as_generator(options.random_state), report

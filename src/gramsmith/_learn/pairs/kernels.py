@@ -11,6 +11,7 @@ from gramsmith._inputs import Labels
 from gramsmith._linalg import EPS, Array, cholesky, eigh, gram, matmul, norm, pivoted_cholesky
 from gramsmith._memory import require_memory
 
+_WIDEST_RANGE = 1e8  # beyond it, a typical object keeps under half of its digits beside the largest
 _THIN = 0.85  # below this share of full rank, decomposing a factor is faster than decomposing the matrix
 
 
@@ -78,7 +79,7 @@ def _from_factor(source: Any, name: str, normalize: bool) -> Kernel:
             "its factor must be finite, and its residual diagonal finite and not negative."
         )
     lengths = _lengths(diagonal, name, labels) if normalize else None
-    scale = 1.0 if normalize else _scale(diagonal, name)
+    scale = 1.0 if normalize else _scale(diagonal, name, labels)
     divisor = diagonal if normalize else np.full(len(factor), scale)
     factor /= np.sqrt(divisor)[:, None]
     residual[residual <= factor.shape[1] * EPS * diagonal] = 0  # what subtracting the factor's diagonal leaves
@@ -96,7 +97,7 @@ def _from_matrix(source: Any, name: str, symmetrize: str | None, normalize: bool
     lengths = _lengths(values.diagonal(), name, labels) if normalize else None
     if lengths is not None:
         values /= np.outer(lengths, lengths)
-    scale = _scale(np.maximum(values.diagonal(), 0), name)
+    scale = _scale(np.maximum(values.diagonal(), 0), name, labels)
     values /= scale
     require_memory(32.0 * values.size, f"Decomposing {name}", "Pass a thin factor, from approximate_kernel.")
     round_off = len(values) * EPS * norm(values)
@@ -138,10 +139,16 @@ def _lengths(diagonal: Array, name: str, labels: Labels) -> Array:
     return np.asarray(np.sqrt(diagonal))
 
 
-def _scale(diagonal: Array, name: str) -> float:
+def _scale(diagonal: Array, name: str, labels: Labels) -> float:
     if not diagonal.any():
         raise InputError(
             f"{name} has no positive entry on its diagonal, so it is not a similarity. If it holds distances D, "
             "convert them first, for example to exp(-(D / width) ** 2)."
+        )
+    i, typical = int(np.argmax(diagonal)), np.median(diagonal[diagonal > 0])
+    if diagonal[i] > _WIDEST_RANGE * typical:
+        warn(
+            f"{name} is {diagonal[i]:.3g} at {_inputs.entry_name(i, i, labels)}, and its diagonal is typically "
+            f"{typical:.3g}, so round-off will blur the other objects. Pass normalize=True, or correct that object."
         )
     return float(diagonal.mean())

@@ -29,7 +29,7 @@ class FactoredModel:
     @cached_property
     def needed(self) -> tuple[Array, Array]:
         """The known objects to which a new one's similarity matters."""
-        return self.U.any(axis=1), self.V.any(axis=1)
+        return np.asarray(self.U.any(axis=1)), np.asarray(self.V.any(axis=1))
 
     def scores(self, rows: Query, columns: Query) -> Array:
         (left, i), (right, j) = _embed(rows, self.U, self.KU), _embed(columns, self.V, self.KV)

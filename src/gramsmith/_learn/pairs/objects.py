@@ -143,4 +143,4 @@ class Objects:
                 f"The model normalises {self.name}, so it needs each new object's positive similarity to itself. "
                 "Use labelled kernels and give each new object a column too, or normalise before fitting."
             )
-        return np.sqrt(squares)
+        return np.asarray(np.sqrt(squares))

@@ -1,5 +1,6 @@
 """Choosing the penalty and alpha on held-out training pairs, along warm-started paths."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ _ROUGH = Stopping(gap=1e-2, decrease=3e-4, max_iter=200, rough=True)
 _LONGEST_PATH = 24
 _OVERFIT = 1.01  # a held-out loss this far above the best ends a path
 _STALE = 1e-3  # and so do two steps that gain less than this share
+_AS_GOOD = 1.002  # losses this close differ by chance, and the stronger penalty is then safer and faster
 _GRID = 4  # points that the chosen alpha may take between two of the path's, so that round-off does not move it
 
 
@@ -69,7 +71,7 @@ def tune(
         ((name, unit),) = penalties.items()
         total = float(observed.loss.weights.sum())
         path = _walk(problem, name, unit, lambda penalty: exact(penalty.frobenius) / total, report)
-        return _lowest(path), path
+        return _choose(path), path
 
     folds = _make_folds(problem, observed, setting, rng)
     held_out = sum(float(fold.test.loss.weights.sum()) for fold in folds)
@@ -85,7 +87,7 @@ def tune(
             paths.append(_walk(problem, name, unit, mean_loss, report))
         else:
             paths.append([Trial(name, alpha, mean_loss(unit.times(alpha)))])
-    return min(map(_lowest, paths), key=lambda trial: trial.loss), [trial for path in paths for trial in path]
+    return min(map(_choose, paths), key=lambda trial: trial.loss), [trial for path in paths for trial in path]
 
 
 def _is_ridge(penalty: Penalty) -> bool:
@@ -103,8 +105,8 @@ def _make_folds(problem: Problem, observed: Observations, setting: str, rng: np.
                 folds.append(_Fold(problem, observed, train, test))
     if not folds:
         raise InputError(
-            f"The labelled pairs ({limit} {things}) leave nothing to hold out for the setting {setting!r}, so the model "
-            "cannot be tuned. Name a penalty and an alpha, or tune for another setting."
+            f"The labelled pairs ({limit} {things}) leave nothing to hold out for the setting {setting!r}, so the "
+            "model cannot be tuned. Name a penalty and an alpha, or tune for another setting."
         )
     return folds
 
@@ -123,14 +125,14 @@ def _walk(
         strongest = problem.curvature_share(at_zero.curvature) * X.max(initial=0.0) * Y.max(initial=0.0)
         ratio, alpha = 4.0, strongest / unit.frobenius
         typical = float(at_zero.curvature.mean()) / unit.frobenius
-    alpha = 2.0 ** np.round(np.log2(alpha)) if alpha > 0 else 1.0
+    alpha = 2.0 ** round(math.log2(alpha)) if alpha > 0 else 1.0
 
     path: list[Trial] = []
     best, stale = np.inf, 0
     while len(path) < _LONGEST_PATH:
         report(f"Tuning the {name} penalty", len(path), None, f"alpha {alpha:.3g}")
         loss = loss_of(unit.times(alpha))
-        path.append(Trial(name, float(alpha), loss))
+        path.append(Trial(name, alpha, loss))
         stale = 0 if loss < best * (1 - _STALE) else stale + 1
         best = min(best, loss)
         if loss > best * _OVERFIT or (stale >= 2 and alpha <= typical):
@@ -139,13 +141,14 @@ def _walk(
     return path
 
 
-def _lowest(path: Sequence[Trial]) -> Trial:
-    """The bottom of the parabola through the best trial and its neighbours, in the logarithm of alpha."""
-    k = int(np.argmin([trial.loss for trial in path]))
-    if k in (0, len(path) - 1):
-        return path[k]
-    before, best, after = path[k - 1 : k + 2]
-    slope, bend = (after.loss - before.loss) / 2, after.loss + before.loss - 2 * best.loss
-    shift = round(-_GRID * slope / bend) / _GRID
-    alpha = best.alpha * (after.alpha / best.alpha) ** shift
-    return Trial(best.name, alpha, max(0.0, best.loss + slope * shift + bend * shift**2 / 2))
+def _choose(path: Sequence[Trial]) -> Trial:
+    """The largest alpha whose interpolated loss is as good as the least, and that least loss."""
+    losses, steps = np.array([trial.loss for trial in path]), np.arange((len(path) - 1) * _GRID + 1) / _GRID
+    curve, k = np.interp(steps, np.arange(len(path)), losses), int(np.argmin(losses))
+    if 0 < k < len(path) - 1:  # a parabola in the logarithm of alpha finds a bottom that lies between two trials
+        (before, best, after), near = losses[k - 1 : k + 2], np.abs(steps - k) < 1
+        shift = steps[near] - k
+        curve[near] = np.maximum(0, best + (after - before) * shift / 2 + (after + before - 2 * best) * shift**2 / 2)
+    step = float(steps[np.argmax(curve <= curve.min() * _AS_GOOD)])
+    ratio = path[1].alpha / path[0].alpha if step else 1.0
+    return Trial(path[0].name, path[0].alpha * ratio**step, float(curve.min()))

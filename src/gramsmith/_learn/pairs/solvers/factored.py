@@ -19,7 +19,7 @@ from gramsmith._learn.pairs.problem import Penalty, Problem, Solution, Stopping,
 from gramsmith._linalg import EPS, Array, eigh, gram, inner, matmul, qr
 from gramsmith._memory import require_memory
 
-_MEMORY = 10  # past steps in L-BFGS
+_LEAST_HISTORY, _HISTORY, _HISTORY_BYTES = 3, 10, 2**29  # past steps in L-BFGS: fewer where they are large
 # Steps between looks at the gradient, each of which rebalances the factors and so discards the past steps.
 _ROUND_WHILE_GROWING, _ROUND = 20, 100
 _PROGRESS_WHILE_GROWING = 1e-4  # more accuracy is wasted on a model that still lacks columns
@@ -71,7 +71,7 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
             return Solution(A, B, point.tangent.intercept, point.objective, gap, n_iter, converged, factors)
 
         if len(useful := useful[:room]):
-            size = 8.0 * (2 * _MEMORY + 10) * height * (len(values) + len(useful))
+            size = 8.0 * (2 * _LEAST_HISTORY + 12) * height * (len(values) + len(useful))
             require_memory(size, f"A model of rank {len(values) + len(useful)}", "Pass a rank, or a larger alpha.")
             point = _grow(problem, penalty, point, pulls[useful], left[:, useful], right[:, useful])
         if stop.rough or binds:
@@ -177,7 +177,8 @@ def _preconditioner(problem: Problem, penalty: Penalty, point: _Point) -> Callab
 def _descend(problem: Problem, penalty: Penalty, point: _Point, steps: int, enough: float) -> tuple[Array, float, int]:
     """L-BFGS: the last factors, the decrease that a further step promises, and the steps taken."""
     precondition = _preconditioner(problem, penalty, point)
-    history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    affordable = _HISTORY_BYTES // max(1, 2 * point.factors.nbytes)
+    history: deque[tuple[Array, Array, float]] = deque(maxlen=min(_HISTORY, max(_LEAST_HISTORY, affordable)))
     scale = 0.5  # both factors move at once, each as if the other stood still
     for used in range(1, steps + 1):
         direction, shares = -point.gradient, []
