@@ -12,8 +12,9 @@ _FEWEST_PAIRS = 100  # with fewer, a comparison of methods is decided by chance
 _MANY_PAIRS = 20_000  # from here a twentieth is held out at a time, not a tenth, which biases the estimate less
 _LARGEST_FOLD = 200_000  # pairs; more would add nothing to the estimate
 # An RMSE from m errors of kurtosis k has a relative standard error of sqrt(k / m) / 2, here 6.5% at most.
-_HELD_PER_KURTOSIS, _FEWEST_HELD = 60, 3000
-_MOST_FOLDS = 8
+_HELD_PER_KURTOSIS = 60
+_USUALLY_HELD = 3000  # errors have heavier tails than the entries, whose kurtosis is all that is known beforehand
+_USUAL_FOLDS, _MOST_FOLDS = 4, 8
 _FOLD_BUDGET = 10**6  # observed pairs, summed over the folds after the first
 _SAMPLED_ROWS = 200
 _ALIKE = 0.15  # correlation between two objects' patterns of gaps, beyond chance, that marks them as not random
@@ -55,8 +56,9 @@ def hold_out(observed: Observed, rng: np.random.Generator) -> Holdout | None:
 def _random_masks(observed: Observed, rng: np.random.Generator) -> list[Array]:
     pairs = observed.n_pairs
     share = min(0.05 if pairs >= _MANY_PAIRS else 0.1, _LARGEST_FOLD / pairs)
-    wanted = max(_FEWEST_HELD, _HELD_PER_KURTOSIS * _kurtosis(observed.values[:: 1 + pairs // _LARGEST_FOLD]))
-    n_folds = min(int(np.ceil(wanted / (share * pairs))), _MOST_FOLDS, 1 + _FOLD_BUDGET // pairs)
+    for_tails = _HELD_PER_KURTOSIS * _kurtosis(observed.values[:: 1 + pairs // _LARGEST_FOLD])
+    wanted = max(for_tails, min(_USUALLY_HELD, _USUAL_FOLDS * share * pairs))
+    n_folds = min(int(np.ceil(round(wanted / (share * pairs), 2))), _MOST_FOLDS, 1 + _FOLD_BUDGET // pairs)
     # The wrapped product of two random odd numbers is a uniform draw that both entries of a pair share.
     keys = rng.integers(2**32, size=observed.n, dtype=np.uint32) | np.uint32(1)
     draws = np.repeat(keys, np.diff(observed.starts))
