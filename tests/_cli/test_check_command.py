@@ -15,12 +15,17 @@ FAULTY = {
 }
 
 
-@pytest.mark.parametrize("flags", [(), ("--correlation",)])
-@pytest.mark.parametrize("fault", FAULTY)
-def test_the_command_to_run_next_gives_a_matrix_that_passes(cli, fault, flags):
-    if flags and fault == "unlike_variances":
-        pytest.skip("a covariance is no correlation matrix")
-    Path("my risks.csv").write_text(FAULTY[fault])
+CASES = [(fault, text, ()) for fault, text in FAULTY.items()]
+CASES += [(fault, text, ("--correlation",)) for fault, text in FAULTY.items() if fault != "unlike_variances"]
+CASES += [
+    ("unknown_diagonal", "2,0.5,0.1\n0.5,,0.5\n0.1,0.5,3\n", ()),
+    ("unknown_diagonal", "from,to,value\na,b,0.5\nb,c,0.4\nc,d,0.7\n", ()),
+]
+
+
+@pytest.mark.parametrize(("fault", "text", "flags"), CASES)
+def test_the_command_to_run_next_gives_a_matrix_that_passes(cli, fault, text, flags):
+    Path("my risks.csv").write_text(text)
     run = cli("check", "my risks.csv", "--json", *flags)
     assert run.code == 1 and fault in [finding["code"] for finding in run.json["findings"]]
     words = shlex.split(run.json["next_command"])[1:]

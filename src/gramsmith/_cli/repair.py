@@ -113,9 +113,11 @@ def _headline(result: "Repair", kind: str, changed: bool) -> str:
     if result.status != "optimal":
         found = f"a valid {kind}, not proven to be the nearest" if result.feasible else f"no valid {kind} yet"
         return f"Not converged ({result.status}): {found}"
-    return (
-        f"Repaired: the nearest valid {kind} (optimal)" if changed else f"Already a valid {kind}: nothing was changed"
-    )
+    if changed:
+        return f"Repaired: the nearest valid {kind} (optimal)"
+    if result._settings.get("symmetrize") is not None:
+        return f"A valid {kind} once made symmetric: nothing else was changed"
+    return f"Already a valid {kind}: nothing was changed"
 
 
 def _remarks(result: "Repair") -> list[str]:

@@ -260,13 +260,14 @@ def _epsilon_of(A: Any) -> float:
     return max([EPS, *(float(np.finfo(f"f{size}").eps) for size in sizes if size < 8)])
 
 
-def _advise(seen: Examination, unit: bool) -> Advice | None:
+def _advise(seen: Examination, unit: bool) -> Advice:
     diagonal, gaps, rule = seen.diagonal, seen.gaps, seen.rule
     keywords: dict[str, object] = {"symmetrize": rule} if rule else {}
     if diagonal.distances:
         return Advice("complete", {"distances": True, **keywords})
-    if gaps.diagonal.size:  # only a correlation matrix says what belongs there
-        return Advice("nearest_correlation", keywords) if unit or diagonal.unit_where_known else None
+    if gaps.diagonal.size:  # a correlation matrix says what belongs there; otherwise it must be estimated
+        is_correlation = unit or (diagonal.unit_where_known and not gaps.n_pairs)
+        return Advice("nearest_correlation" if is_correlation else "complete", keywords)
     if gaps.n_pairs and not (unit or diagonal.negative.size or diagonal.zero.size):
         return Advice("complete", keywords)
     if unit or diagonal.unit_where_known:

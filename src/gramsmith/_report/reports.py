@@ -81,7 +81,8 @@ def repair_report(result: "Repair", found: "Diagnosis", origin: Provenance, *, w
     if result.status != "optimal":
         headline = "A valid matrix, not proven to be the nearest"
     elif np.array_equal(before, after):
-        headline = "Already valid: nothing was changed"
+        symmetrized_only = result._settings.get("symmetrize") is not None and found.asymmetry > 0
+        headline = "Valid once made symmetric" if symmetrized_only else "Already valid: nothing was changed"
     else:
         headline = "Repaired, and proven to be the nearest valid matrix"
         headline += " before rounding" if result._settings.get("decimals") is not None else ""
@@ -109,6 +110,8 @@ def completion_report(
     if result.heldout_rmse is not None:
         figures.append(("Held-out error (RMSE)", f"{result.heldout_rmse:.3g}"))
     method = "small" if absent_is_small else result.method
+    if method == "low_rank":  # the user's weights went into the model, and the repair has its own
+        weighted = result._extension.repair_weights is not None
     settings = [(name, getattr(result, name)) for name in ("method", "rank", "ridge", "scale")]
     settings = [(name, value) for name, value in [*settings, ("kernel", result._decay)] if value is not None]
     body = [
@@ -188,6 +191,8 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, s
     scaling = " Each change is first multiplied by its weight." if weighted else ""
     if result._settings.get("standardize"):
         scaling += " Changes are measured on the correlation scale."
+    if (rule := result._settings.get("symmetrize")) is not None:
+        scaling += f' The input was first made symmetric, by the rule "{rule}".'
     gap = max(result.distance - result.lower_bound, 0.0)
     sentences = [
         f"The result is symmetric, has no negative eigenvalue and meets every constraint. Its distance from {start} "
@@ -200,7 +205,7 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, s
             f"other method, however long it ran, could come closer by more than {gap:.3g}."
         )
     elif result.status == "optimal":
-        sentences.append("That distance is zero within the tolerance, so no matrix could be nearer.")
+        sentences.append("Rounding apart, that is zero within the tolerance, so no matrix could be nearer.")
     if (decimals := result._settings.get("decimals")) is not None:
         sentences.append(
             f"The distance includes the rounding to {counted(decimals, 'decimal')}, after which the matrix is still "
