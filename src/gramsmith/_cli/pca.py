@@ -130,7 +130,8 @@ def _model(settings: dict[str, Any], resume: Path | None) -> "OnlineKernelPCA":
     if settings.get("max_dictionary") == 0:
         settings["max_dictionary"] = None
     if resume is None:
-        return OnlineKernelPCA(**{"max_dictionary": _DICTIONARY} | settings)
+        settings.setdefault("max_dictionary", _DICTIONARY)
+        return OnlineKernelPCA(**settings)
     model = load(resume)
     if not isinstance(model, OnlineKernelPCA) or model.kernel == "precomputed":
         raise InputError(f"{resume} is not a model that learns from rows of numbers. Name one that --save wrote.")

@@ -142,8 +142,8 @@ class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Streami
             and learner.top_loss > _NOTHING_EXPLAINED * learner.n_seen
         ):
             warn(
-                f"With gamma={kernel.gamma:.3g} the points are so far apart that the components explain almost nothing. "
-                "Standardise the columns, or choose a smaller value, such as 1 / (n_features * X.var())."
+                f"With gamma={kernel.gamma:.3g} the points are so far apart that the components explain almost "
+                "nothing. Standardise the columns, or choose a smaller value, such as 1 / (n_features * X.var())."
             )
 
     def transform(self, X: Any) -> Array:

@@ -34,6 +34,7 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
     batch: bool
     eta: float | str
     max_dictionary: int | None
+    n_features_in_: int
     _learner: Any
 
     def __sklearn_tags__(self) -> Any:
@@ -72,15 +73,15 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
             parameters = {name: before[name] for name in self._get_parameter_names()}
             if restart:
                 for name in ("_learner", "n_features_in_", "feature_names_in_"):
-                    vars(self).pop(name, None)
+                    self.__dict__.pop(name, None)
                 self._started_with, self._labels, self._diagonal_range = parameters, None, (np.inf, -np.inf)
             else:
                 self._require_unchanged(parameters)
                 self._learner = copy.copy(self._learner)
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _get_parameter_names(self) -> list[str]:

@@ -23,6 +23,13 @@ FIXTURES = Path(__file__).parents[2] / "fixtures" / "format1"
 X = with_duplicates(90, 3)
 y = X[:, 0] ** 2
 WORDS = ["kernel", "kennel", "colonel", "matrix", "metrics", "mattress", "kernel", "a"]
+# The first two pass indefinite matrices as kernels. The others give partial_fit no columns for the earlier points.
+UNFIT_FOR_PRECOMPUTED = {
+    "check_estimators_dtypes",
+    "check_positive_only_tag_during_fit",
+    "check_fit_score_takes_y",
+    "check_n_features_in_after_fitting",
+}
 both = pytest.mark.parametrize("Model", [OnlineKernelPCA, MatrixEGRegressor])
 
 
@@ -187,6 +194,7 @@ def test_invalid_precomputed_kernels_are_refused(model):
     for K, message in [
         ([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]], "not positive semidefinite"),
         ([[1, 0, 0], [0, 0, 0.5], [0, 0.5, 0]], "not positive semidefinite"),
+        ([[1, 1, 1], [1, 1, -1], [1, -1, 1]], "not positive semidefinite"),
         (-np.eye(3), "not positive semidefinite"),
         (np.triu(np.ones((3, 3))), "asymmetric"),
         (np.ones((3, 4)), "a column for each"),
@@ -214,4 +222,22 @@ def test_a_precomputed_kernel_can_be_cross_validated():
 )
 def test_passes_scikit_learns_checks(model):
     results = check_estimator(model, on_fail=None)
-    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    failed = {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
+    assert set(failed) <= (UNFIT_FOR_PRECOMPUTED if model.kernel == "precomputed" else set()), failed
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "resumed"),
+    [
+        ("online_pca", 0.1457706344767462, 0.1549102410855423),
+        ("matrix_eg", 1.0569802001818693, 0.6930594138433056),
+        ("matrix_eg_batch", 0.7980235600995177, None),
+    ],
+)
+def test_files_of_format_1_open_and_resume(name, stored, resumed):
+    model = gs.load(FIXTURES / f"{name}.npz")
+    assert output(model, [[1.0, 0.5]]) == pytest.approx([stored])
+    if resumed is not None:
+        rows = np.column_stack([np.sin(np.arange(80, 90)), np.cos(0.7 * np.arange(80, 90))])
+        model.set_params(eta=0.5).partial_fit(rows, 0.5 * rows[:, 0] ** 2)
+        assert output(model, [[1.0, 0.5]]) == pytest.approx([resumed], rel=1e-4)

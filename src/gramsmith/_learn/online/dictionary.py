@@ -165,7 +165,7 @@ def spanning_points(diagonal: Array, column: Callable[[int], Array], cutoff: flo
     while n:
         shares = residual / scale
         j, worst = int(np.argmax(shares)), int(np.argmin(shares))
-        if shares[worst] < -100 * INDEFINITE:  # small pivots magnify a kernel's errors
+        if shares[worst] < -10 * INDEFINITE:  # small pivots magnify a kernel's errors
             raise indefinite(worst)
         if shares[j] <= max(cutoff, -4 * shares[worst]):
             break

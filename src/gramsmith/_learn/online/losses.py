@@ -41,7 +41,7 @@ class Loss:
         return values, slopes
 
     def proximal(self, v: Array, y: Array, step: Array, ceiling: Array) -> Array:
-        """The minimiser of loss(p) + (p - v)^2 / (2 step) for each point, given that 0 <= p <= ceiling at the optimum."""
+        """The minimiser of loss(p) + (p - v)^2 / (2 step) for each point. Predictions lie in [0, ceiling]."""
         if self.function == "squared":
             return np.asarray((v + 2 * step * y) / (1 + 2 * step))
         if self.function == "absolute":

@@ -234,7 +234,8 @@ class MatrixEG:
     @classmethod
     def from_state(cls, dictionary: Dictionary, state: dict[str, Any]) -> Self:
         growing = {name: Growing.of(state[name]) for name in ("packed_factor", "steps")}
-        return cls(dictionary, **(state | growing))
+        parts: dict[str, Any] = state | growing
+        return cls(dictionary, **parts)
 
 
 def fitting_rank(pivots: Array, G: Array, diagonal: Array, dimension: float) -> int:
@@ -261,7 +262,7 @@ def _log_trace(exponents: Array, dimension: float) -> float:
 def _lanczos(multiply: Callable[[Array], Array], x: Array) -> Array:
     """The tridiagonal form of a symmetric S on enough of the Krylov space of x to give x' exp(S) x.
 
-    Gauss quadrature with j nodes errs by at most exp(largest eigenvalue) (beta_1 ... beta_j)^2 / (2j)!, relative to x'x.
+    Gauss quadrature with j nodes errs by at most exp(largest eigenvalue) (beta_1 ... beta_j)^2 / (2j)! times x'x.
     The betas do not change when a multiple of x x' is added to S, so the same space serves after the step.
     """
     basis = Growing.of(np.zeros((0, len(x)))).extended(x[None] / _linalg.norm(x))
@@ -281,4 +282,4 @@ def _lanczos(multiply: Callable[[Array], Array], x: Array) -> Array:
             break
         betas.append(beta)
         basis = basis.extended(w[None] / beta)
-    return np.diag(alphas) + np.diag(betas, 1) + np.diag(betas, -1)
+    return np.asarray(np.diag(alphas) + np.diag(betas, 1) + np.diag(betas, -1))

@@ -16,7 +16,7 @@ from scipy.special import wrightomega, xlogy
 
 from gramsmith import _linalg
 from gramsmith._learn.online.dictionary import Dictionary, Growing, spanning_points
-from gramsmith._learn.online.kernels import Kernel, Points
+from gramsmith._learn.online.kernels import Kernel, Points, indefinite
 from gramsmith._learn.online.losses import Loss
 from gramsmith._learn.online.matrix_eg import fitting_rank
 from gramsmith._learn.online.weights import Weights
@@ -24,6 +24,8 @@ from gramsmith._linalg import EPS, Array, eigh, inner, matmul, norm
 from gramsmith._memory import require_memory
 
 _SPAN_CUTOFF = 1e-13  # of k(x, x): what is left out moves a training prediction by its square root at worst
+_COLUMNS_CHECKED = 8
+_UNEXPLAINED = 1e-2  # of a kernel value's scale: more than the factorisation ever leaves out of a valid kernel
 _MEMORY = 15  # steps that Anderson's method combines
 _CHECK_EVERY = 5  # a gap costs about one iteration
 _REBALANCE_EVERY = 25
@@ -68,7 +70,8 @@ class Solution:
 
     @classmethod
     def from_state(cls, dictionary: Dictionary, state: dict[str, Any]) -> Self:
-        return cls(**state | {"decomposed": Weights.from_state(dictionary, state["decomposed"])})
+        parts: dict[str, Any] = state | {"decomposed": Weights.from_state(dictionary, state["decomposed"])}
+        return cls(**parts)
 
 
 @dataclass(frozen=True)
@@ -195,7 +198,16 @@ def solve(
     """Minimise over W, from kernel values alone. Only the columns of the kernel matrix that span it are computed."""
     diagonal = kernel.diagonal(points)
     items = np.arange(len(points)) if kernel.is_precomputed else points.values
-    pivots, G = spanning_points(diagonal, lambda j: kernel.block(points[j : j + 1], items, j)[0], _SPAN_CUTOFF)
+
+    def column(j: int) -> Array:
+        return np.asarray(kernel.block(points[j : j + 1], items, j)[0])
+
+    pivots, G = spanning_points(diagonal, column, _SPAN_CUTOFF)
+    # The factorisation has seen only its own columns, and an indefinite kernel can hide in the others.
+    others = np.setdiff1d(np.arange(len(points)), pivots)
+    for j in others[:: 1 if kernel.is_precomputed else len(others) // _COLUMNS_CHECKED + 1].tolist():
+        if (np.abs(column(j) - matmul(G, G[j])) > _UNEXPLAINED * np.sqrt(diagonal * diagonal[j])).any():
+            raise indefinite(j)
     rank = fitting_rank(pivots, G, diagonal, dimension)
     pivots, G = pivots[:rank], G[:, :rank]
     dictionary = Dictionary(kernel, Growing.of(pivots), Growing.of(items[pivots]), None)
@@ -222,7 +234,7 @@ def _split(
 
     M = np.eye(r) / (r if entropy.is_normalised else 1)
     p = graph.forward(M)
-    values, slopes = loss(p * squares * (1 - EPS), y)
+    slopes = loss(p * squares * (1 - EPS), y)[1]
     loss_scale = float(np.abs(slopes * squares * p).sum())
     # The proximal steps of the two blocks: each is the size of a block over the size of its multiplier.
     steps = np.array([norm(M), norm(p)]) / (norm(slopes * squares) or 1.0)

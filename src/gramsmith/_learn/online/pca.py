@@ -161,7 +161,8 @@ class CappedPCA:
 
     @classmethod
     def from_state(cls, dictionary: Dictionary, state: dict[str, Any]) -> Self:
-        return cls(dictionary, **state | {"auto_rate": AutoRate(**state["auto_rate"])})
+        parts: dict[str, Any] = state | {"auto_rate": AutoRate(**state["auto_rate"])}
+        return cls(dictionary, **parts)
 
 
 def _capped(a: Array, k: int) -> Array:

@@ -7,7 +7,7 @@ of the usual loss, and rises while the losses run above their usual level. It de
 import math
 from dataclasses import dataclass
 
-_BASE = 0.045  # times sqrt(k) / loss, which has the form of the rate that minimises the loss bound
+_BASE = 0.03  # times sqrt(k) / loss, which has the form of the rate that minimises the loss bound
 _USUAL, _RECENT = 1 / 200, 1 / 10  # the weights of the newest point in the two running means
 _WINSOR = 2.0  # deviations count up to this many usual ones, so that one outlier is not taken for a change
 _CHANCE = 0.2  # the recent mean of deviations that a steady stream often reaches

@@ -12,7 +12,7 @@ from gramsmith._linalg import Array, matmul, mirror_lower, solve_triangular
 
 @dataclass(frozen=True)
 class Weights:
-    """W has the eigenvalues `values` on the orthonormal columns of X @ basis, and c on everything orthogonal to them."""
+    """W has the eigenvalues `values` on the orthonormal columns of X @ basis, and c on all that is orthogonal."""
 
     dictionary: Dictionary
     basis: Array
