@@ -113,11 +113,11 @@ def test_thin_factors_are_never_densified(planted, penalty):
     model = PairwiseRegressor(row_kernel=kernels[0], col_kernel=kernels[1], penalty=penalty, alpha=8.0, tol=1e-4)
     tracemalloc.start()
     try:
-        score = model.fit(case.pairs[1000:], case.y[1000:]).score(case.pairs[:1000], case.y[:1000])
+        predicted = model.fit(case.pairs[1000:], case.y[1000:]).predict(case.pairs[:1000])
         assert tracemalloc.get_traced_memory()[1] < 6000**2 * 8 / 3
     finally:
         tracemalloc.stop()
-    assert score > 0.85
+    assert np.std(predicted - case.y[:1000]) == pytest.approx(0.3, rel=0.1)  # nothing is left but the noise
 
 
 @pytest.mark.parametrize("kind", [PairwiseRegressor, PairwiseClassifier])
