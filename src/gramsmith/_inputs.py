@@ -168,7 +168,7 @@ def as_square(A: Any, name: str = "A", *, unstored: float = np.nan) -> tuple[Arr
         raise InputError(f"{name} must be a square matrix, with a row and a column for each object, not shape {shape}.")
     values = as_real(A, name, unstored=unstored) if values is None else values
     if not is_frame(A):
-        return values, None
+        return values, getattr(A, "labels", None) if sparse.issparse(A) else None  # as `read_matrix` attaches them
     if _is_default_index(A.index) or _is_default_index(A.columns):
         # Labels on one axis name both, unless they are the other axis's positions in another order.
         labels = A.columns if _is_default_index(A.index) else A.index

@@ -184,7 +184,7 @@ def _solve(statement: Statement, control: Control, solver: str) -> Solution:
 
 
 def _require_room(A: Any, plain: bool) -> None:
-    shape = getattr(A, "shape", ())
+    shape: tuple[int, ...] = getattr(A, "shape", ())
     if len(shape) == 2 and shape[0] == shape[1]:
         require_memory(
             8.0 * shape[0] ** 2 * (_PLAIN_MATRICES if plain else _GENERAL_MATRICES),

@@ -62,7 +62,8 @@ class Certificate:
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Certificate":
-        return cls(**state | {"face": state["face"] and cls._from_state(state["face"])})
+        face = state["face"] and cls._from_state(state["face"])
+        return cls(state["dual"], state["multipliers"], face, state["unrounded"], state["lift"])
 
 
 class InvalidCertificate(Exception):
@@ -203,18 +204,24 @@ def require_infeasibility(problem: Problem, certificate: Certificate) -> None:
         _require_semidefinite(S, allowance)
     else:
         balanced = S * np.outer(root, root)
-        null_space = _linalg.qr(forced_null_space(problem, certificate.face) * root[:, None])[0]
-        size = _linalg.norm(balanced)
-        allowance = np.full(problem.n, (allowance * root**2).max() + _CANCELLED * size)
+        null_space, variance = _forced_directions(problem, certificate.face)
+        null_space = _linalg.qr(null_space * root[:, None])[0]
+        allowance = np.full(problem.n, (allowance * root**2).max() + _CANCELLED * _linalg.norm(balanced))
         _require_semidefinite(off_null_space(balanced, null_space), allowance)
-        # The face holds to round-off, which leaves its square root to the entries between it and the other directions.
-        margin += allowance.sum() + np.sqrt(round_off(problem.n) * problem.n) * size
+        # The null space keeps a little variance, and its covariance with the other directions can be the root of that.
+        across = _linalg.norm(_linalg.matmul(balanced, null_space))
+        margin += allowance.sum() + 2 * np.sqrt(variance * problem.n) * across
     if not dual_value(problem, certificate, weighted=False) > margin:
         raise InvalidCertificate("The certificate does not show that the constraints contradict each other.")
 
 
 def forced_null_space(problem: Problem, face: Certificate) -> Array:
     """Orthonormal vectors that, by this proof, every feasible X - floor I maps to zero. Raises `InvalidCertificate`."""
+    return _forced_directions(problem, face)[0]
+
+
+def _forced_directions(problem: Problem, face: Certificate) -> tuple[Array, float]:
+    """The forced null space, and the most variance that the proof's round-off leaves it, on the correlation scale."""
     _require_well_formed(problem, face)
     S, caps = slack_of(problem, face), problem.box.diagonal()[1]
     root = np.sqrt(np.maximum(problem.magnitudes, np.where(np.isfinite(caps) & (face.dual.diagonal() > 0), caps, 0.0)))
@@ -227,7 +234,7 @@ def forced_null_space(problem: Problem, face: Certificate) -> Array:
     forced = values > min(_FORCED_SHARE * values[-1], max(noise, shortfall) / _FORCED_VARIANCE)
     null_space = np.zeros((problem.n, np.count_nonzero(forced)))
     null_space[rows] = _linalg.qr(vectors[:, forced] / root[rows, None])[0]
-    return null_space
+    return null_space, float(max(noise, shortfall) / values[forced][0])
 
 
 def _require_semidefinite(S: Array, allowance: Array | None = None) -> None:

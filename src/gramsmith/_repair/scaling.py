@@ -32,7 +32,7 @@ class Scaling:
             weights, w = np.broadcast_to(1.0, problem.weights.shape), np.ones(problem.n)
         else:
             weights = problem.weights / self._products()
-            self._weight_unit = _linalg.norm(weights) / np.sqrt(max(1, np.count_nonzero(weights))) or 1.0
+            self._weight_unit = _linalg.norm(weights) / np.sqrt(max(1, int(np.count_nonzero(weights)))) or 1.0
             weights /= self._weight_unit
             w = None if w is None else np.sqrt(weights.diagonal())
 

@@ -21,6 +21,7 @@ from gramsmith._repair.solvers.ties import has_ties
 
 _NEWTON_FIRST = 1000  # the order of dense Newton system that is quicker than first-order steps
 _NEWTON_RESCUE = 3000
+_VANISHING = 0.01  # on the correlation scale
 _DUAL_NOISE = 1e-8  # relative; the shift that made S semidefinite can be this large, or as large as `tol`
 
 
@@ -70,7 +71,10 @@ def _optimal_face(judge: Judge, solution: Solution, scaled: Problem, Z: Array) -
     )
     S = off_null_space(S, forced)
     # Bounds or equalities may account for the whole distance, and S is then noise beside the gradient.
-    unit, noise = max(np.abs(S).max(), np.abs(gradient).max()), max(judge.tol, _DUAL_NOISE)
+    unit, verdict = max(np.abs(S).max(), np.abs(gradient).max()), solution.verdict
+    # A dual of s holds its direction only to gap / s, so a small one beside the gap holds nothing.
+    gap = verdict.distance * (verdict.distance - verdict.lower_bound) / problem.n
+    noise = max(judge.tol, _DUAL_NOISE, gap / unit / _VANISHING)
     if not scaled.box.is_diagonal:
         lower, upper = scaled.box.dense()
         held = np.abs(G) / unit > noise + np.where(G > 0, upper - Z, Z - lower)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -13,10 +14,16 @@ from gramsmith._repair.scaling import Scaling
 from gramsmith._repair.solvers import admm, interior_point, largest_determinant, newton
 from gramsmith._repair.solvers.base import Solver
 
-SOLVERS = ("auto", "newton", "admm", "interior_point", "interior_point_dual", "interior_point_primal")
+_FORMS: dict[str, Literal["auto", "dual", "primal"]] = {
+    "interior_point": "auto",
+    "interior_point_dual": "dual",
+    "interior_point_primal": "primal",
+}
+SOLVERS = ("auto", "newton", "admm", *_FORMS)
 
-_INTERIOR_POINT_FIRST = 600  # the order of linear system up to which it is also the quickest
-_INTERIOR_POINT_RESCUE = 6000  # and up to which it is worth its time once ADMM crawls
+_INTERIOR_POINT_FIRST = 400  # the order of linear system up to which it is also the quickest
+_INTERIOR_POINT_THIN, _THIN_ROW = 1500, 15  # the same with few known entries a row, where ADMM may crawl
+_INTERIOR_POINT_RESCUE = 6000  # up to which it is worth its time once ADMM crawls
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ def plan(problem: Problem, solver: str) -> list[Stage]:
         raise InputError(f'solver="newton" cannot take {obstacle}. Use solver="auto" or solver="admm".')
     if solver == "newton":
         return [Stage("newton", newton.solve)]
-    if solver.startswith("interior_point"):
+    if solver in _FORMS:
         return [_interior_point(solver)]
     if solver == "admm":
         return _first_order(problem, np.inf)
@@ -42,7 +49,8 @@ def plan(problem: Problem, solver: str) -> list[Stage]:
     rescue = [_interior_point("interior_point")] if size <= _INTERIOR_POINT_RESCUE else []
     if obstacle is None:
         return [Stage("newton", newton.solve), *rescue]
-    if size <= _INTERIOR_POINT_FIRST:
+    thinly_observed = problem.unknown is not None and size <= min(_INTERIOR_POINT_THIN, _THIN_ROW * problem.n)
+    if size <= _INTERIOR_POINT_FIRST or thinly_observed:
         return [*rescue, *_first_order(problem, np.inf)]
     return [*_first_order(problem, _steps_worth(size, problem.n) if rescue else np.inf), *rescue]
 
@@ -55,11 +63,10 @@ def _first_order(problem: Problem, max_steps: float) -> list[Stage]:
 
 
 def _interior_point(name: str) -> Stage:
-    form = name.removeprefix("interior_point").lstrip("_") or "auto"
-    return Stage(name, partial(interior_point.solve, form=form))
+    return Stage(name, partial(interior_point.solve, form=_FORMS[name]))
 
 
 def _steps_worth(size: int, n: int) -> float:
     """How many ADMM steps take as long as an interior-point solve, so that trying ADMM first at most doubles it."""
-    interior_point_seconds = 20 * (size**3 / 1e11 + size**2 / 5e7)
+    interior_point_seconds = 15 * (size**3 / 1e11 + size**2 / 1e8 + n**3 / 1e8 + 2e-3)
     return max(100.0, interior_point_seconds / (3e-4 + n**2 / 1e7 + n**3 / 1e10))

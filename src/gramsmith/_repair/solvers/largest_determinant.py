@@ -21,7 +21,7 @@ from gramsmith._repair.infeasible import Infeasible
 from gramsmith._repair.presolve import presolve
 from gramsmith._repair.problem import Box, Problem, diagonal_of, round_off
 from gramsmith._repair.rays import certify_ray
-from gramsmith._repair.solvers import row_sweeps
+from gramsmith._repair.solvers import row_sweeps, truncated_newton
 from gramsmith._repair.solvers.admm import suspected_rays
 from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate
 from gramsmith._repair.solvers.refit import refit
@@ -48,9 +48,8 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
         pinned = replace(pinned, null_space=forced_null_space(pinned, face))
     elif problem.equalities is None and problem.n > POLISH_UP_TO // 5 and row_sweeps.is_affordable(known):
         start, centred = row_sweeps.complete_by_sweeps(pinned.target, known, control)
-        # The sweeps know no bounds on unknown entries, so their answer stands only if it happens to keep them.
-        if start is not None and centred and np.array_equal(pinned.box.clip(start.copy()), start):
-            yield Iterate(np.zeros_like(start), matrix=start, centred=True)
+        if start is not None:
+            yield from _from_definite(pinned, start, control, centred)
     if start is None:
         # The mean is a better first guess at a kernel's gaps than zero, which would cut its largest eigenvalue.
         off_diagonal = pinned.target[known & ~np.eye(problem.n, dtype=bool)]
@@ -84,11 +83,26 @@ def _pinned(problem: Problem, values: Array, *, on_face: bool = False) -> Proble
     return Problem(target, np.broadcast_to(0.0, target.shape), Box(lower, upper), equalities)
 
 
+def _accuracy(pinned: Problem, control: Control) -> float:
+    return max(control.tol / 100 if pinned.n <= POLISH_UP_TO else 3 * control.tol, 1e-12)
+
+
+def _from_definite(pinned: Problem, X: Array, control: Control, centred: bool = False) -> Iterator[Iterate]:
+    """Finish by methods that know no constraints on unknown entries. Their answer stands if it happens to keep them."""
+    lower, upper = pinned.box.dense()
+    if pinned.equalities is not None or pinned.unknown is None or ((lower >= X) | (upper <= X))[pinned.unknown].any():
+        return
+    if not centred:
+        X, centred = truncated_newton.centre(X, pinned.unknown, _accuracy(pinned, control), control)
+    if (centred or control.limit_reached) and ((lower <= X) & (upper >= X)).all():
+        yield Iterate(np.zeros_like(X), matrix=X, centred=centred)
+
+
 def _maximise(pinned: Problem, start: Array, control: Control, face_error: float = 0.0) -> Iterator[Iterate]:
     """`face_error` is the residual at which the iteration may level off because the face is inexact."""
     state = Splitting(pinned, start, None, _FIRST_PENALTY, mu=1.0)
     small, N = pinned.n <= POLISH_UP_TO, pinned.null_space
-    accuracy = max(control.tol / 100 if small else 3 * control.tol, 1e-12)
+    accuracy = _accuracy(pinned, control)
     unique = pinned.unknown is None or (N is not None and not has_ties(pinned.unknown, N))
     least, least_at, next_finish = np.inf, 0, _FIRST_FINISH
     low_rank, feasible, converged = None, False, False
@@ -99,13 +113,15 @@ def _maximise(pinned: Problem, start: Array, control: Control, face_error: float
             least, least_at = residual, state.steps
         idle = state.steps - least_at
         going = control.step("Tie-break", residual) and idle <= _PATIENCE * (10 if small else 1) and residual > 1e-14
-        # Y is within the residual of X. On a face that only suggests an interior, so more room is asked for.
-        if state.residual_norm * (1 if N is None or face_error else 100) < state.spectrum().min(initial=np.inf):
+        # On a face Y is never quite semidefinite, and a residual well below the spectrum must stand for that.
+        if N is not None:
+            feasible |= state.residual_norm * (1 if face_error else 100) < state.spectrum().min(initial=np.inf)
+        elif not feasible and state.steps % 2 == 0 and _linalg.cholesky(Y := _in_double(state)) is not None:
             feasible = True
-        elif not feasible and state.steps % 4 == 0:
-            feasible = N is None and _linalg.cholesky(state.Y) is not None
-            if not feasible and _is_infeasible(state):
-                return
+            yield from _from_definite(pinned, Y, control)
+            going = going and not control.limit_reached
+        if not feasible and state.steps % 4 == 0 and _is_infeasible(state):
+            return
         if not feasible and (state.steps >= next_finish or not going):
             next_finish += next_finish // 2
             low_rank = _low_rank_finish(state) or low_rank
@@ -123,10 +139,16 @@ def _maximise(pinned: Problem, start: Array, control: Control, face_error: float
     yield _last_iterate(state, converged, control)
 
 
-def _last_iterate(state: Splitting, centred: bool, control: Control) -> Iterate:
-    pinned, Y = state.problem, state.Y.astype(np.float64)
-    for bound in pinned.box.dense():  # single precision has rounded them
+def _in_double(state: Splitting) -> Array:
+    """Y, with the bounds that it touches as they were before single precision rounded them."""
+    Y = state.Y.astype(np.float64)
+    for bound in state.problem.box.dense():
         np.copyto(Y, bound, where=bound.astype(state.Y.dtype) == state.Y)
+    return Y
+
+
+def _last_iterate(state: Splitting, centred: bool, control: Control) -> Iterate:
+    pinned, Y = state.problem, _in_double(state)
     if _linalg.cholesky(Y, shift=-round_off(pinned.n) * Y.diagonal()) is not None:
         return Iterate(np.zeros_like(Y), matrix=Y, centred=centred)
     F = state.factor(state.spectrum())

@@ -111,4 +111,4 @@ def _step(
     reduction = float(np.clip(max(relative**0.75, enough), 1e-4, 0.1))
     G = spread(conjugate_gradients(apply, (b / unit).astype(dtype), diagonal, reduction, _MAX_CG_STEPS))
     leverage = _linalg.solve_triangular(factor, whitened, transpose=True).T
-    return unit * orthogonal_to(N, _linalg.matmul(G, leverage.astype(dtype)).astype(np.float64))
+    return np.asarray(unit * orthogonal_to(N, _linalg.matmul(G, leverage.astype(dtype)).astype(np.float64)))

@@ -39,7 +39,8 @@ class Splitting:
         self.residual_norm = np.inf
         self._first_rho = rho
         self._dtype: Any = np.float32 if suits_single_precision(problem) else np.float64
-        self._Q = self._next = (X if S is None else X - S / rho).astype(self._dtype)
+        self._next: Array = (X if S is None else X - S / rho).astype(self._dtype)
+        self._Q: Array = self._next
         self._entry_step = EntryStep(problem, rho, self._dtype)
         small = problem.n <= POLISH_UP_TO
         self._anderson = Anderson(X.size, 3 * _MEMORY if small else _MEMORY, np.float64 if small else np.float32)
@@ -58,7 +59,7 @@ class Splitting:
     def spectrum(self) -> Array:
         """The eigenvalues of X."""
         if not self.mu:
-            return np.maximum(self.values, 0)
+            return np.asarray(np.maximum(self.values, 0))
         larger = (np.abs(self.values) + np.sqrt(self.values**2 + 4 * self.mu / self.rho)) / 2
         return np.where(self.values > 0, larger, self.mu / self.rho / larger)
 
