@@ -24,7 +24,7 @@ def each_line(pattern):
         PAIRS,
         "first gene,second gene,overlap\n" + PAIRS,
         "Gene overlaps\nYear,2024\n\nx,y,z\n" + PAIRS + ",,\n",
-        "source,target,weight\n" + PAIRS,
+        "source,target,weight\n,,-\n" + PAIRS,
         "# a comment, with commas, too\n" + PAIRS,
         PAIRS.replace(",", ";").replace(".", ",").encode("utf-16"),
         PAIRS.replace(",", "  "),

@@ -28,6 +28,8 @@ LABELLED = {
     "title with commas": "Correlations, 2020, by sector\n" + CLEAN,
     "export details": "Exported by,Ann\nYear,2024\n\n" + CLEAN,
     "units": CLEAN.replace("\n", "\n,r,r,r\n", 1),
+    "dashes under the header": CLEAN.replace("\n", "\n,-,-,-\n", 1),
+    "remarks": CLEAN.replace("\n", ",checked\n"),
     "groups": ",Stocks,,Bonds\n" + CLEAN,
     "footer": CLEAN + ",,,\nSource: own work,,,\n",
     "margins": ",,,,,\n" + "".join(f",,{line}\n" for line in CLEAN.split()),
@@ -49,7 +51,7 @@ LABELLED = {
     "ragged triangle without header": "a,1\nb,0.25,1\né,-0.5,0,1\n",
     "percentages": ",a,b,é\na,100%,25%,-50%\nb,25 %,100%,0%\né,-50.0%,0,1\n",
     "stars": CLEAN.replace("0.25", ".25**"),
-    "markdown": "| | a | b | é |\n|---|---:|---|---|\n| a | 1 | .25 | -.5 |\n| b | .25 | 1 | 0 |\n| é | -.5 | 0 | 1 |\n",
+    "markdown": "| | a | b | é |\n|---|---:|---|---|\n| a | 1 | .25 | -.5 |\n|b|.25|1|0|\n|é|-.5|0|1|\n",
 }
 HABITS = {
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
@@ -150,6 +152,7 @@ def test_what_pandas_writes(names, n, read, same):
         (",0.5,2.5\n0.5,1,0.9\n2.5,0.9,1\n", [[1, 0.9], [0.9, 1]], ["0.5", "2.5"]),
         (',"X1.y","a.b"\n"1 y",1,0\n"a-b",0,1\n', np.eye(2), ["1 y", "a-b"]),
         (',"x\ny",z\n"x\ny",1,0\nz,0,1\n', np.eye(2), ["x\ny", "z"]),
+        ("2.500,5;1.200\n1.200;9\n", [[2500.5, 1200], [1200, 9]], None),
         ("TRUE,FALSE\nFALSE,True\n", np.eye(2), None),
         ("1.234,5;1 000,25\n1 000,25;2.000.000\n", [[1234.5, 1000.25], [1000.25, 2e6]], None),
         ('"1,234",0.5\n0.5,"12,000.5"\n', [[1234, 0.5], [0.5, 12000.5]], None),
@@ -221,6 +224,15 @@ def test_ambiguity_names_the_option_that_settles_it(text, said, option, values, 
 )
 def test_faults_are_named(content, said, refusal):
     assert said in refusal(content)
+
+
+@pytest.mark.parametrize(
+    ("text", "axis"),
+    [(CLEAN + "Total,0.75,1.25,0.5\n", "columns"), (",SD,b,a\na,3.5,0.25,1\nb,2.5,1,0.25\n", "rows")],
+)
+def test_totals_and_means_are_left_out_on_request(text, axis, read, refusal):
+    assert f'labels_from="{axis}"' in refusal(text, square=True)
+    np.testing.assert_array_equal(read(text, square=True, labels_from=axis).loc[["a", "b"], "b"], [0.25, 1])
 
 
 def test_options_override_the_guesses(read, same):

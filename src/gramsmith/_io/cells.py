@@ -41,6 +41,7 @@ _NUMBER = re.compile(
 _SURELY_DECIMAL = r"M(?:(?!\d{3}(?![\deE]))|(?<![\d]M)|(?<=(?<!\d)0M)|(?<=\d{4}M)|(?<=O\d{3}M))\d"
 _DECIMAL_COMMA = re.compile(_SURELY_DECIMAL.replace("M", ",").replace("O", r"\."))
 _DECIMAL_POINT = re.compile(_SURELY_DECIMAL.replace("M", r"\.").replace("O", ","))
+_BOTH_MARKS = re.compile(r"\.\d{3},\d")
 # Below this many cells, Python is done before pandas has started.
 _BULK_CELLS = 2_000
 
@@ -82,7 +83,7 @@ class Numbers:
         self.markers = tuple(marker.strip() for marker in reading.options.missing)
         self._unknown = _UNKNOWN_FOLDED | {marker.translate(_PLAIN).lower() for marker in self.markers}
         self._unknown_values = [float(marker) for marker in self._unknown if re.fullmatch(r"-?\d+\.?\d*", marker)]
-        self._commas = self._points = False
+        self._commas = self._points = self._grouping_points = False
         self._large: tuple[str, str] | None = None
         self.percent_signs = False
 
@@ -111,6 +112,9 @@ class Numbers:
         """Look for numbers that settle what the marks in 1,234 and 1.234 mean."""
         if self._mark is None:
             self._commas = self._commas or ("," in text and _DECIMAL_COMMA.search(text) is not None)
+            self._grouping_points = self._grouping_points or (
+                self._commas and "." in text and bool(_BOTH_MARKS.search(text))
+            )
             self._points = self._points or ("." in text and _DECIMAL_POINT.search(text) is not None)
 
     @property
@@ -196,7 +200,7 @@ class Numbers:
             return f"{grouped.replace(group, '')}.{match['tail'] or 0}"
         if self._mark is not None:
             mark = self._mark
-        elif group == "," and self.decimal_comma:
+        elif self.decimal_comma and (group == "," or self._grouping_points):
             mark = ","
         elif not self._commas and (group == "." or (self._points and self._delimiter == ",")):
             mark = "."

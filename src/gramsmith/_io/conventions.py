@@ -18,17 +18,36 @@ def _place(found: MatrixFile, row: int, reading: Reading) -> str:
     return reading.at(found.lines[row] if len(found.lines) else None)
 
 
+def _contained_axis(found: MatrixFile) -> str | None:
+    """The shorter axis, if the longer one has all of its labels."""
+    rows, columns = found.rows, found.columns
+    if rows is None or columns is None or len(rows) == len(columns) or not (rows.is_unique and columns.is_unique):
+        return None
+    axis, short, long = ("rows", rows, columns) if len(rows) < len(columns) else ("columns", columns, rows)
+    return axis if (long.get_indexer(short) >= 0).all() else None
+
+
+def _keep_common_labels(found: MatrixFile) -> None:
+    rows = np.flatnonzero(found.columns.get_indexer(found.rows) >= 0)
+    found.rows = found.rows[rows]
+    found.values = found.values[rows][:, found.columns.get_indexer(found.rows)]
+    found.columns, found.lines = found.rows, [found.lines[k] for k in rows] if len(found.lines) else ()
+
+
 def not_square_error(found: MatrixFile, reading: Reading) -> InputError:
     n_rows, n_columns = found.values.shape
     cause = f"{reading.name} is not square: it has {n_rows:,} by {n_columns:,} values"
     if found.rows is not None and found.columns is not None:
         difference = describe_difference(found.rows, found.columns) or "a label is repeated"
-        return InputError(f"{cause}, and {difference}. Keep one row and one column for each object.")
+        cause += f", and {difference}. Keep one row and one column for each object."
+        if (axis := _contained_axis(found)) is None:
+            return InputError(cause)
+        return reading.options.ask("labels_from", cause, (axis, "to leave out the rest, such as totals or means"))
     cause += ", and needs one row and one column for each object."
     if found.typed and abs(n_rows - n_columns) == 1 and found.rows is None and found.columns is None:
         axis, edge = ("columns", "row") if n_rows > n_columns else ("rows", "column")
         return reading.options.ask("labels", cause, (axis, f"if its first {edge} holds labels"))
-    if found.typed and n_columns in (2, 3, 4) and n_rows > n_columns:
+    if found.typed and n_columns in (3, 4) and n_rows > n_columns:
         return reading.options.ask("format", cause, ("long", "if it lists pairs as id, id, value"))
     return InputError(cause)
 
@@ -112,6 +131,9 @@ def _scale_percentages(found: MatrixFile, reading: Reading, *, square: bool, ask
 
 def interpret(found: MatrixFile, reading: Reading, *, correlation: bool | None) -> MatrixFile:
     """Apply the conventions. `correlation` says whether the scale matters, and is None if that is not known."""
+    chosen = reading.options.labels_from
+    if chosen is not None and found.weight_values is None and chosen == _contained_axis(found):
+        _keep_common_labels(found)
     n_rows, n_columns = found.values.shape
     if not n_rows or not n_columns:
         raise InputError(f"{reading.name} is empty (shape {found.values.shape}). It should hold a matrix.")

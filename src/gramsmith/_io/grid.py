@@ -74,7 +74,7 @@ def parse_rows(rows: Sequence[Row], start: int, counts: Sequence[int], numbers: 
         return f"{reading.at(rows[i].line)}, column {column + 1}"
 
     def hint(offset: int, position: int) -> str:
-        if 0 not in locate(offset + position) or reading.options.labels is not None:
+        if start or 0 not in locate(offset + position) or reading.options.labels is not None:
             return ""
         return f"If it is a label, pass {reading.options.spell('labels', 'both')} (or rows, or columns)."
 

@@ -95,6 +95,11 @@ def is_units_row(row: Row) -> bool:
     return _UNITS.fullmatch(row.head) is not None
 
 
+def is_rule(row: Row) -> bool:
+    """Whether a row holds only dashes."""
+    return not row.text.strip(SEPARATOR + " -")
+
+
 def _scan_preamble(top: list[Row], numbers: Numbers) -> tuple[list[int], int | None]:
     """The rows that could be the header, and the first row of values."""
     seen = [row.cells(4 * _GLANCE) for row in top]
@@ -284,6 +289,31 @@ class _Edges:
         return "none"
 
 
+def _without_remarks(layout: Layout, numbers: Numbers, reading: Reading) -> Layout:
+    """Drop columns of text that stand beside a whole square matrix."""
+    header, side = layout.header or [], {row.head for row in layout.body}
+    if (
+        not side
+        or not side < set(header)
+        or any(row.width <= len(header) or row.filled > len(header) + 1 for row in layout.body)
+    ):
+        return layout
+    extra = {k for k, name in enumerate(header, 1) if name not in side}
+    first = layout.body[0].text.split(SEPARATOR)
+    if any(numbers.is_number(first[k]) for k in extra):
+        return layout
+    cells = [row.text.split(SEPARATOR) for row in layout.body]
+    remarks = [row[k] for row in cells for k in extra]
+    if any(map(numbers.is_number, remarks)) or not any(map(numbers.is_text, remarks)):
+        return layout
+    reading.note(f"skipped the text in column {quoted(header[min(extra) - 1])}.")
+    kept = [k for k in range(len(header) + 1) if k not in extra]
+    body = [
+        Row(row.line, SEPARATOR.join([texts[k] for k in kept])) for row, texts in zip(layout.body, cells, strict=True)
+    ]
+    return Layout(body, True, [header[k - 1] for k in kept[1:]], layout.header_line)
+
+
 def find_layout(rows: list[Row], numbers: Numbers, reading: Reading, *, complete: bool = True) -> Layout:
     """Tell the labels from the values in rows that are not blank. `complete` says that no rows follow."""
     rows, labels = _without_margin(rows), reading.options.labels
@@ -305,6 +335,8 @@ def find_layout(rows: list[Row], numbers: Numbers, reading: Reading, *, complete
         return Layout(rows, labelled)
     header, body = rows[0].cells(), rows[1:]
     width = max((row.filled for row in body), default=0)
+    if body and is_rule(body[0]) and ((labelled and not body[0].head) or (len(body) == width + 1 and reading.square)):
+        body = body[1:]
     if labelled and not (header[0] and (len(header) == width - 1 or header == [row.head for row in body])):
         header = header[1:]
     elif not labelled:
@@ -312,4 +344,5 @@ def find_layout(rows: list[Row], numbers: Numbers, reading: Reading, *, complete
             reading.note(f"skipped {reading.line_word} {rows[0].line} above the values.")  # a title with a comma
             return Layout(body, labelled)
         header[0] = header[0].removeprefix("# ")  # numpy.savetxt's header
-    return Layout(body, labelled, header, rows[0].line)
+    layout = Layout(body, labelled, header, rows[0].line)
+    return _without_remarks(layout, numbers, reading) if complete and labelled else layout

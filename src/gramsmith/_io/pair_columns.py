@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gramsmith._errors import InputError
 from gramsmith._inputs import list_names
 from gramsmith._io.cells import Numbers, is_integer, is_padded
-from gramsmith._io.layout import EXPLICIT_CORNER, glance, is_units_row, looks_symmetric
+from gramsmith._io.layout import EXPLICIT_CORNER, glance, is_rule, is_units_row, looks_symmetric
 from gramsmith._io.options import Reading
 from gramsmith._io.rows import Row
 
@@ -40,7 +40,7 @@ def _has_number(row: Row, numbers: Numbers) -> bool:
 
 
 def is_comment(row: Row, numbers: Numbers) -> bool:
-    return row.text.startswith("# ") and not _has_number(row, numbers)
+    return (is_rule(row) and not row.head) or (row.text.startswith("# ") and not _has_number(row, numbers))
 
 
 def _has_ids(names: list[str]) -> tuple[int, int] | None:
@@ -143,7 +143,7 @@ class _Sample:
         if EXPLICIT_CORNER in top or not self.rows[0].head or (distinct and len(side) > 1 and set(side) <= top):
             return False
         if self.is_mostly_text(first) and self.is_mostly_text(second):
-            return True
+            return len(side) > 1 or _has_number(self.rows[0], numbers)
         repeated_names = self.is_mostly_text(first) and len(set(self.columns[first])) < len(side)
         if not repeated_names and self._is_square_or_triangle():
             return False

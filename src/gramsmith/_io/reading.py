@@ -63,7 +63,8 @@ def read_matrix(
     labels : {"both", "rows", "columns", "none"}, optional
         Which axes carry labels.
     labels_from : {"rows", "columns"}, optional
-        The axis whose labels name both, where they differ.
+        The axis whose labels name both, where they differ. If the other axis has further labels, as for a row of
+        totals, those are left out.
     delimiter, decimal_mark, encoding : str, optional
     skip_rows : int, optional
         Lines above the table.
