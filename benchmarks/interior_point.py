@@ -49,9 +49,22 @@ def clarabel() -> None:
     print_table(("call", "seconds", "times faster", "status", "error of the kernel"), rows())
 
 
+def masks() -> None:
+    """The same problem on ten samples and masks, since a first-order method's time depends on the draw."""
+    problems = [hide(xor_kernel(100, seed), 0.2, seed + 1) for seed in range(10)]
+
+    def rows() -> Rows:
+        for solver in "auto", "interior_point":
+            runs = [timed(partial(gs.nearest_psd, A, solver=solver), 1) for A in problems]
+            assert all(result.status == "optimal" for _, result in runs)
+            yield solver, *map(float, np.percentile([seconds for seconds, _ in runs], [0, 50, 100]))
+
+    print_table(("solver", "least seconds", "median", "most"), rows())
+
+
 def crossover() -> None:
     """Both forms on XOR with 70 points and a ridge, the known entries fixed."""
-    K = xor_kernel(70) + 0.01 * np.eye(70)  # without the ridge, presolve would leave neither form anything to do
+    K = xor_kernel(70) + 0.01 * np.eye(70)  # the ridge keeps presolve from shrinking the problem first
 
     def rows() -> Rows:
         for observed in 0.1, 0.3, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7, 0.9:
@@ -111,4 +124,4 @@ def samples() -> None:
     print_table(header, rows())
 
 
-TABLES = [clarabel, crossover, admm, samples]
+TABLES = [clarabel, masks, crossover, admm, samples]

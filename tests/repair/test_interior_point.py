@@ -111,6 +111,17 @@ def test_a_forced_null_space_is_respected(solver):
 
 
 @both_forms
+@pytest.mark.parametrize("observed", [0.3, 0.8])
+def test_a_kernel_of_low_rank_is_recovered_from_fixed_entries(solver, observed):
+    K = xor_kernel(30)
+    A = hide(K, observed, seed=1)
+    result = gs.nearest_psd(A, fixed=~np.isnan(A), solver=solver)
+    assert (result.status, result.centred) == ("optimal", True)
+    assert np.abs(result.matrix - K).max() < 1e-6
+    assert result.n_iter < 30
+
+
+@both_forms
 def test_constraints_that_force_zero(solver):
     A = indefinite(np.random.default_rng(0), 4) - np.eye(4)
     result = gs.nearest_psd(A, keep_diagonal=True, solver=solver)

@@ -21,7 +21,7 @@ _LOST_PIVOT = 1e-10  # below this, the next iteration's matrix is unlikely to su
 _REFINED = 1e-12  # of the solution's squared energy norm, the share that may be left in the error
 _RESIDUAL = 1e-12  # of the right-hand side; in stiff directions the energy norm does not see the residual
 _MOST_REFINEMENTS = 20
-_SPLIT_COST = 100  # how many plain factorisations a split one may cost
+_SPLIT_COST = 30  # how many plain factorisations a split one may cost
 _TRIFLING_FLOPS = 1e10
 
 

@@ -23,18 +23,28 @@ from gramsmith._repair.solvers.path.rows import Functionals, Rows, count_entries
 
 Form = Literal["auto", "dual", "primal"]
 
+_DENSE_SHARE = 0.1  # of nonzero coefficients, from which a dense product is the faster
+
 
 def system_sizes(problem: Problem, n_rows: int, n_free: int) -> dict[Form, int]:
     """The order of each form's system, given the counts of `count_entries`."""
     n_equalities = len(problem.equalities or ())
     n_null = 0 if problem.null_space is None else problem.null_space.size
     sizes: dict[Form, int] = {"dual": n_rows + n_equalities, "primal": n_free + n_equalities + n_null}
+    if _is_small_face(problem, n_free):
+        sizes["primal"] = sizes["dual"]
     return sizes | {"auto": min(sizes.values())}
+
+
+def _is_small_face(problem: Problem, n_free: int) -> bool:
+    """Whether X N = 0 is more equations than there are free entries, which then make poor unknowns."""
+    return problem.null_space is not None and problem.null_space.size > n_free
 
 
 def build_system(problem: Problem, form: Form = "auto") -> "System":
     """The system in this form, or in the smaller. Raises `InputError` if it cannot fit in memory."""
-    sizes = system_sizes(problem, *count_entries(problem))
+    n_rows, n_free = count_entries(problem)
+    sizes = system_sizes(problem, n_rows, n_free)
     size, n = sizes[form], problem.n
     copies = 2 if problem.null_space is None and problem.equalities is None else 4  # the search for dependent rows
     require_memory(
@@ -42,7 +52,7 @@ def build_system(problem: Problem, form: Form = "auto") -> "System":
         f"The interior-point method's linear system, of order {size:,},",
         'Use solver="auto", which takes a first-order method for large problems.',
     )
-    is_dual = form == "dual" or (form == "auto" and size == sizes["dual"])
+    is_dual = form == "dual" or _is_small_face(problem, n_free) or (form == "auto" and size == sizes["dual"])
     return (DualSystem if is_dual else PrimalSystem)(Rows.of(problem), problem.null_space)
 
 
@@ -199,7 +209,8 @@ def _null_equations(null_space: Array) -> sparse.csr_array:
     """The entries of X N, as flattened symmetric matrices."""
     identity, half = sparse.eye_array(len(null_space)), sparse.csr_array(null_space.T / 2)
     vectors = (half[[k]] for k in range(half.shape[0]))
-    return sparse.csr_array(sparse.vstack([sparse.kron(identity, v) + sparse.kron(v, identity) for v in vectors]))
+    blocks = [sparse.kron(identity, v, format="csr") + sparse.kron(v, identity, format="csr") for v in vectors]
+    return sparse.csr_array(sparse.vstack(blocks))
 
 
 def _independent_equalities(
@@ -213,7 +224,9 @@ def _independent_equalities(
     is_free = fixed.adjoint(np.ones(len(fixed))).ravel() == 0
     on_free = general[:, np.flatnonzero(is_free)]
     sizes = np.abs(values) + abs(general) @ np.where(is_free, 1.0, np.abs(known))
-    kept, y = independent_rows((on_free @ on_free.T).toarray(), values - general @ known, sizes)
+    is_dense = on_free.nnz > _DENSE_SHARE * len(values) * on_free.shape[1]
+    gram = _linalg.gram(on_free.toarray()) if is_dense else (on_free @ on_free.T).toarray()
+    kept, y = independent_rows(gram, values - general @ known, sizes)
     if y is None:
         return kept, None
     n_equalities = rows.functionals.general.shape[0]
