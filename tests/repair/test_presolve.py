@@ -176,3 +176,10 @@ def test_a_face_proves_nothing_of_a_problem_that_does_not_force_it():
     proof = caught.value.certificate
     assert not gs.verify(X=None, certificate=replace(proof, face=None), **case)
     assert not gs.verify(X=None, certificate=proof, **holding({(0, 0): 1e-9, (0, 1): 1}, diagonal=False))
+
+
+def test_overlapping_blocks_of_a_smooth_kernel_force_nothing():
+    x = np.linspace(0, 1, 24)
+    K = np.exp(-0.3 * np.subtract.outer(x, x) ** 2)
+    assert presolve(state_problem(K, fixed=np.abs(np.subtract.outer(x, x)) < 0.35).problem) is None
+    assert presolve(state_problem(K, fixed=np.outer(x < 0.5, x < 0.5)).problem) is not None

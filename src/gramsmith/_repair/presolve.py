@@ -26,6 +26,9 @@ _LEAST_BUDGET = 3e7  # of `clique_cost`: a millisecond, which is enough to searc
 # One singular clique suggests a matrix of low rank. Each further one shrinks the problem, so the search then goes on.
 _THOROUGH_BUDGET = 30
 _THOROUGH_ROUNDS = 24
+_CLEAR_GAP = 1e-7  # a null vector's error is round-off over the next eigenvalue
+
+_Singular = tuple[Array, Array, float]  # a block's rows, its null projector and its least other eigenvalue
 
 
 def presolve(problem: Problem, *, thorough: bool = False) -> Certificate | None:
@@ -122,6 +125,7 @@ class _Blocks:
         # Positive lower bounds alone leave the matrix of ones, beside which the pairs have said all there is.
         if (signed & ~fixed).any() and (any_fixed or (upper < 0).any()):
             found += self._search(Graph(fixed | signed))
+        found = self._trustworthy(found)
         return [*faces, self._sum(found)] if found else faces
 
     def _edges(self, mask: Array) -> Array:
@@ -152,7 +156,7 @@ class _Blocks:
         links = signs / np.minimum.outer(degrees, degrees) / (2 * magnification)
         return [(np.diag(np.abs(links).sum(axis=1)) - links) * np.outer(inverse_root, inverse_root)]
 
-    def _search(self, graph: Graph) -> list[tuple[Array, Array, float]]:
+    def _search(self, graph: Graph) -> list[_Singular]:
         budget = self._problem.n**3 + _LEAST_BUDGET
         cliques = graph.sweep(budget)
         found = list(self._singular(cliques))
@@ -163,8 +167,8 @@ class _Blocks:
             found += self._singular([clique for key, clique in more.items() if key not in seen])
         return found
 
-    def _singular(self, cliques: list[Array]) -> Iterator[tuple[Array, Array, float]]:
-        """The rows, null projector and least other eigenvalue of each singular block. Raises `Infeasible`."""
+    def _singular(self, cliques: list[Array]) -> Iterator[_Singular]:
+        """The singular ones among these blocks. Raises `Infeasible`."""
         by_size = defaultdict(list)
         for clique in cliques:
             by_size[len(clique)].append(clique)
@@ -209,9 +213,19 @@ class _Blocks:
     def _highest(self, rows: Array, S: Array) -> float:
         return float(np.vdot(S, self._blocks(rows, S)))
 
-    def _sum(self, found: list[tuple[Array, Array, float]]) -> Array:
-        """Add the projectors. A block's null vectors are as accurate as its next eigenvalue is large, so a block
-        counts in that proportion beside the best one on any of its rows."""
+    def _trustworthy(self, found: list[_Singular]) -> list[_Singular]:
+        """Leave out overlapping blocks whose eigenvalues fade into round-off, as a smooth kernel's do.
+
+        Their null vectors disagree by far more than round-off, and would together cut off the feasible matrices.
+        """
+        distinct = {np.sort(block[0]).tobytes(): block for block in found}.values()
+        uses = np.zeros(self._problem.n, int)
+        for rows, _, _ in distinct:
+            uses[rows] += 1
+        return [(rows, P, gap) for rows, P, gap in distinct if gap > _CLEAR_GAP or uses[rows].max() == 1]
+
+    def _sum(self, found: list[_Singular]) -> Array:
+        """Add the projectors, each weighted by its gap beside the best one on any of its rows."""
         n = self._problem.n
         best, S = np.zeros(n), np.zeros((n, n))
         for rows, _, gap in found:
