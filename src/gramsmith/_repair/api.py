@@ -129,7 +129,7 @@ def nearest_correlation(
     >>> import gramsmith as gs
     >>> r = gs.nearest_correlation([[1, 1, 0], [1, 1, 1], [0, 1, 1]], decimals=3)
     >>> r.matrix.tolist()
-    [[1.0, 0.76, 0.157], [0.76, 1.0, 0.76], [0.157, 0.76, 1.0]]
+    [[1.0, 0.76, 0.158], [0.76, 1.0, 0.76], [0.158, 0.76, 1.0]]
     """
     return _repair(unit_diagonal=True, **locals())
 

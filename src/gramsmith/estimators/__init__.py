@@ -1,15 +1,18 @@
 """scikit-learn estimators."""
 
-from importlib import import_module
+from gramsmith.estimators._approximator import KernelApproximator
+from gramsmith.estimators._completer import KernelCompleter
+from gramsmith.estimators._matrix_eg import MatrixEGRegressor
+from gramsmith.estimators._online_pca import OnlineKernelPCA
+from gramsmith.estimators._pair_split import PairSplit
+from gramsmith.estimators._pairwise import PairwiseClassifier, PairwiseRegressor
 
-_HOMES = {
-    "KernelCompleter": "_completer", "KernelApproximator": "_approximator", "PairwiseRegressor": "_pairwise",
-    "PairwiseClassifier": "_pairwise", "PairSplit": "_pair_split", "MatrixEGRegressor": "_matrix_eg",
-    "OnlineKernelPCA": "_online_pca",
-}  # fmt: skip
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'gramsmith.estimators' has no attribute {name!r}")
-    return getattr(import_module(f"gramsmith.estimators.{_HOMES[name]}"), name)
+__all__ = [
+    "KernelApproximator",
+    "KernelCompleter",
+    "MatrixEGRegressor",
+    "OnlineKernelPCA",
+    "PairSplit",
+    "PairwiseClassifier",
+    "PairwiseRegressor",
+]
