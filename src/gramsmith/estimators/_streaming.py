@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gramsmith import _inputs
 from gramsmith._errors import InputError, warn
 from gramsmith._learn.online.dictionary import Dictionary
-from gramsmith._learn.online.kernels import NAMES, BadPointError, Kernel, Points, indefinite
+from gramsmith._learn.online.kernels import NAMES, BadPointError, Kernel, Points, screen_precomputed
 from gramsmith._linalg import Array
 from gramsmith._storage import PathLike, save_state
 
@@ -146,8 +146,7 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
         names = None if self._labels is None else self._labels[seen:]
         own = _inputs.symmetrized(K[:, seen:], "X", names, round_off=_inputs.round_off_of(X), remedy=remedy)
         diagonal = own.diagonal().copy()
-        if (impossible := (diagonal == 0) & K.any(axis=1)).any():  # a zero vector is never kept, so look now
-            raise indefinite(int(np.argmax(impossible)))
+        screen_precomputed(K, own)
         self._diagonal_range = (
             min(self._diagonal_range[0], diagonal.min()),
             max(self._diagonal_range[1], diagonal.max()),

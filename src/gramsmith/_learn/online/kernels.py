@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import as_real, first_entry
-from gramsmith._linalg import Array, matmul
+from gramsmith._linalg import Array, cholesky, matmul
 
 NAMES = ("rbf", "laplacian", "linear", "poly", "polynomial", "cosine", "precomputed")
 # A kernel that is negative in some direction by this share of k(x, x) is indefinite, not merely rounded.
@@ -20,6 +20,7 @@ _LARGEST_VALUE = 1e100
 # |a|^2 + |b|^2 - 2 a'b is much faster than differences on a large block, and loses this many times the round-off.
 _EXPANSION_LOSS = 100.0
 _EXPANSION_SIZE = 16
+_SCREENED_TOGETHER = 256  # points, which keeps the screening linear in their number
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,21 @@ def indefinite(row: int) -> BadPointError:
         "shows that the kernel is not positive semidefinite: no vectors have its inner products with the other "
         'points. Use a valid kernel, or repair the kernel matrix with nearest_psd and pass kernel="precomputed".',
     )
+
+
+def screen_precomputed(rows: Array, own: Array) -> None:
+    """Look for indefiniteness in the new points' own matrix, since an update sees only the model's directions."""
+    diagonal = own.diagonal()
+    if (impossible := (diagonal <= 0) & rows.any(axis=1)).any():
+        raise indefinite(int(np.argmax(impossible)))
+    shift = np.where(diagonal > 0, INDEFINITE * diagonal, 1.0)
+
+    def is_definite(start: int, stop: int) -> bool:
+        return cholesky(own[start:stop, start:stop], shift=shift[start:stop]) is not None
+
+    for start in range(0, len(own), _SCREENED_TOGETHER):
+        if not is_definite(start, start + _SCREENED_TOGETHER):
+            raise indefinite(next(row for row in range(start, len(own)) if not is_definite(start, row + 1)))
 
 
 @dataclass(frozen=True)
