@@ -30,12 +30,18 @@ def _svm():
 
 
 def _imputed(given):
-    filled = KNNImputer().fit_transform(given)
+    """KNNImputer at its best: blind to the diagonal, which would mislead it, and then made symmetric and valid."""
+    on_diagonal = np.eye(len(given), dtype=bool)
+    filled = np.where(on_diagonal, given, KNNImputer().fit_transform(np.where(on_diagonal, np.nan, given)))
     return gs.nearest_psd((filled + filled.T) / 2).matrix
 
 
 def _rmse(estimate, K, given):
     return float(np.sqrt(np.mean((estimate - K)[np.isnan(given)] ** 2)))
+
+
+def _estimate(c):
+    return f"{c.heldout_rmse:.3g}" + ("" if c.heldout_reliable else " (flagged)")
 
 
 def real_kernels():
@@ -50,9 +56,8 @@ def real_kernels():
                 c = gs.complete(given)
                 matrices = c.matrix, _imputed(given)
                 accuracies = [100 * cross_val_score(_svm(), X, data["y"], cv=folds).mean() for X in matrices]
-                estimate = f"{c.heldout_rmse:.3g}" + ("" if c.heldout_reliable else " (flagged)")
                 errors = [_rmse(X, K, given) for X in matrices]
-                yield name, f"{observed:.0%}", f"{c.scale}, {c.rank}", estimate, *errors, *accuracies
+                yield name, f"{observed:.0%}", f"{c.scale}, {c.rank}", _estimate(c), *errors, *accuracies
 
     if has_data():
         header = "kernel", "observed", "scale, rank", "heldout_rmse", "RMSE", "KNNImputer", "accuracy", "KNNImputer"
@@ -74,7 +79,7 @@ def smooth_kernels():
             given = hide(K, 0.2)
             c = gs.complete(given)
             ours, theirs = _rmse(c.matrix, K, given), _rmse(_imputed(given), K, given)
-            yield name, c.heldout_rmse, ours, theirs, ours / theirs
+            yield name, _estimate(c), ours, theirs, ours / theirs
 
     print_table(("kernel", "heldout_rmse", "RMSE", "KNNImputer", "ratio"), rows())
 

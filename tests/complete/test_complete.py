@@ -84,6 +84,7 @@ def test_objects_of_unlike_size_are_each_predicted_on_their_own_scale():
     assert rmse(gs.complete(given).matrix / scaling, K, np.isnan(given)) < 0.4 * K.std()
 
 
+@pytest.mark.filterwarnings("ignore::gramsmith.DataWarning")
 @pytest.mark.parametrize("observed", [0.1, 0.2, 0.4])
 def test_auto_does_not_lose_to_sdp_on_xor(observed):
     points = np.random.default_rng(0).uniform(-1, 1, (40, 2))
@@ -139,6 +140,13 @@ def test_block_gaps_are_held_out_as_blocks_and_flagged():
         c = gs.complete(np.where(gaps, NAN, K), method="low_rank")
     assert not c.heldout_reliable and "cannot be trusted" in repr(c)
     assert 0.65 < c.heldout_rmse / rmse(c.matrix, K, gaps) < 1.5
+
+
+def test_gaps_that_depend_on_the_value_are_flagged():
+    K = laplacian(150)
+    with pytest.warns(gs.DataWarning) as caught:
+        gs.complete(np.where(np.quantile(K, 0.8) < K, K, NAN), rank=3)
+    assert 'absent="small"' in str(caught[-1].message)
 
 
 def test_absent_small_counts_unlisted_pairs_as_zero():

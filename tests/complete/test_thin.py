@@ -39,6 +39,13 @@ def test_rank_is_found_and_unseen_pairs_predicted(problem, thin):
     assert thin.heldout_reliable and thin.heldout_rmse == pytest.approx(0.011, rel=0.1)
 
 
+def test_weak_components_are_found_below_a_strong_one(problem):
+    Z = 1 + 0.2 * problem[2][:N]
+    i, j = problem[0].nonzero()
+    c = gs.complete(sparse.coo_array(((Z[i] * Z[j]).sum(axis=1), (i, j))))
+    assert c.rank == 4 and relative_error(c, Z) < 1e-4
+
+
 def test_entries_are_the_factor_plus_its_residual(problem, thin):
     some = np.arange(50)
     expected = thin.factor[some] @ thin.factor[some].T + np.diag(thin.residual_diagonal[some])

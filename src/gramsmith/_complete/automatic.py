@@ -9,7 +9,7 @@ from gramsmith._complete.holdout import Holdout, hold_out
 from gramsmith._complete.observed import Observed
 from gramsmith._complete.request import Request
 from gramsmith._complete.result import Completion, Estimate
-from gramsmith._complete.selection import Scorer, fit_factor_model
+from gramsmith._complete.selection import Scorer, fit_factor_model, relative_standard_error
 from gramsmith._errors import ConvergenceWarning, warn
 from gramsmith._linalg import Array, eigvalsh, norm
 from gramsmith._progress import Report
@@ -38,9 +38,10 @@ def by_prediction(request: Request, rng: np.random.Generator, report: Report) ->
     if holdout is not None and may_use_sdp and is_small and _is_determined(request):
         return methods.by_sdp(request, report, _estimate(observed, *_sdp_errors(request, holdout, report)))
 
-    model, errors = fit_factor_model(observed, holdout, request.choices, rng, report, thin=is_thin)
-    if holdout is None or errors is None:
+    model, tested = fit_factor_model(observed, holdout, request.choices, rng, report, thin=is_thin)
+    if tested is None:
         return methods.from_factor_model(request, model, None, report)
+    holdout, errors = tested
     is_mostly_observed = observed.n <= _CONTEST_OBJECTS and observed.n_pairs >= observed.n_gaps
     is_hard = not Scorer(observed, holdout).is_within(errors, _WELL_PREDICTED)
     if may_use_sdp and (is_small or (is_mostly_observed and is_hard)):
@@ -92,8 +93,7 @@ def _clearly_smaller(errors: Array, rival_errors: Array, scorer: Scorer) -> bool
 
 def _estimate(observed: Observed, holdout: Holdout, errors: Array) -> Estimate:
     weights = Scorer(observed, holdout).weights
-    size = norm(errors * weights)
-    rmse = size / norm(weights)
+    rmse = norm(errors * weights) / norm(weights)
     if not holdout.gaps_are_random:
         doubt = "the gaps are not random, so they may differ from anything that can be held out"
         warn(
@@ -104,6 +104,6 @@ def _estimate(observed: Observed, holdout: Holdout, errors: Array) -> Estimate:
     sizes = np.bincount(observed.groups).astype(float)
     if (observed.n**2 - np.sum(sizes**2)) / 2 > _MOST_UNLINKED * observed.n_gaps:
         return Estimate(rmse, "it does not cover the entries between disconnected objects")
-    if size > 0 and (uncertainty := np.std((errors * weights / size) ** 2) * np.sqrt(len(errors)) / 2) > _STEADY:
+    if (uncertainty := relative_standard_error(errors * weights)) > _STEADY:
         return Estimate(rmse, f"its {len(errors):,} entries leave a standard error of {uncertainty:.0%}")
     return Estimate(rmse, None)

@@ -33,6 +33,7 @@ class Fold:
 class Holdout:
     folds: list[Fold]
     gaps_are_random: bool
+    spare: tuple[Fold, ...] = ()  # further folds, for an estimate that turns out to be unsteady
 
     @property
     def entries(self) -> Array:
@@ -46,19 +47,26 @@ def hold_out(observed: Observed, rng: np.random.Generator) -> Holdout | None:
     is_random = _gaps_look_random(observed, rng)
     masks = [] if is_random else _block_masks(observed, rng)
     folds = []
+    n_folds = len(masks) or _folds_wanted(observed)
     for hidden in masks or _random_masks(observed, rng):
         entries = np.flatnonzero(hidden)
         if len(entries):
             folds.append(Fold(hidden, entries[observed.rows[entries] < observed.columns[entries]]))
-    return Holdout(folds, is_random) if folds else None
+    return Holdout(folds[:n_folds], is_random, tuple(folds[n_folds:])) if folds else None
+
+
+def _share_of_a_fold(pairs: int) -> float:
+    return min(0.05 if pairs >= _MANY_PAIRS else 0.1, _LARGEST_FOLD / pairs)
+
+
+def _folds_wanted(observed: Observed) -> int:
+    size = _share_of_a_fold(observed.n_pairs) * observed.n_pairs
+    kurtosis = _kurtosis(observed.values[:: 1 + observed.n_pairs // _LARGEST_FOLD])
+    return int(np.ceil(max(_HELD_PER_KURTOSIS * kurtosis / size, min(_USUALLY_HELD / size, _USUAL_FOLDS))))
 
 
 def _random_masks(observed: Observed, rng: np.random.Generator) -> list[Array]:
-    pairs = observed.n_pairs
-    share = min(0.05 if pairs >= _MANY_PAIRS else 0.1, _LARGEST_FOLD / pairs)
-    for_tails = _HELD_PER_KURTOSIS * _kurtosis(observed.values[:: 1 + pairs // _LARGEST_FOLD])
-    wanted = max(for_tails, min(_USUALLY_HELD, _USUAL_FOLDS * share * pairs))
-    n_folds = min(int(np.ceil(round(wanted / (share * pairs), 2))), _MOST_FOLDS, 1 + _FOLD_BUDGET // pairs)
+    share, n_folds = _share_of_a_fold(observed.n_pairs), min(_MOST_FOLDS, 1 + _FOLD_BUDGET // observed.n_pairs)
     # The wrapped product of two random odd numbers is a uniform draw that both entries of a pair share.
     keys = rng.integers(2**32, size=observed.n, dtype=np.uint32) | np.uint32(1)
     draws = np.repeat(keys, np.diff(observed.starts))
@@ -96,7 +104,9 @@ def _gaps_look_random(observed: Observed, rng: np.random.Generator) -> bool:
     correlations = np.where(usable, (shared / (n - 2) - own * other) / np.sqrt(np.where(usable, variance, 1)), 0)
     among_all, among_pairs = np.hsplit(correlations, 2)
     mean_square = (among_all**2).sum() / max(usable[:, : len(sample)].sum(), 1)
-    return bool(mean_square <= _ALIKE**2 + 2 / n and among_pairs.diagonal().mean() <= _ALIKE + 1 / np.sqrt(n))
+    # By chance, a correlation over n objects has variance 1 / n.
+    by_chance = 4 / np.sqrt(n * len(sample))
+    return bool(mean_square <= _ALIKE**2 + 2 / n and among_pairs.diagonal().mean() <= _ALIKE / 2 + by_chance)
 
 
 def _block_masks(observed: Observed, rng: np.random.Generator) -> list[Array]:

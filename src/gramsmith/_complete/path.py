@@ -60,12 +60,13 @@ class Path:
         self.density = max(float(self.degrees.mean()), 1e-6) / self.n
         empty = np.zeros((self.n, 0), weights.dtype)
         self.model = start or FactorModel(targets.scale, empty, np.zeros(self.n, weights.dtype), 0.0, np.zeros(0))
+        self.squared_error = 0.0
         self.n_offsets = int(targets.scale.has_offsets)
         self._misfit_at(self._parameters(self.model.factor))
 
     def advance(self, ridge: float, max_rank: int) -> FactorModel:
         """Refit at this ridge, with as many further columns as it admits."""
-        Z = self.model.factor
+        Z = self.model.factor[:, :max_rank]
         if (room := min(max_rank - Z.shape[1], max(_FIRST_COLUMNS, Z.shape[1]))) > 0:
             Z = np.hstack([Z, self._new_columns(ridge, room)])
         Z, squares = self._principal(Z, ridge)
@@ -88,6 +89,11 @@ class Path:
         self.model = FactorModel(self.model.scale, Z, offsets, ridge, self._relieved(ridge, squares))
         return self.model
 
+    @property
+    def noise_level(self) -> float:
+        """The norm that the residual would have if it were noise."""
+        return float(2 * np.sqrt(self.squared_error / self.n))
+
     def _relieved(self, ridge: float, squares: Array) -> Array:
         return np.asarray(ridge / (1 + self.density * squares / (_RELIEF * ridge)))
 
@@ -97,10 +103,11 @@ class Path:
     def _misfit_at(self, X: Array) -> tuple[float, Array]:
         """The squared error, and minus the gradient of a quarter of it."""
         if not self.n_offsets:
-            return self.misfit.update(X, X)
+            self.squared_error, product = self.misfit.update(X, X)
+            return self.squared_error, product
         ones = np.ones((self.n, 1), X.dtype)
-        error, product = self.misfit.update(np.hstack([X, ones]), np.hstack([ones, X[:, 1:], X[:, :1]]))
-        return error, product[:, :-1]
+        self.squared_error, product = self.misfit.update(np.hstack([X, ones]), np.hstack([ones, X[:, 1:], X[:, :1]]))
+        return self.squared_error, product[:, :-1]
 
     def _principal(self, Z: Array, ridge: float) -> tuple[Array, Array]:
         """Z on its principal axes, longest first and without dead columns; and their squared lengths."""

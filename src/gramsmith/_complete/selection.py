@@ -23,8 +23,9 @@ _UNVALIDATED_STAGES = 4  # where real kernels tend to do best, for when nothing 
 _WORTH_A_STAGE = 0.01  # relative gain in the held-out error
 _WORTH_A_REFIT = 3.0  # times the best error; a truncation that does worse has cut into the signal
 _GAP = 10.0  # ratio of neighbouring eigenvalues that sets a low-rank signal apart from noise
-# An error this far below the entries' spread is set by the iterations spent, not by the data.
-_NEGLIGIBLE = 3e-3
+_NEGLIGIBLE = 3e-3  # an error, relative to the entries' spread, that another scale need not try to beat
+_ROUND_OFF = 1e-5  # an error that is single precision's, and so not worth estimating well
+_STEADY_ENOUGH = 0.08  # relative standard error of the estimate
 _FACTOR_COPIES = 30  # held at once: the descent's history, the Krylov basis and temporaries
 
 
@@ -67,6 +68,7 @@ class _Trial:
     models: list[FactorModel]  # one for each fold
     errors: Array
     score: float
+    stages: tuple[tuple[float, int], ...]  # the ridge and the limit on the rank of each stage that led here
 
 
 def fit_factor_model(
@@ -77,8 +79,8 @@ def fit_factor_model(
     report: Report,
     *,
     thin: bool,
-) -> tuple[FactorModel, Array | None]:
-    """The model of all observed entries, and the errors that its settings made on held-out ones."""
+) -> tuple[FactorModel, tuple[Holdout, Array] | None]:
+    """The model of all observed entries; and the folds that were used, with its settings' errors on them."""
     max_rank = min(choices.rank or _default_max_rank(observed, thin), observed.n)
     n_folds = len(holdout.folds) if holdout else 1
     needed = 4.0 * _FACTOR_COPIES * observed.n * max_rank + (16.0 + 8 * n_folds) * len(observed.values)
@@ -101,7 +103,7 @@ def fit_factor_model(
         best = min(trials, key=lambda trial: trial.score)
         model = best.models[0]
         report("Fitting all observed entries", 0, None, f"rank {model.rank}")
-        return Path(best.targets, None, rng, model).advance(model.ridge, model.rank), best.errors
+        return Path(best.targets, None, rng, model).advance(model.ridge, model.rank), search.steadied(best)
 
 
 def _default_max_rank(observed: Observed, thin: bool) -> int:
@@ -137,7 +139,7 @@ class _Search:
 
     def from_scratch(self, targets: Targets, max_rank: int) -> _Trial:
         paths = [Path(targets, fold.hidden, self.rng) for fold in self.holdout.folds]
-        return self._follow(targets, paths, targets.first_ridge, max_rank, _FEWEST_STAGES)
+        return self._follow(targets, paths, targets.first_ridge, max_rank, ())
 
     def at_spectral_gap(self, trial: _Trial) -> _Trial:
         """Refit without the columns beyond a gap in their lengths, in case the kernel has low rank and they are noise.
@@ -147,28 +149,53 @@ class _Search:
         squares = np.einsum("ik,ik->k", trial.models[0].factor, trial.models[0].factor)
         for rank in (np.flatnonzero(squares[:-1] > _GAP * squares[1:]) + 1).tolist():
             models = [model.truncated(rank) for model in trial.models]
-            if self._judged(trial.targets, models).score <= _WORTH_A_REFIT * trial.score:
+            if self.scorer.score(self.scorer.errors(models)) <= _WORTH_A_REFIT * trial.score:
                 folds = zip(self.holdout.folds, models, strict=True)
                 paths = [Path(trial.targets, fold.hidden, self.rng, model) for fold, model in folds]
-                refit = self._follow(trial.targets, paths, models[0].ridge, rank, 1)
+                refit = self._follow(trial.targets, paths, models[0].ridge, rank, trial.stages)
                 return refit if refit.score <= (1 + _WORTH_A_STAGE) * trial.score else trial
         return trial
 
-    def _follow(self, targets: Targets, paths: list[Path], first: float, max_rank: int, fewest_stages: int) -> _Trial:
+    def steadied(self, trial: _Trial) -> tuple[Holdout, Array]:
+        """Repeat the chosen fit on spare folds while a few errors rule the estimate."""
+        holdout, errors = self.holdout, trial.errors
+        if self.scorer.is_within(errors, _ROUND_OFF):
+            return holdout, errors
+        for done, fold in enumerate(holdout.spare):
+            if relative_standard_error(errors) <= _STEADY_ENOUGH:
+                break
+            self.report("Steadying the error estimate", done, len(self.holdout.spare), "")
+            path = Path(trial.targets, fold.hidden, self.rng)
+            for ridge, max_rank in trial.stages:
+                path.advance(ridge, max_rank)
+            scorer = Scorer(trial.targets.observed, Holdout([fold], holdout.gaps_are_random))
+            errors = np.append(errors, scorer.errors([path.model]))
+            holdout = Holdout([*holdout.folds, fold], holdout.gaps_are_random)
+        return holdout, errors
+
+    def _follow(
+        self, targets: Targets, paths: list[Path], first: float, max_rank: int, stages: tuple[tuple[float, int], ...]
+    ) -> _Trial:
         """Lower the ridge on all folds in step, for as long as that pays."""
         best = None
-        for stage, ridge in enumerate(_ridges(first, self.ridge, _MOST_STAGES), start=1):
-            trial = self._judged(targets, [path.advance(ridge, max_rank) for path in paths])
-            detail = f"rank {trial.models[0].rank}, held-out RMSE {norm(trial.errors) / len(trial.errors) ** 0.5:.3g}"
-            self.report(f"Fitting on the {targets.scale.name} scale", stage, None, detail)
-            previous = np.inf if best is None or self.ridge is not None else best.score
-            if best is None or trial.score < previous:
-                best = trial
-            if stage >= fewest_stages and trial.score >= (1 - _WORTH_A_STAGE) * previous:
+        for ridge in _ridges(first, self.ridge, _MOST_STAGES):
+            rank_before, stages = paths[0].model.rank, (*stages, (ridge, max_rank))
+            models = [path.advance(ridge, max_rank) for path in paths]
+            errors, rank = self.scorer.errors(models), models[0].rank
+            detail = f"rank {rank}, held-out RMSE {norm(errors) / len(errors) ** 0.5:.3g}"
+            self.report(f"Fitting on the {targets.scale.name} scale", len(stages), None, detail)
+            score, previous = self.scorer.score(errors), np.inf if best is None or self.ridge else best.score
+            if best is None or score < previous:
+                best = _Trial(targets, models, errors, score, stages)
+            # Below a strong component the error may rest for some stages, until the ridge admits the next one.
+            is_waiting = rank <= rank_before < max_rank and ridge > paths[0].noise_level / 2
+            if len(stages) >= _FEWEST_STAGES and score >= (1 - _WORTH_A_STAGE) * previous and not is_waiting:
                 break
         assert best is not None
         return best
 
-    def _judged(self, targets: Targets, models: list[FactorModel]) -> _Trial:
-        errors = self.scorer.errors(models)
-        return _Trial(targets, models, errors, self.scorer.score(errors))
+
+def relative_standard_error(errors: Array) -> float:
+    """Of the root mean square of some errors."""
+    size = norm(errors)
+    return float(np.std((errors / size) ** 2) * np.sqrt(len(errors)) / 2) if size else 0.0
