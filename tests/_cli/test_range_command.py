@@ -37,3 +37,9 @@ def test_exit_codes(cli):
     stopped = cli("range", "in.csv", 0, 3, "--max-iter", 1, "--json")
     assert (stopped.code, stopped.json["converged"]) == (4, False)
     assert "--max-iter" in stopped.err
+
+
+def test_an_unknown_diagonal_needs_the_correlation_flag(cli):
+    Path("in.csv").write_text(LABELLED.format("").replace("a,1,", "a,,"))
+    assert "pass --correlation" in cli("range", "in.csv", "a", "c").err
+    assert cli("range", "in.csv", "a", "c", "--correlation", "--json").json["low"] == pytest.approx(0.62)

@@ -8,7 +8,7 @@ import typer
 from gramsmith._cli import problem
 from gramsmith._cli.common import ExitCode, JsonOption, finish
 from gramsmith._cli.files import ReadOptions, reads_files
-from gramsmith._errors import ConvergenceWarning
+from gramsmith._errors import ConvergenceWarning, InputError
 
 _SAME = 1e-8  # relative: a value that prints like an end of the range is inside it
 
@@ -72,7 +72,10 @@ def entry_range(
     keys = [_key(text, labels) for text in (row, column)]
     i, j = (position_of(key, name, len(values), labels) for key, name in zip(keys, ("ROW", "COLUMN"), strict=True))
     with warnings.catch_warnings(record=True) as caught:
-        low, high = find_range(inputs.matrix, *keys, unit_diagonal=correlation, progress=True, **inputs.keywords)
+        try:
+            low, high = find_range(inputs.matrix, *keys, unit_diagonal=correlation, progress=True, **inputs.keywords)
+        except InputError as error:
+            raise InputError(str(error).replace("unit_diagonal=True", "--correlation")) from None
     for warning in caught:
         warnings.warn(warning.message, stacklevel=1)
     converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
