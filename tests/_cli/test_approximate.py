@@ -17,7 +17,7 @@ FILES = {
     "items.jsonl": "\n".join(map(json.dumps, WORDS)),
     "items.json": json.dumps(dict(PAIRS), indent=1),
     "items.fasta.gz": "".join(f">{name} a comment\n{word[:5]}\n{word[5:]}\n" for name, word in PAIRS),
-    "items.csv": "id;note;seq\n" + "".join(f'{name};"a;b";{word}\n' for name, word in PAIRS),
+    "items.csv": "ID;note;seq\n" + "".join(f'{name};"a;b";{word}\n' for name, word in PAIRS),
 }
 
 

@@ -272,3 +272,9 @@ def test_progress_counts_up_to_the_calls_made():
 def test_bad_arguments_are_refused_before_any_call(arguments, message):
     with pytest.raises(gs.InputError, match=message):
         gs.approximate_kernel(**{"items": range(50), "kernel": lambda a, b: pytest.fail("called")} | arguments)
+
+
+def test_a_scale_that_the_values_rule_out_does_not_waste_them():
+    with pytest.warns(gs.DataWarning, match="linear scale is used instead"):
+        result, _ = from_table(np.eye(20), budget=0.6, strategy="entries", scale="log")
+    np.testing.assert_allclose(result.matrix, np.eye(20), atol=1e-5)

@@ -170,7 +170,9 @@ class Approximation(Displayed, FactoredKernel):
         ]
         failed = f"The kernel failed on {counted(len(self.failures), 'pair')}"
         table = Table(failed, Failure._fields, self.failures[:_FAILURES_SHOWN], n_labels=2)
-        return Summary(f"Approximated kernel of {counted(self._n, 'item')}", facts, [table])
+        doubt = getattr(getattr(self._built.placer.completion, "_estimate", None), "doubt", None)
+        notes = [] if doubt is None else [f"The error estimate is rough: {doubt}."]
+        return Summary(f"Approximated kernel of {counted(self._n, 'item')}", facts, [table], notes)
 
     def save(self, path: PathLike) -> None:
         """Store the result in an .npz file, for ``gramsmith.load``.

@@ -14,7 +14,7 @@ from gramsmith._budget.plan import Plan, all_pairs
 from gramsmith._budget.sample import Sample, inverse_or_zero
 from gramsmith._budget.selection import Fit, fit_landmarks
 from gramsmith._complete.kernel import FactoredKernel
-from gramsmith._errors import warn
+from gramsmith._errors import InputError, warn
 from gramsmith._linalg import Array, norm
 from gramsmith._memory import available_memory, require_memory
 from gramsmith._progress import Report
@@ -23,7 +23,7 @@ from gramsmith._repair.api import nearest_psd
 _TARGET_MARGIN = 0.9  # stopping at the first estimate below the target would favour those that are too low
 _UNEVEN_DIAGONAL = 1 / 3  # the effective share of objects that carry the trace, below which uniform draws miss them
 _PAIRS_FOR_NORM = 20_000
-# Peak memory, from benchmarks/budget.py: in copies of the landmarks' columns, in n by n matrices, and for a pair.
+# Peak memory, with room to spare: in copies of the landmarks' columns, in n by n matrices, and for a pair.
 _COLUMN_COPIES, _DENSE_MATRICES, _BYTES_A_PAIR = 6, 14, 120
 
 
@@ -173,7 +173,14 @@ class Run:
             i, j, values = sample.scattered()
             ends = tuple(np.concatenate([side, np.arange(plan.n)]) for side in (i, j))
             known = sparse.coo_array((np.concatenate([values, sample.diagonal]), ends), shape=(plan.n, plan.n))
-        completion = complete(known, scale=plan.scale, random_state=plan.seed, progress=self._report)
+        try:
+            completion = complete(known, scale=plan.scale, random_state=plan.seed, progress=self._report)
+        except InputError as refusal:
+            if plan.scale != "log":
+                raise
+            # The calls are paid for by now, so a result is worth more than an error.
+            warn(f"The linear scale is used instead: {refusal}")
+            completion = complete(known, scale="linear", random_state=plan.seed, progress=self._report)
         rmse, error = None if completion._estimate is None else completion._estimate.rmse, None
         if rmse is not None and completion._is_dense:
             error = self._restored_error(completion._values, sample.dense(), rmse)

@@ -97,16 +97,17 @@ def _table_column(lines: list[str], reading: Reading, column: str, id_column: st
     first = (reading.options.skip_rows or 0) + 1
     top = next((line for line in lines if line.strip() and not line.startswith("# ")), "")
     # Items such as SMILES and sentences are full of punctuation, so the header alone tells the delimiter.
-    delimiter = find_delimiter([top], reading) if top.strip() != column or reading.options.delimiter else "\t"
+    delimiter = (
+        find_delimiter([top], reading)
+        if top.strip().casefold() != column.casefold() or reading.options.delimiter
+        else "\t"
+    )
     rows = [row for row in split_rows((first, lines), delimiter, reading) if row.filled]
     if not rows:
         return
     header = rows[0].cells()
-    for name in filter(None, (column, id_column)):
-        if header.count(name) != 1:
-            count = "no column" if name not in header else "several columns"
-            raise InputError(f"{reading.name} has {count} called {name!r}. Its header reads {list_names(header)}.")
-    place, label_place = header.index(column), None if id_column is None else header.index(id_column)
+    place = _column_of(column, header, reading)
+    label_place = None if id_column is None else _column_of(id_column, header, reading)
     for row in rows[1:]:
         cells = row.cells()
         if len(cells) > rows[0].width:
@@ -118,6 +119,17 @@ def _table_column(lines: list[str], reading: Reading, column: str, id_column: st
         if not cells[place]:
             raise InputError(f"{reading.at(row.line)} has nothing in the column {column!r}. Fill it in or remove it.")
         yield row.line, None if label_place is None else cells[label_place], cells[place]
+
+
+def _column_of(name: str, header: list[str], reading: Reading) -> int:
+    places = [k for k, cell in enumerate(header) if cell == name]
+    places = places or [k for k, cell in enumerate(header) if cell.casefold() == name.casefold()]
+    if len(places) != 1:
+        raise InputError(
+            f"{reading.name} has {'several columns' if places else 'no column'} called {name!r}. Its header reads "
+            f"{list_names(header)}. If the header is on a later line, pass --skip-rows."
+        )
+    return places[0]
 
 
 def _fasta(numbered: list[tuple[int, str]], reading: Reading) -> list[Entry]:

@@ -15,7 +15,7 @@ from gramsmith._linalg import Array
 from gramsmith._progress import Report
 from gramsmith._storage import PathLike, save_state
 
-# They belong to one machine and one session, not to the model.
+# Code, and where to run it, are no part of a stored model.
 _NOT_STORED = ("kernel", "cache", "executor", "n_jobs", "progress")
 _INPUT_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 
