@@ -235,6 +235,11 @@ def test_totals_and_means_are_left_out_on_request(text, axis, read, refusal):
     np.testing.assert_array_equal(read(text, square=True, labels_from=axis).loc[["a", "b"], "b"], [0.25, 1])
 
 
+def test_an_empty_border_is_announced(read, same):
+    with pytest.warns(gs.DataWarning, match="line 3 and a column are empty"):
+        same(read("1,0,\n0,1,\n,,\n"), np.eye(2))
+
+
 def test_options_override_the_guesses(read, same):
     same(read("9,9\n1:0\n0:1\n", skip_rows=1, delimiter=":"), np.eye(2))
     same(read("1,-999.0\n-999,1\n", missing=-999), [[1, nan], [nan, 1]])

@@ -158,7 +158,12 @@ class Numbers:
             return None
         text = text if text.isascii() else text.replace("\u2212", "-")
         text = SEPARATOR.join(("0", text, ""))  # pandas takes an empty first cell for an empty file
-        syntax = {"lineterminator": SEPARATOR, "sep": ";", "decimal": "," if comma else ".", "quoting": csv.QUOTE_NONE}
+        syntax: dict[str, Any] = {
+            "lineterminator": SEPARATOR,
+            "sep": ";",
+            "decimal": "," if comma else ".",
+            "quoting": csv.QUOTE_NONE,
+        }
         try:
             table = read_with_pandas(text, self.markers, dtype=float, **syntax)
         except ValueError:

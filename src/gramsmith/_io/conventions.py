@@ -31,7 +31,7 @@ def _keep_common_labels(found: MatrixFile) -> None:
     rows = np.flatnonzero(found.columns.get_indexer(found.rows) >= 0)
     found.rows = found.rows[rows]
     found.values = found.values[rows][:, found.columns.get_indexer(found.rows)]
-    found.columns, found.lines = found.rows, [found.lines[k] for k in rows] if len(found.lines) else ()
+    found.columns, found.lines = found.rows, [found.lines[k] for k in rows.tolist()] if len(found.lines) else ()
 
 
 def not_square_error(found: MatrixFile, reading: Reading) -> InputError:

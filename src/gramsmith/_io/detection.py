@@ -4,7 +4,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from gramsmith._errors import InputError
@@ -51,7 +51,7 @@ def peek_lines(blocks: Iterator[Block], wanted: int) -> tuple[Block, Iterator[Bl
     start, joined = 1, list[str]()
     for first, lines in blocks:
         start = start if joined else first
-        joined += lines if joined or any(lines) else []
+        joined += lines if joined or any(map(str.strip, lines)) else []
         if len(joined) >= wanted or (len(joined) > 3 and sum(map(len, joined)) > _SAMPLE_CHARACTERS):
             break
     return (start, joined), blocks
@@ -59,11 +59,11 @@ def peek_lines(blocks: Iterator[Block], wanted: int) -> tuple[Block, Iterator[Bl
 
 def _read_text(source: Source, reading: Reading, *, values: bool) -> MatrixFile | PairTable:
     head, rest = peek_lines(text_blocks(source, reading), SAMPLE_ROWS)
-    lines = [line for line in head[1][: 5 * SAMPLE_ROWS] if line.strip()]
+    lines = list(islice(filter(str.strip, head[1]), SAMPLE_ROWS))
     blocks, format = chain([head], rest), reading.options.format or _BY_SUFFIX.get(source.suffix)
-    if not any(map(str.strip, head[1])) and not any(any(map(str.strip, more)) for _, more in rest):
+    if not lines:
         raise InputError(f"{reading.name} is empty. It should hold {'a matrix' if values else 'pairs'}.")
-    first = lines[0].strip() if lines else ""
+    first = lines[0].strip()
     if source.suffix == ".json" or _BRACKETED.match(first):
         raise InputError(f"{reading.name} is JSON or a printed array, which gramsmith does not read. Export it as CSV.")
     if format == "mtx" or first.lower().startswith(BANNER):

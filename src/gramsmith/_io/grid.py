@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, warn
 from gramsmith._io import limits
 from gramsmith._io.cells import SEPARATOR, Numbers
 from gramsmith._io.labels import as_index, tidy
@@ -155,6 +155,15 @@ def _with_unknown_rows(layout: Layout, blank: list[Row], width: int, reading: Re
     return sorted([*body, *inside], key=lambda row: row.line), width
 
 
+def _warn_of_empty_border(rows: list[Row], n_kept: int, reading: Reading) -> None:
+    blank = [row.line for row in rows if not row.filled]
+    if len(rows) - len(blank) == n_kept < len(rows) and all(row.width == len(rows) for row in rows):
+        warn(
+            f"{reading.at(blank[0])} and a column are empty, and were taken for padding. If they stand for an "
+            "object of which nothing is known, write NA in them."
+        )
+
+
 def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile:
     filled = [row for row in rows if row.filled]
     if not filled:
@@ -175,6 +184,8 @@ def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile
         _require_rectangle(layout, start + n_columns, reading)
         body, n_columns = _with_unknown_rows(layout, [row for row in rows if not row.filled], n_columns, reading)
         limits.require_dense(len(body), n_columns, reading.name)
+        if reading.delimited and layout.header is None and not layout.labelled:
+            _warn_of_empty_border(rows, len(body), reading)
         values = parse_rows(body, start, [n_columns] * len(body), numbers, reading).reshape(len(body), n_columns)
     return MatrixFile(
         values,

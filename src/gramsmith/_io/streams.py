@@ -28,10 +28,11 @@ def stream_rows(path: Any, options: ReadOptions, *, batch: int = 256) -> Iterato
     path, options = begin(path, options if options.format else replace(options, format="matrix"))
     with open_source(path, live=True) as source:
         reading = Reading(source.name, options, square=False)
-        batches = _whole(source, reading, batch) if is_binary(source) else _text(source, reading, batch)
-        for rows in batches:
-            rows.values = rows.values / 100 if options.percent else rows.values
-            yield rows
+        yield from _whole(source, reading, batch) if is_binary(source) else _text(source, reading, batch)
+
+
+def _divisor(reading: Reading, percent_signs: bool) -> int:
+    return 100 if reading.options.percent and not percent_signs else 1
 
 
 def _whole(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
@@ -43,7 +44,9 @@ def _whole(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
         part = slice(start, start + size)
         lines = list((found.lines or range(1, len(found.values) + 1))[part])
         labels = None if found.rows is None else list(found.rows[part])
-        yield RowBatch(found.values[part].astype(np.float64), lines, labels, columns)
+        yield RowBatch(
+            found.values[part].astype(np.float64) / _divisor(reading, found.percent_signs), lines, labels, columns
+        )
 
 
 def _opening(blocks: Iterator[Block]) -> Block:
@@ -88,4 +91,6 @@ def _text(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
                     raise ragged_error(row, start + width, layout.header_line or model.line, reading)
             values = parse_rows(part, start, [width] * len(part), numbers, reading).reshape(len(part), width)
             labels = [tidy(row.between(margin, start), reading) for row in part] if layout.labelled else None
-            yield RowBatch(values, [row.line for row in part], labels, columns)
+            yield RowBatch(
+                values / _divisor(reading, numbers.percent_signs), [row.line for row in part], labels, columns
+            )

@@ -120,7 +120,7 @@ def _aligned(other: Any, name: str, matrix: _Matrix) -> Array:
     columns = as_index(companion.columns).get_indexer(matrix.columns)
     if min(rows.min(), columns.min()) < 0:
         raise InputError(f"{name} has other labels than the matrix. Use the same, or pass a plain array.")
-    return values[np.ix_(rows, columns)]
+    return np.asarray(values[np.ix_(rows, columns)])
 
 
 def _rounded(values: Array, decimals: int) -> Array:
