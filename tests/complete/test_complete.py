@@ -155,7 +155,7 @@ def test_absent_small_counts_unlisted_pairs_as_zero():
     with pytest.warns(gs.DataWarning, match="no observed pair"):
         c = gs.complete(sparse.csr_array(K * listed), absent="small")
     np.testing.assert_allclose(c.matrix, gs.nearest_psd(K * listed).matrix, atol=1e-9)
-    assert c.matrix[~listed].max() < 0.2
+    assert c.method == "spectral" and c.matrix[~listed].max() < 0.2
 
 
 def test_unlinked_objects_and_groups_are_named_and_left_unrelated():

@@ -48,7 +48,9 @@ def by_zero_fill(request: Request, rng: np.random.Generator, report: Report) -> 
         weights = np.where(weights > 0, weights, np.median(weights[weights > 0]))
     labelled = with_labels(filled, observed.labels)
     repair = nearest_psd(labelled, weights=weights, progress=report, **request.repair_options)
-    return _completion(request, request.method, extension, repair=repair)
+    # With no gap left there is no factor model to fit, whatever was asked for.
+    method = "spectral" if request.method != "sdp" and weights is None else "sdp"
+    return _completion(request, method, extension, repair=repair)
 
 
 def from_factor_model(request: Request, model: FactorModel, estimate: Estimate | None, report: Report) -> Completion:

@@ -97,8 +97,6 @@ class Completion(FactoredKernel, Displayed):
             24.0 * new.shape[0] * self._n, f"Extending by {new.shape[0]:,} rows", "Pass fewer at a time, or use embed."
         )
         rows = self._extender.rows(new)
-        if labels is None and self._labels is not None and sparse.issparse(new_rows):
-            labels = range(len(rows))
         rows = with_labels(rows, labels, range(self._n) if self._labels is None else self._labels)
         return _first_row(rows) if np.ndim(new_rows) == 1 else rows
 
