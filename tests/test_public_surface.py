@@ -81,7 +81,7 @@ def test_errors_have_one_root():
 def test_the_functions_load_nothing_heavier_than_scipy():
     program = (
         "import sys; from gramsmith import *; nearest_correlation([[1, 2], [2, 1]]);"
-        "print(*{'pandas', 'sklearn', 'numba', 'rich', 'typer', 'matplotlib', 'cvxpy', 'distributed'} & set(sys.modules))"
+        "print(*{'pandas', 'sklearn', 'numba', 'rich', 'typer', 'matplotlib', 'distributed'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []
 

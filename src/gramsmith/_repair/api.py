@@ -21,7 +21,7 @@ from gramsmith._repair.statement import Statement, state_problem
 from gramsmith._repair.verification import clears_floor
 
 # Peak memory in n by n matrices, from benchmarks/repair.py.
-_PLAIN_MATRICES, _GENERAL_MATRICES = 10, 36
+_PLAIN_MATRICES, _GENERAL_MATRICES = 10, 40
 
 
 def nearest_psd(

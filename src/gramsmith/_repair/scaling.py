@@ -43,7 +43,10 @@ class Scaling:
             box = Box(self.scale(problem.box.lower), self.scale(problem.box.upper))
         equalities, self._equality_units = self._scale_equalities(problem)
         null_space = None if problem.null_space is None else _linalg.qr(problem.null_space / d[:, None])[0]
-        self.problem = Problem(self.scale(problem.target), weights, box, equalities, 0.0, w, null_space)
+        unchanged = self._uniform and d[0] == 1 and not self._offset.any()
+        self.problem = Problem(
+            problem.target if unchanged else self.scale(problem.target), weights, box, equalities, 0.0, w, null_space
+        )
 
     @classmethod
     def by_weights(cls, problem: Problem, lift: float = 0.0) -> "Scaling":

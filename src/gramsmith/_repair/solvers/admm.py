@@ -21,6 +21,8 @@ _PATIENCE = 1000  # steps without halving the residual, after which the solver h
 _GAP_SHARE = 0.4  # of the allowed gap; the rest is for what restoration adds
 _LIGHT_WEIGHT = 1e-2  # of the penalty: the dual of a lighter entry is mended like that of an unknown one
 _RAY_INTERVAL = 8
+_POLISH_WORK = 1e6  # entries times steps, with a step's overhead as 1000 entries: a fraction of a second
+_LARGE = 400  # beyond it memory matters more than the history, which only a rejected iterate would need again
 _FAST_RATE = 0.45  # the residual's mean fall in a step
 _FIRST_BALANCE = 30  # most problems are solved by then, and never pay for a restart
 _LEAST_RESCALING, _MOST_RESCALING = 2.5, 5.0  # less does not repay a restart, and more outruns the evidence
@@ -55,7 +57,7 @@ def solve(problem: Problem, control: Control, max_steps: float = np.inf) -> Iter
         # Where more digits come cheaply they are taken: the entries, and the face that the tie-break needs, have
         # only half as many as the gap.
         cheap = problem.n <= POLISH_UP_TO or (problem.unknown is not None and relative < _FAST_RATE**steps)
-        if cheap and relative > control.tol / 100 and steps < 3 * first_met + 20:
+        if cheap and relative > control.tol / 100 and steps < 3 * first_met + _POLISH_WORK / (problem.n**2 + 1000):
             continue
         yield run.iterate()
         caution = 5 * _GAP_SHARE / max(excess, 1e-30)
@@ -89,6 +91,8 @@ class _Run:
         return self._state
 
     def iterate(self) -> Iterate:
+        if self._problem.n > _LARGE:
+            self._state.free_history()
         found, scaling = _iterate(self._state, self.gap.H, self._tol), self._scaling
         assert found.matrix is not None and found.factor is not None
         dual = scaling.unscale_dual(found.slack, found.multipliers)
@@ -100,7 +104,8 @@ class _Run:
     def _balance(self) -> None:
         old = self._scaling
         X, S = old.unscale(self._state.X), old.unscale_dual(self._state.slack(), None)[0]
-        landmark, self._landmark = self._landmark, (X, S)
+        kept = np.float32 if self._state.is_single else np.float64
+        landmark, self._landmark = self._landmark, (X.astype(kept), S.astype(kept))
         self._next_review += max(_FIRST_BALANCE // 2, self._steps // 3)
         if landmark is None:
             return
@@ -112,8 +117,10 @@ class _Run:
             x, s = _linalg.matmul(moved_x, d**2) * d**2, _linalg.matmul(moved_s, d**-2) * d**-2
             change = ((s / s.mean() + _STILL_ROW) / (x / x.mean() + _STILL_ROW)) ** (1 / 8)
             d = np.clip(d * change, old.d / _MOST_RESCALING, old.d * _MOST_RESCALING)
+        del moved_x, moved_s
         if np.ptp(np.log(d / old.d)) < np.log(_LEAST_RESCALING):
             return
+        self._state.free_history()
         self._scaling = new = Scaling(self._problem, d)
         rho = _linalg.norm(new.scale_slack(S - landmark[1])) / _linalg.norm(new.scale(X - landmark[0]))
         self._start(Splitting(new.problem, new.scale(X), new.scale_slack(S), rho))
@@ -179,4 +186,6 @@ def _mended_dual(state: Splitting, factor: Array, H: Array, tol: float) -> Array
     if (weighted := H[light & (H > 0)]).size:
         price = np.sqrt(0.2 * allowed * weighted.min())
         accuracy = price if problem.unknown is None else min(accuracy, price)
-    return refit(factor, Box(np.where(light, wanted, -np.inf), np.where(light, wanted, np.inf)), accuracy=accuracy)[0]
+    box = Box(np.where(light, wanted, -np.inf), np.where(light, wanted, np.inf))
+    del lower, upper, wanted, weighted
+    return refit(factor, box, accuracy=accuracy)[0]

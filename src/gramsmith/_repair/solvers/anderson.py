@@ -14,13 +14,14 @@ class Anderson:
     """Extrapolates from the last few points and their residuals."""
 
     def __init__(self, size: int, memory: int, dtype: Any) -> None:
-        self._residual_changes = np.empty((memory, size), dtype)
-        self._image_changes = np.empty((memory, size), dtype)
+        self._shape, self._dtype = (2, memory, size), dtype
         self._gram = np.zeros((memory, memory))
         self.reset()
 
     def reset(self) -> None:
+        """Forget the history, and free its memory."""
         self._count = 0
+        self._history: Array | None = None
         self._last: tuple[Array, Array] | None = None
 
     def extrapolate(self, image: Array, residual: Array) -> Array:
@@ -28,12 +29,14 @@ class Anderson:
         last, self._last = self._last, (image, residual)
         if last is None:
             return image
+        if self._history is None:
+            self._history = np.empty(self._shape, self._dtype)
         memory = len(self._gram)
         slot, held = self._count % memory, min(self._count + 1, memory)
         self._count += 1
-        changes = self._residual_changes[:held]
+        changes, image_changes = self._history[:, :held]
         np.subtract(residual.ravel(), last[1].ravel(), out=changes[slot], casting="same_kind")
-        np.subtract(image.ravel(), last[0].ravel(), out=self._image_changes[slot], casting="same_kind")
+        np.subtract(image.ravel(), last[0].ravel(), out=image_changes[slot], casting="same_kind")
         self._gram[slot, :held] = self._gram[:held, slot] = _linalg.matmul(changes, changes[slot])
         gram = self._gram[:held, :held]
         # The second term keeps the mixture bounded when the residual has stopped changing, as on infeasible problems.
@@ -44,4 +47,4 @@ class Anderson:
             return image
         overlap = _linalg.matmul(changes, residual.ravel().astype(changes.dtype, copy=False))
         mixture = _linalg.cholesky_solve(factor, overlap.astype(np.float64)).astype(changes.dtype)
-        return _linalg.mirror_lower(image - _linalg.matmul(self._image_changes[:held].T, mixture).reshape(image.shape))
+        return _linalg.mirror_lower(image - _linalg.matmul(image_changes.T, mixture).reshape(image.shape))

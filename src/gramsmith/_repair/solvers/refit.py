@@ -60,7 +60,9 @@ def refit(
         held = (lower == upper) | outside if unimproved else held | outside
         goal = np.where(outside, inside, goal)
         enough = max(accuracy, noise) / violation / 2
-        F = F + _step(F, held, np.where(held, goal - Z, 0.0), equalities, unmet, null_space, enough)
+        error = np.where(held, goal - Z, 0.0)
+        del Z, inside
+        F = F + _step(F, held, error, equalities, unmet, null_space, enough)
     return best, least
 
 

@@ -88,6 +88,10 @@ class Splitting:
         if self.steps >= self._next_review:
             self._review_penalty()
 
+    def free_history(self) -> None:
+        """Give up the acceleration's memory while other work needs it."""
+        self._anderson.reset()
+
     def use_double_precision(self) -> None:
         if self.is_single:
             self._dtype, self._retreat = np.float64, None
