@@ -219,3 +219,16 @@ def triangular_update(R: Array, B: Array) -> Array:
     tpqrt = get_lapack_funcs("tpqrt", (R, B))
     updated: Array = tpqrt(0, min(32, len(R)), R, B, overwrite_a=1, overwrite_b=1)[0]
     return updated
+
+
+def orthogonalise(Q: Array, w: Array) -> tuple[Array, Array, float]:
+    """Q w for orthonormal float64 rows Q, what is left of w outside them, and its length. Overwrites w.
+
+    It is called at each step of a short Lanczos run, so it skips the dispatch and the copies of `matmul`.
+    """
+    gemv, columns = scipy.linalg.blas.dgemv, Q.T
+    overlaps = gemv(1.0, columns, w, trans=1)
+    w = gemv(-1.0, columns, overlaps, 1.0, w, overwrite_y=1)
+    # Twice, because one pass leaves round-off of the size of what it removed.
+    w = gemv(-1.0, columns, gemv(1.0, columns, w, trans=1), 1.0, w, overwrite_y=1)
+    return overlaps, w, float(scipy.linalg.blas.dnrm2(w))
