@@ -196,3 +196,29 @@ def test_changes_are_labelled_and_largest_first():
 def test_bad_input_names_its_cause(B, keywords, cause):
     with pytest.raises(gs.InputError, match=cause):
         gs.nearest_psd(B, **keywords)
+
+
+def test_unknown_variances_rise_even_if_all_else_is_zero():
+    r = gs.nearest_psd([[np.nan, 0], [0, np.nan]], upper=[[4, np.nan], [np.nan, 4]])
+    np.testing.assert_allclose(r.matrix, 4 * np.eye(2), atol=1e-6)
+
+
+@pytest.mark.parametrize(("n", "bound"), [(6, 1e20), (160, 1e300)])
+def test_a_huge_bound_is_as_good_as_none(n, bound):
+    B = workloads.hide(indefinite(np.random.default_rng(4), n), 0.8)
+    r = gs.nearest_correlation(B, lower=-bound, upper=bound, solver="admm")
+    assert r.status == "optimal" and r.distance == pytest.approx(gs.nearest_correlation(B).distance, rel=1e-5)
+
+
+def test_a_large_fixed_singular_block_with_gaps_elsewhere():
+    rng = np.random.default_rng(5)
+    C, fixed = correlation(rng, 160, 60), np.zeros((160, 160), bool)
+    fixed[:100, :100] = True
+    r = gs.nearest_correlation(np.where(fixed, C, workloads.hide(C + indefinite(rng, 160) / 5, 0.7)), fixed=fixed)
+    assert r.status == "optimal" and r.singular and r.n_iter < 300
+
+
+def test_a_scale_beyond_float64s_reach_is_refused():
+    for B, weights in (A * 1e200, None), (A, np.full((3, 3), 1e-160)):
+        with pytest.raises(gs.InputError, match="Rescale"):
+            gs.nearest_psd(B, weights=weights)

@@ -1,4 +1,5 @@
 import io
+import warnings
 
 import numpy as np
 import pytest
@@ -63,3 +64,19 @@ def test_another_valid_matrix_on_the_grid_is_not_optimal():
 def test_what_cannot_be_rounded_is_refused(scale, keywords, cause):
     with pytest.raises(gs.InputError, match=cause):
         gs.nearest_psd(scale * np.array([[1, 2], [2, 1]]), decimals=2, **keywords)
+
+
+def test_a_limit_keeps_the_best_solution_through_the_rounding():
+    A = indefinite(np.random.default_rng(3), 40)
+    exact = gs.nearest_correlation(A, lower=-0.3, solver="admm")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gs.ConvergenceWarning)
+        r = gs.nearest_correlation(A, lower=-0.3, solver="admm", decimals=3, max_iter=exact.n_iter)
+    assert r.feasible and r.lower_bound == pytest.approx(exact.lower_bound) and r.distance < 1.002 * exact.distance
+
+
+def test_single_precision_values_and_a_vanished_variance_can_be_rounded():
+    A = np.float32([[1, -0.46], [-0.46, 1]])
+    assert gs.nearest_psd(A, fixed=np.ones((2, 2)), decimals=2).matrix[0, 1] == -0.46
+    tiny, zero = (gs.nearest_psd([[corner, 0.5], [0.5, 1]], decimals=2).matrix for corner in (1e-17, 0))
+    assert np.array_equal(tiny, zero)

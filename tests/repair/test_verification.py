@@ -108,3 +108,21 @@ def test_the_answer_is_matched_by_label():
 def test_a_small_row_cannot_hide_behind_a_large_one():
     X = np.array([[1e12, 0, 0], [0, 1e-12, 2e-12], [0, 2e-12, 1e-12]])
     assert not gs.verify(X, X, None).valid
+
+
+def test_a_lift_that_no_matrix_can_meet_proves_nothing():
+    far = np.where(np.eye(12) == 1, 1.0, 0.9)
+    forged = replace(gs.nearest_correlation(np.eye(12)).certificate, dual=1e6 * np.eye(12), lift=1.1, unrounded=far)
+    verdict = gs.verify(np.eye(12), far, forged, unit_diagonal=True, decimals=1)
+    assert verdict.valid and not verdict.optimal
+
+
+def test_a_nearly_singular_pair_cannot_be_passed_off_as_singular():
+    B = symmetric(np.eye(5) + np.diag([1, 0, 1, -0.5], k=1) + np.diag([0, 0, 0.5], k=2))
+    fixed = B == 1
+    singular = gs.nearest_correlation(B, fixed=fixed, tol=1e-10)
+    B[2, 3] = B[3, 2] = 1 - 4e-8
+    u, v = np.array([[1.0, -1, 0, 0, 0], [0, 0, 1, -1, 0]])
+    face = replace(singular.certificate.face, dual=np.outer(u, u) + 5e-7 * np.outer(v, v))
+    verdict = gs.verify(B, np.eye(5), replace(singular.certificate, face=face), unit_diagonal=True, fixed=fixed)
+    assert verdict.lower_bound <= gs.nearest_correlation(B, fixed=fixed, tol=1e-9).distance < 0.9998

@@ -175,8 +175,8 @@ def _solve(statement: Statement, control: Control, solver: str) -> Solution:
     try:
         face = presolve(problem)
 
-        def solve(lift: float) -> Solution:
-            return driver.solve(problem, control, solver, statement.wants_definite, face=face, lift=lift)
+        def solve(lift: float, start: Solution | None = None) -> Solution:
+            return driver.solve(problem, control, solver, statement.wants_definite, face=face, lift=lift, start=start)
 
         return solve(0.0) if statement.decimals is None else rounded_solution(statement, control, solve)
     except Infeasible as proof:

@@ -34,9 +34,10 @@ class Judge:
     definite: bool  # whether a Cholesky margin is wanted
     face: Certificate | None = None
     lift: float = 0.0
+    deadline: float = np.inf
 
     def certificate(self, scaling: Scaling, iterate: Iterate) -> Certificate:
-        scaled = certify(scaling.problem, iterate.slack, iterate.multipliers)
+        scaled = certify(scaling.problem, iterate.slack, iterate.multipliers, iterate.variances())
         return replace(scaling.unscale_certificate(scaled), face=self.face, lift=self.lift)
 
     def solution(self, scaling: Scaling, iterate: Iterate, certificate: Certificate, solver: str) -> Solution:
@@ -62,12 +63,14 @@ class Judge:
         return verdict.valid, verdict.optimal, self.is_usable(solution), centred, -verdict.distance
 
     def _matrices(self, scaling: Scaling, iterate: Iterate) -> Iterator[Array]:
-        for Z in restorations(scaling.problem, iterate, self.definite):
+        for Z in restorations(scaling.problem, iterate, self.definite, self.deadline):
             yield (X := self._in_users_units(scaling, Z))
         sizes = np.maximum(Z.diagonal(), scaling.problem.magnitudes)
         if sizes.max() > _UNLIKE_ROWS * sizes.min():
             scaling = Scaling(self.problem, 1 / np.sqrt(np.maximum(X.diagonal(), self.problem.magnitudes)), self.lift)
-            for Z in restorations(scaling.problem, Iterate(iterate.slack, matrix=scaling.scale(X)), self.definite):
+            for Z in restorations(
+                scaling.problem, Iterate(iterate.slack, matrix=scaling.scale(X)), self.definite, self.deadline
+            ):
                 yield self._in_users_units(scaling, Z)
 
     def _in_users_units(self, scaling: Scaling, Z: Array) -> Array:

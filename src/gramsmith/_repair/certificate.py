@@ -92,11 +92,11 @@ def slack_of(problem: Problem, certificate: Certificate) -> Array:
     return np.asarray(certificate.dual - problem.equalities.adjoint(certificate.multipliers))
 
 
-def certify(problem: Problem, slack: Array, multipliers: Array | None) -> Certificate:
+def certify(problem: Problem, slack: Array, multipliers: Array | None, variances: Array) -> Certificate:
     """Make a certificate of a solver's nearly feasible dual, whose `slack` is semidefinite (off the null space).
 
-    G is cut to zero where it pulls an unweighted entry towards infinity, and the diagonal then rises until S is
-    semidefinite again.
+    G is cut to zero where it pulls an unweighted entry towards infinity, or towards a bound that a matrix with these
+    `variances` cannot touch. The diagonal then rises until S is semidefinite again.
     """
     y = np.zeros(len(problem.equalities or ())) if multipliers is None else np.asarray(multipliers, np.float64)
     G = np.asarray(slack, np.float64)
@@ -104,7 +104,7 @@ def certify(problem: Problem, slack: Array, multipliers: Array | None) -> Certif
         G = G + problem.equalities.adjoint(y)
     if problem.unknown is not None:
         lower, upper = problem.box.dense()
-        unbounded = np.where(G > 0, np.isinf(upper), np.isinf(lower))
+        unbounded = np.where(G > 0, upper, -lower) > 2 * np.outer(*[np.sqrt(np.abs(variances))] * 2)
         G = np.where(unbounded & problem.unknown, 0.0, G)
     elif problem.equalities is None and problem.null_space is None:
         return Certificate(G, y)
@@ -175,13 +175,15 @@ def lower_bounds(problem: Problem, certificate: Certificate) -> tuple[float, flo
     if certificate.face is None:
         _require_semidefinite(S)
     else:
-        null_space = forced_null_space(problem, certificate.face)
+        null_space, variance = _forced_directions(problem, certificate.face)
         root = np.sqrt(problem.magnitudes)
         balanced = S * np.outer(root / unit, root / unit)
         allowance = np.full(problem.n, round_off(problem.n) * np.abs(balanced).max())
-        on_face = off_null_space(balanced, _linalg.qr(null_space * root[:, None])[0])
-        _require_semidefinite(on_face, allowance)
-        value -= allowance.sum()
+        balanced_null_space = _linalg.qr(null_space * root[:, None])[0]
+        _require_semidefinite(off_null_space(balanced, balanced_null_space), allowance)
+        # Data that is singular to round-off counts as singular. Any variance beyond that is charged for.
+        excess = max(0.0, variance - round_off(problem.n) * null_space.shape[1] / _FORCED_SHARE)
+        value -= allowance.sum() + _leak(balanced, balanced_null_space, excess)
         S = off_null_space(S, null_space)
     lifted = value + (certificate.lift / unit) * (S.trace() / unit)
     return unit * float(np.sqrt(2 * max(value, 0.0))), unit * float(np.sqrt(2 * max(lifted, 0.0)))
@@ -208,11 +210,14 @@ def require_infeasibility(problem: Problem, certificate: Certificate) -> None:
         null_space = _linalg.qr(null_space * root[:, None])[0]
         allowance = np.full(problem.n, (allowance * root**2).max() + _CANCELLED * _linalg.norm(balanced))
         _require_semidefinite(off_null_space(balanced, null_space), allowance)
-        # The null space keeps a little variance, and its covariance with the other directions can be the root of that.
-        across = _linalg.norm(_linalg.matmul(balanced, null_space))
-        margin += allowance.sum() + 2 * np.sqrt(variance * problem.n) * across
+        margin += allowance.sum() + _leak(balanced, null_space, variance)
     if not dual_value(problem, certificate, weighted=False) > margin:
         raise InvalidCertificate("The certificate does not show that the constraints contradict each other.")
+
+
+def _leak(S: Array, null_space: Array, variance: float) -> float:
+    """How negative <S, X> can be if X keeps this variance on the null space, and so covariances of its root."""
+    return 2 * float(np.sqrt(variance * len(S))) * _linalg.norm(_linalg.matmul(S, null_space))
 
 
 def forced_null_space(problem: Problem, face: Certificate) -> Array:

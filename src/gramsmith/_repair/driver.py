@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gramsmith._errors import InputError
 from gramsmith._linalg import Array
 from gramsmith._repair.candidates import Judge, Solution
 from gramsmith._repair.certificate import (
@@ -24,6 +25,7 @@ from gramsmith._repair.tie_break import break_ties
 from gramsmith._repair.verification import meets_floor
 
 _TINY_DIAGONAL = 1e-300  # makes the zero matrix definite, at a distance that the verifier calls negligible
+_MOST_DECADES = 140
 _RETRIES_FOR_MARGIN = 3
 _RAYS_BEFORE_SEARCH = (3, 6, 12, 24)  # ADMM points at a slight conflict long before it can prove it
 
@@ -37,20 +39,33 @@ def solve(
     face: Certificate | None = None,
     lift: float = 0.0,
     centre: bool = True,
+    start: Solution | None = None,
 ) -> Solution:
     """The best solution found. Raises `Infeasible`.
 
     `definite` asks for a Cholesky margin, `face` is presolve's proof of a forced null space, `lift` raises the floor
-    off that null space, and `centre=False` skips the tie-break.
+    off that null space, and `centre=False` skips the tie-break. `start` is a solution for another `lift`, which is
+    often as good as a new solve once it is moved to this floor.
     """
     if face is not None:
         problem = replace(problem, null_space=forced_null_space(problem, face))
     stages = plan(problem, solver)
-    judge = Judge(problem, control.tol, definite or (centre and problem.unknown is not None), face, lift)
+    judge = Judge(
+        problem, control.tol, definite or (centre and problem.unknown is not None), face, lift, control.deadline
+    )
     if (trivial := _nearest_in_box(judge, stages[0].name)) is not None:
         return trivial
+    _require_moderate_scale(problem)
 
     best: Solution | None = None
+    if start is not None:
+        scaling = Scaling.by_weights(problem, lift)
+        moved = Iterate(start.certificate.dual, matrix=scaling.scale(start.matrix), centred=start.centred)
+        best = judge.solution(scaling, moved, replace(start.certificate, lift=lift), start.solver)
+        # With gaps the centre moves with the floor, so only a limit excuses them from a new solve.
+        if control.limit_reached or (best.verdict.optimal and judge.is_usable(best) and problem.unknown is None):
+            return best
+        best = replace(best, centred=problem.unknown is None)
     for stage in stages:
         scaling, retries, rays = stage.scaling(problem, lift), _RETRIES_FOR_MARGIN, 0
         for proposal in stage.solve(scaling.problem, control):
@@ -76,7 +91,7 @@ def _nearest_in_box(judge: Judge, solver: str) -> Solution | None:
     """The answer that needs no solver: the input, moved into the box, if that is already valid."""
     problem = judge.problem
     X: Array = problem.box.clip(problem.target.copy())
-    if not X.any():
+    if not X.any() and problem.weights.diagonal().all():
         X = problem.box.clip(np.eye(problem.n) * (_TINY_DIAGONAL if judge.definite else 0.0))
     elif problem.unknown is not None or judge.lift or not meets_floor(X, problem.floor):
         return None
@@ -90,6 +105,16 @@ def _nearest_in_box(judge: Judge, solver: str) -> Solution | None:
     except np.linalg.LinAlgError:
         return None
     return replace(solution, verdict=replace(solution.verdict, _definite=True))
+
+
+def _require_moderate_scale(problem: Problem) -> None:
+    """The dual holds weights squared times entries, and its products with entries must stay within float64."""
+    size, weight = np.log10(problem.magnitudes.max()), np.log10(float(problem.weights.max()) or 1.0)
+    if max(abs(size), abs(2 * weight), abs(2 * weight + size)) > _MOST_DECADES:
+        raise InputError(
+            f"Entries of about 1e{size:.0f} with weights of about 1e{weight:.0f} would overflow or underflow when "
+            "squared. Rescale them to be nearer 1."
+        )
 
 
 def _improved(judge: Judge, best: Solution | None, scaling: Scaling, iterate: Iterate, solver: str) -> Solution:

@@ -55,6 +55,10 @@ class Box:
         lower[on_diagonal], upper[on_diagonal] = self.lower[rows], self.upper[rows]
         return lower, upper
 
+    def astype(self, dtype: Any) -> "Box":
+        with np.errstate(over="ignore"):  # a bound beyond the type's range is as good as none
+            return Box(self.lower.astype(dtype, copy=False), self.upper.astype(dtype, copy=False))
+
     def clip(self, X: Array) -> Array:
         """Move X into the box, in place."""
         part = diagonal_of(X) if self.is_diagonal else X

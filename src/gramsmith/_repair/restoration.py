@@ -1,5 +1,6 @@
 """From a solver's nearly feasible matrix to one that meets the constraints."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,7 +17,7 @@ _MARGIN = 3  # in units of round-off: enough that clipping and a change of units
 _TINY_SHARE = 1e-6  # of the largest eigenvalue
 
 
-def restorations(problem: Problem, iterate: Iterate, definite: bool) -> Iterator[Array]:
+def restorations(problem: Problem, iterate: Iterate, definite: bool, deadline: float) -> Iterator[Array]:
     """Matrices to try, the cheapest first, for a scaled problem. The last clip to the box is left to the caller."""
     if iterate.matrix is not None:
         clipped = _meeting_constraints(problem, iterate.matrix.astype(np.float64))
@@ -40,7 +41,7 @@ def restorations(problem: Problem, iterate: Iterate, definite: bool) -> Iterator
     def fitted(F: Array, margin: Array, null_space: Array | None) -> tuple[Array, Array]:
         F, _ = refit(
             F, problem.box, equalities=problem.equalities, near=iterate.matrix, margin=margin, null_space=null_space,
-            accuracy=float(margin.min()) / 8,
+            accuracy=float(margin.min()) / 8, deadline=deadline,
         )  # fmt: skip
         Z = _linalg.gram(F)
         diagonal_of(Z)[...] += margin
@@ -48,10 +49,23 @@ def restorations(problem: Problem, iterate: Iterate, definite: bool) -> Iterator
 
     F, Z = fitted(F, margin, problem.null_space)
     yield Z
+    yield from _towards_interior(problem, Z)
+    if time.monotonic() > deadline:
+        return
     # Every feasible matrix may be singular, whether or not that was proved. A margin is then out of reach, a null
     # space is known to fewer digits than validity takes, and columns that should vanish slow Gauss-Newton down.
     for start in _truncations(F):
         yield fitted(start, np.zeros(problem.n), None)[1]
+
+
+def _towards_interior(problem: Problem, Z: Array) -> Iterator[Array]:
+    """The least definite blend of Z with the sparsest matrix that meets the box and the equalities, if that is definite."""
+    anchor = _meeting_constraints(problem, np.diag(np.maximum(Z.diagonal(), problem.magnitudes)))
+    L = _linalg.cholesky(anchor, shift=-_TINY_SHARE * anchor.diagonal())
+    if L is not None:
+        spectrum = _linalg.eigvalsh(_linalg.solve_triangular(L, _linalg.solve_triangular(L, Z).T))
+        lacking = _MARGIN * round_off(problem.n) * max(1.0, spectrum[-1]) - min(spectrum[0], 0.0)
+        yield Z + lacking / (1 + lacking) * (anchor - Z)
 
 
 def _truncations(F: Array) -> Iterator[Array]:

@@ -14,16 +14,20 @@ from gramsmith._repair.statement import Statement
 from gramsmith._repair.verification import assess, largest_lift
 
 _MAX_ATTEMPTS = 30
+_MAX_REFUSALS = 6  # raised floors that prove infeasible, each of which halves the room left to try
 _GROWTH = 1.25  # the next solve rounds differently, so its floor goes a little beyond what this one lacked
 
 
-def rounded_solution(statement: Statement, control: Control, solve: Callable[[float], Solution]) -> Solution:
-    """`solve(lift)` is the unrounded solution with the floor raised by `lift`."""
+def rounded_solution(
+    statement: Statement, control: Control, solve: Callable[[float, Solution | None], Solution]
+) -> Solution:
+    """`solve(lift, start)` is the unrounded solution with the floor raised by `lift`."""
     problem, decimals = statement.problem, statement.decimals
     assert decimals is not None
     grid, ceiling = 10.0**-decimals, largest_lift(problem.n, decimals)
-    lift, too_high, solution = 0.0, np.inf, solve(0.0)
-    fallback = None
+    room = problem.box.diagonal()[1] - problem.floor
+    lift, too_high = 0.0, float(room[room > 0].min(initial=np.inf))
+    solution, fallback, refusals = solve(0.0, None), None, 0
     for _ in range(_MAX_ATTEMPTS):
         X = np.round(solution.matrix, decimals) + 0.0  # no negative zeros
         certificate = replace(solution.certificate, unrounded=solution.matrix, lift=lift)
@@ -32,31 +36,20 @@ def rounded_solution(statement: Statement, control: Control, solve: Callable[[fl
         needs_margin = statement.wants_definite and certificate.face is None
         if verdict.valid and (verdict._definite or not needs_margin):
             return rounded
+        fallback = rounded if verdict.valid else fallback
         if not solution.verdict.valid:
             return fallback or rounded
-        fallback = rounded if verdict.valid else fallback
         lacking = max(problem.floor - _linalg.eigvalsh(X)[0], grid / 20)
-        wanted = min(_GROWTH * (lift + lacking), ceiling)
-        for _ in range(4):
-            trial = min(wanted, (lift + min(too_high, 2 * wanted)) / 2)
-            try:
-                solution, lift = _solve_lifted(statement, solve, trial), trial
+        trial = min(_GROWTH * (lift + lacking), ceiling, (lift + too_high) / 2)
+        try:
+            solution, lift = solve(trial, solution), trial
+        except Infeasible:
+            too_high, refusals = trial, refusals + 1
+            if refusals == _MAX_REFUSALS:
                 break
-            except Infeasible:
-                too_high = trial
-        else:
-            break
     if fallback is not None:
         return fallback
     raise InputError(
         f"No valid matrix with {decimals} decimals was found: the constraints leave less room above the eigenvalue "
         "floor than rounding takes. Raise decimals, or loosen the constraints."
     )
-
-
-def _solve_lifted(statement: Statement, solve: Callable[[float], Solution], lift: float) -> Solution:
-    problem = statement.problem
-    room = problem.box.diagonal()[1] - problem.floor
-    if ((room > 0) & (room <= lift)).any():
-        raise Infeasible(None)  # type: ignore[arg-type]
-    return solve(lift)

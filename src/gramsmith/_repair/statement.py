@@ -163,8 +163,9 @@ def _with_fixed(
     if (bad := keep & np.isnan(values)).any():
         raise InputError(f"Entry {first(bad)[0]} is fixed, but it is unknown (NaN). Give its value, or do not fix it.")
     kept = values[keep]
+    digit = 4 * EPS if noise == _inputs.round_off_of(0.0) else float(np.finfo(np.float32).eps)
     if decimals is not None:
-        if (bad := keep & (np.abs(np.round(values, decimals) - values) > 4 * EPS * np.abs(values))).any():
+        if (bad := keep & (np.abs(np.round(values, decimals) - values) > digit * np.abs(values))).any():
             name, value = first(bad)
             raise InputError(
                 f"Entry {name} is fixed at {value!r}, which has more than {decimals} decimals. "
@@ -226,8 +227,10 @@ def _check_decimals(decimals: int, equalities: Equalities | None) -> int:
 
 
 def _require_scale_for(decimals: int, problem: Problem) -> None:
-    i = int(np.argmin(problem.magnitudes))
-    if problem.magnitudes[i] < 10.0**-decimals:
+    # A variance too small for its own covariances is a fault to repair, and says nothing of the row's scale.
+    sizes = np.maximum(problem.magnitudes, (problem.target * (problem.target / problem.magnitudes)).max(axis=1))
+    i = int(np.argmin(sizes))
+    if sizes[i] < 10.0**-decimals:
         raise InputError(
             f"decimals={decimals} is too coarse for this scale: entry {entry_name(i, i, problem.labels)} is about "
             f"{problem.magnitudes[i]:.3g} and would be lost in the rounding. Raise decimals, or rescale the matrix."

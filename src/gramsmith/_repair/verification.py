@@ -13,6 +13,7 @@ from gramsmith._repair.certificate import (
     Certificate,
     InvalidCertificate,
     empty_certificate,
+    forced_null_space,
     is_semidefinite,
     lower_bounds,
     require_infeasibility,
@@ -135,6 +136,8 @@ def assess(
         i, j = first_entry(~np.isfinite(X))
         return Verification(False, False, [f"Entry {entry_name(i, j, problem.labels)} is {X[i, j]}."], np.nan, 0.0)
     reasons, definite = violations(problem, X, tol, decimals)
+    if lifted and not reasons and not _meets_lift(problem, X, certificate):
+        reasons.append("The matrix does not reach the raised floor.")
     verdict = Verification(not reasons, False, reasons, problem.distance(X), 0.0, definite)
     try:
         solution = X if decimals is None else _unrounded(problem, X, certificate, decimals)
@@ -211,4 +214,18 @@ def _unrounded(problem: Problem, X: Array, certificate: Certificate, decimals: i
         raise InvalidCertificate("The matrix is not the rounding of the solution that the certificate carries.")
     if not 0 <= certificate.lift <= largest_lift(problem.n, decimals):
         raise InvalidCertificate("The certificate raises the eigenvalue floor by more than rounding can need.")
+    if certificate.lift and not _meets_lift(problem, solution, certificate):
+        raise InvalidCertificate("The solution that the certificate carries does not reach its raised floor.")
     return solution
+
+
+def _meets_lift(problem: Problem, X: Array, certificate: Certificate) -> bool:
+    """Whether X shows that the raised floor can be met. If it could not, any bound at all would follow from it."""
+    if not certificate.lift:
+        return True
+    if not (np.array_equal(X, X.T) and np.array_equal(problem.box.clip(X.copy()), X)):
+        return False
+    room = X - (problem.floor + certificate.lift) * np.eye(problem.n)
+    if certificate.face is not None:
+        room += certificate.lift * _linalg.gram(forced_null_space(problem, certificate.face))
+    return is_semidefinite(room, round_off(problem.n) * np.abs(X.diagonal()))

@@ -27,7 +27,7 @@ _FAST_RATE = 0.45  # the residual's mean fall in a step
 _FIRST_BALANCE = 30  # most problems are solved by then, and never pay for a restart
 _LEAST_RESCALING, _MOST_RESCALING = 2.5, 5.0  # less does not repay a restart, and more outruns the evidence
 _STILL_ROW = 1e-3  # a row that moved less than this share of the mean says nothing about its scale
-_SINGLE_PRECISION_TOL = 1e-7
+_SINGLE_PRECISION_TOL, _SINGLE_PRECISION_PATIENCE = 1e-7, 50
 
 
 def solve(problem: Problem, control: Control, max_steps: float = np.inf) -> Iterator[Iterate | Ray]:
@@ -47,6 +47,8 @@ def solve(problem: Problem, control: Control, max_steps: float = np.inf) -> Iter
             yield from map(run.restated_ray, suspected_rays(state))
         if stalled:
             break
+        if steps - least_at > _SINGLE_PRECISION_PATIENCE:
+            state.use_double_precision()
         excess = run.gap.excess(state)
         if caution * excess > _GAP_SHARE:
             continue
@@ -60,6 +62,7 @@ def solve(problem: Problem, control: Control, max_steps: float = np.inf) -> Iter
         if cheap and relative > control.tol / 100 and steps < 3 * first_met + _POLISH_WORK / (problem.n**2 + 1000):
             continue
         yield run.iterate()
+        state.use_double_precision()
         caution = 5 * _GAP_SHARE / max(excess, 1e-30)
     yield run.iterate()
 
@@ -124,6 +127,8 @@ class _Run:
         self._scaling = new = Scaling(self._problem, d)
         rho = _linalg.norm(new.scale_slack(S - landmark[1])) / _linalg.norm(new.scale(X - landmark[0]))
         self._start(Splitting(new.problem, new.scale(X), new.scale_slack(S), rho))
+        if kept is np.float64:
+            self._state.use_double_precision()
 
 
 def suspected_rays(state: Splitting) -> Iterator[Ray]:
@@ -173,7 +178,7 @@ def _iterate(state: Splitting, H: Array, tol: float) -> Iterate:
 def _mended_dual(state: Splitting, factor: Array, H: Array, tol: float) -> Array:
     """Move the dual's factor to the entrywise step's gradient on light entries, where an error in it is dear."""
     problem = state.problem
-    lower, upper = (side.astype(state.Y.dtype, copy=False) for side in problem.box.dense())
+    lower, upper = problem.box.astype(state.Y.dtype).dense()
     light = (_LIGHT_WEIGHT * state.rho > H) & (lower < state.Y) & (upper > state.Y)
     if not light.any() or factor.size == 0:
         return factor

@@ -19,6 +19,7 @@ from gramsmith._repair.problem import Problem
 # The gap is quadratic in the error of the entries. Up to this size, taking them to `tol` as well costs next to nothing.
 POLISH_UP_TO = 150
 _SINGLE_PRECISION_SPREAD = 1e-3
+_GRACE = 1.0  # seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,13 @@ class Iterate:
     matrix: Array | None = None  # exactly symmetric; taken as it is, once clipped to the box, if that is valid
     factor: Array | None = None  # F with X = F F'; at least one of `matrix` and `factor` is given
     centred: bool = False  # the solver has shown that the tie-break leaves nothing to move
+
+    def variances(self) -> Array:
+        """The diagonal of X."""
+        if self.factor is not None:
+            return np.asarray(np.einsum("ij,ij->i", self.factor, self.factor))
+        assert self.matrix is not None
+        return self.matrix.diagonal()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +67,11 @@ class Control:
             return "max_time"
         return None
 
+    @property
+    def deadline(self) -> float:
+        """When even the work of making the last iterate feasible must end, on the clock of `time.monotonic`."""
+        return np.inf if self.max_time is None else self.started + self.max_time + max(self.max_time / 2, _GRACE)
+
     def step(self, stage: str, residual: float = np.nan) -> bool:
         """Count an iteration that has just been done, and say whether there may be another."""
         self.n_iter += 1
@@ -77,4 +90,9 @@ def allowed_squared_gap(distance: float, allowed_gap: float) -> float:
 def suits_single_precision(problem: Problem) -> bool:
     """Whether float32 saves time here and still resolves the smallest row."""
     sizes = problem.magnitudes
-    return problem.n > POLISH_UP_TO and bool(sizes.min() > _SINGLE_PRECISION_SPREAD * sizes.max())
+    # Cutting off a forced null space costs digits that float32 does not have.
+    return (
+        problem.n > POLISH_UP_TO
+        and problem.null_space is None
+        and bool(sizes.min() > _SINGLE_PRECISION_SPREAD * sizes.max())
+    )

@@ -21,7 +21,7 @@ class EntryStep:
         H = np.square(problem.weights)
         self._pull = (H * problem.target / (H + rho)).astype(dtype, copy=False)
         self._share = (rho / (H + rho)).astype(dtype, copy=False)
-        self._box = Box(problem.box.lower.astype(dtype, copy=False), problem.box.upper.astype(dtype, copy=False))
+        self._box = problem.box.astype(dtype)
         self._equalities = None
         if problem.equalities is not None:
             self._equalities = EqualityProjection(problem.equalities, problem.box, H + rho, multipliers)

@@ -142,8 +142,9 @@ def _maximise(pinned: Problem, start: Array, control: Control, face_error: float
 def _in_double(state: Splitting) -> Array:
     """Y, with the bounds that it touches as they were before single precision rounded them."""
     Y = state.Y.astype(np.float64)
-    for bound in state.problem.box.dense():
-        np.copyto(Y, bound, where=bound.astype(state.Y.dtype) == state.Y)
+    box = state.problem.box
+    for bound, rounded in zip(box.dense(), box.astype(state.Y.dtype).dense(), strict=True):
+        np.copyto(Y, bound, where=rounded == state.Y)
     return Y
 
 

@@ -5,6 +5,8 @@ proportion to the error. A move of the factor stays in the cone and, at a soluti
 solver needs half as many digits. The same routine mends the dual, and finishes low-rank completions.
 """
 
+import time
+
 import numpy as np
 
 from gramsmith import _linalg
@@ -27,11 +29,12 @@ def refit(
     margin: Array | float = 0.0,
     null_space: Array | None = None,
     accuracy: float = 0.0,
+    deadline: float = np.inf,
 ) -> tuple[Array, float]:
     """The moved factor, and the norm of what F F' + diag(margin) still violates.
 
     Entries of `near` that lie on a bound are held there, since a multiplier may be paying for them. The factor stays
-    orthogonal to `null_space`. The work ends at `accuracy`, or else at round-off.
+    orthogonal to `null_space`. The work ends at `accuracy` or the `deadline`, or else at round-off.
     """
     F = orthogonal_to(null_space, F)
     lower, upper = box.dense()
@@ -54,7 +57,7 @@ def refit(
         noise = 2 * EPS * Z.trace()
         if violation <= max(accuracy, noise) or unimproved > (_PATIENCE if least > 16 * noise else 0):
             break
-        if not violation < 1e3 * least:
+        if not violation < 1e3 * least or time.monotonic() > deadline:
             break
         # More entries can be held than a factor of this rank has freedom for. Those inside the box then go free.
         held = (lower == upper) | outside if unimproved else held | outside
