@@ -59,7 +59,7 @@ def restorations(problem: Problem, iterate: Iterate, definite: bool, deadline: f
 
 
 def _towards_interior(problem: Problem, Z: Array) -> Iterator[Array]:
-    """The least definite blend of Z with the sparsest matrix that meets the box and the equalities, if that is definite."""
+    """Z blended just enough with the sparsest matrix that meets the box and the equalities, if that is definite."""
     anchor = _meeting_constraints(problem, np.diag(np.maximum(Z.diagonal(), problem.magnitudes)))
     L = _linalg.cholesky(anchor, shift=-_TINY_SHARE * anchor.diagonal())
     if L is not None:

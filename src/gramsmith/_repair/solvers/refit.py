@@ -109,7 +109,7 @@ def _step(
         if equalities is not None:
             image = np.append(image, equalities.apply(change)).astype(dtype)
         image += damping * unknowns
-        return image
+        return np.asarray(image)
 
     b = np.append(error, unmet)
     unit = _linalg.norm(b)

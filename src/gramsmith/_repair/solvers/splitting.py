@@ -61,7 +61,7 @@ class Splitting:
         if not self.mu:
             return np.asarray(np.maximum(self.values, 0))
         larger = (np.abs(self.values) + np.sqrt(self.values**2 + 4 * self.mu / self.rho)) / 2
-        return np.where(self.values > 0, larger, self.mu / self.rho / larger)
+        return np.asarray(np.where(self.values > 0, larger, self.mu / self.rho / larger))
 
     def slack(self) -> Array:
         return np.asarray(self.rho * (self.X - self._Q))
