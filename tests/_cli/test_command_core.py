@@ -97,3 +97,13 @@ def test_a_signal_leaves_all_of_the_files_or_none(cli, monkeypatch, name, moment
     with common.handling((signal.SIGINT,), signal.default_int_handler):  # a background job ignores it
         assert cli("repair", "in.csv", "-o", "out.csv", "--certificate", "c.npz").code == code
     assert sorted(os.listdir()) == sorted(["in.csv", *left])
+
+
+@pytest.mark.parametrize(("arguments", "code"), [(["check"], 0), (["repair", "-o", "-"], 141)])
+def test_a_reader_that_has_left_does_not_make_a_matrix_invalid(arguments, code, cli, monkeypatch):
+    Path("valid.csv").write_text("1,0\n0,1\n")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert cli(*arguments, "valid.csv").code == code

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import shutil
 import signal
@@ -9,7 +10,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -30,6 +31,7 @@ class ExitCode(IntEnum):
     INFEASIBLE = 3
     NOT_CONVERGED = 4
     INTERRUPTED = 130
+    BROKEN_PIPE = 141
 
 
 @dataclass
@@ -92,7 +94,16 @@ def plain(value: Any) -> Any:
 
 def _write(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except BrokenPipeError:  # only words are lost, so the exit code stays the command's own
+        _discard(stream)
+
+
+def _discard(stream: TextIO) -> None:
+    """Send the rest of a stream nowhere, once its reader has left, so that Python's last flush does not fail."""
+    with suppress(OSError, ValueError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def warnings_so_far() -> list[str]:
@@ -169,8 +180,9 @@ def guarded() -> Iterator[None]:
         raise _fail(str(error), "bad_input", ExitCode.BAD_INPUT) from None
     except MemoryError:
         raise _fail("The memory ran out. Use a smaller problem.", "bad_input", ExitCode.BAD_INPUT) from None
-    except BrokenPipeError:  # the reader has left, as `head` does; Typer ends quietly
-        raise
+    except BrokenPipeError:  # the reader has left, as `head` does; Typer's 1 would mean "invalid"
+        _discard(sys.stdout)
+        raise typer.Exit(int(ExitCode.BROKEN_PIPE)) from None
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         raise _fail(f"{place}{error.strerror or error}.", "bad_input", ExitCode.BAD_INPUT) from None
