@@ -157,3 +157,21 @@ def test_workbook_marks_changed_and_filled_cells(tmp_path, same):
     assert marks == [".CF", "C..", "F.."]
     assert book["Matrix"]["B2"].number_format == "0.00"
     same(gs.read_matrix(path), K, NAMES)
+
+
+def test_zeros_that_only_a_cells_format_shows_survive(tmp_path, same):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in ([None, 7, 12], [7, 1, 0], [12, 0, 1]):
+        book.active.append(row)
+    for place in ("B1", "C1", "A2", "A3"):
+        book.active[place].number_format = "000"
+    book.save(tmp_path / "codes.xlsx")
+    same(gs.read_matrix(tmp_path / "codes.xlsx"), np.eye(2), ["007", "012"])
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_parquet_rows_labelled_by_a_range_are_aligned(start, tmp_path, same):
+    pytest.importorskip("pyarrow")
+    values, names = [[1, 0.5, 0.1], [0.5, 2, 0.2], [0.1, 0.2, 3]], [str(start + k) for k in range(3)]
+    pd.DataFrame(values, pd.RangeIndex(start, start + 3), names)[names[::-1]].to_parquet(tmp_path / "k.parquet")
+    same(gs.read_matrix(tmp_path / "k.parquet"), values, names)

@@ -31,6 +31,11 @@ def each_line(pattern):
         PAIRS + "007,c,\nc,NA,0.25\n",
         '"","Var1","Var2","value"\n' + each_line('"{k}","{0}","{1}",{2}'),
         '"Var1" "Var2" "value"\n' + each_line('"{k}" "{0}" "{1}" {2}'),
+        ",,,,\n,,gene,partner,overlap\n" + each_line(",,{0},{1},{2}"),
+        "note,gene,partner,overlap\n" + each_line(",{0},{1},{2}"),
+        "gene,,partner,overlap\n" + each_line("{0},,{1},{2}"),
+        *(f"gene,partner,overlap\n{units}\n{PAIRS}" for units in (",,nM", "-,-,nM", "id,id,(nM)")),
+        "Year,2024,\n,,\n" + PAIRS,
         "value,column,row\n" + each_line("{2},{1},{0}"),
         "a,b,score,pvalue,note\n" + each_line("{0},{1},{2},0.01,fine"),
     ],
@@ -84,6 +89,10 @@ def test_different_objects_on_the_two_axes(read, same):
         (PAIRS + "Total,,3.25\n", "line 6: an id is empty"),
         (PAIRS.replace("0.25", "high"), "line 4, column 3: 'high' is text"),
         ("a,b,high\na,a,1\nb,b,1\nb,c,2\n", "line 1, column 3: 'high' is text"),
+        ("a,x,>100\nb,y,1\nc,z,2\n", "line 1, column 3: '>100' is text"),
+        ("d1,t1,failed\nd2,t2,1\nd3,t3,2\n", "line 1, column 3: 'failed' is text"),
+        ("a,b,0.5\na,a,1,2\nb,b,1,2\nc,c,1,2\nb,c,0,2\n", "line 1 has 3 cells"),
+        ("drug,target,value\n", "pairs with values"),
         ("a,b\nb,c\nc,d\n", "without values"),
     ],
 )
@@ -117,6 +126,36 @@ def test_large_lists_stay_sparse_and_keep_their_zeros(sep, decimal, read, refusa
     lines = text.splitlines()
     lines[5000] = lines[5000].rpartition(sep)[0]
     assert "line 5001 has 2 cells" in refusal("\n".join(lines))
+
+
+@pytest.mark.parametrize("style", ["{},{},{}", '"{}","{}",{}', "{} {} {}", " {} ;{};{}", "{}  {}\t{}"])
+@pytest.mark.parametrize("probes", [1, 8])
+def test_ids_of_any_length_keep_their_identity_across_blocks(style, probes, saved, monkeypatch):
+    monkeypatch.setattr("gramsmith._io.source._CHUNK_BYTES", 30_001)
+    monkeypatch.setattr("gramsmith._io.id_codes._PROBES", probes)
+    rng = np.random.default_rng(0)
+    # Ids differ only at their ends and grow down the file, so that the table is widened and then outgrown.
+    names = ["é" * (k // 90) + f"_{k % 90}" for k in range(3_000)]
+    codes = (rng.random((12_000, 2)) * np.linspace(100, 3_000, 12_000)[:, None]).astype(int)
+    pairs = [(names[i], names[j]) for i, j in codes]
+    text = "".join(style.format(*pair, k) + "\n" for k, pair in enumerate(pairs))
+    table = read_pairs(saved(text), ReadOptions(delimiter="space" if "\t" in style else None))
+    assert listed(table) == pairs
+    assert list(table.rows) == list(dict.fromkeys(row for row, _ in pairs))
+    np.testing.assert_array_equal(table.values, np.arange(12_000))
+
+
+@pytest.mark.parametrize("header", ["", "no,mol,prot,pKd\n"])
+@pytest.mark.parametrize("numbers", ["1234", "9472"])
+def test_row_numbers_are_not_ids(header, numbers, saved):
+    table = read_pairs(saved(header + "{},a,x,5\n{},a,y,6\n{},b,x,7\n{},b,y,8\n".format(*numbers)), ReadOptions())
+    assert listed(table) == [("a", "x"), ("a", "y"), ("b", "x"), ("b", "y")]
+    assert (list(table.values), table.weights) == ([5, 6, 7, 8], None)
+
+
+def test_numeric_ids_stay_ids_beside_a_remark(saved):
+    table = read_pairs(saved("cid,prot,lab,pKd\n7,x,old,5\n7,y,old,6\n9,x,old,7\n9,y,new,8\n"), ReadOptions())
+    assert listed(table) == [("7", "x"), ("7", "y"), ("9", "x"), ("9", "y")]
 
 
 def listed(table):

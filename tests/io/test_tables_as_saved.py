@@ -40,6 +40,8 @@ LABELLED = {
     "pandas row numbers": ",a,b,é\n0,1,0.25,-0.5\n1,0.25,1,0\n2,-0.5,0,1\n",
     "numbered columns": "Variable,1,2,3\n" + CLEAN.partition("\n")[2],
     "R short header": CLEAN[1:],
+    **{f"{filler} in the corner": filler + CLEAN for filler in ("-", "NA", "0", "2024")},
+    "title as wide as the header": "Asset class correlations\na b é\n" + PLAIN.replace(",", " "),
     "R write.table": '"a" "b" "é"\n"a" 1 0.25 -0.5\n"b" 0.25 1 0\n"é" -0.5 0 1\n',
     "R print": "      a    b    é\na  1.00 0.25 -0.5\nb  0.25 1.00  0.0\né -0.50 0.00  1.0\n",
     "columns in another order": ",é,a,b\na,-0.5,1,0.25\nb,0,0.25,1\né,1,-0.5,0\n",
@@ -157,6 +159,11 @@ def test_what_pandas_writes(names, n, read, same):
         ("1.234,5;1 000,25\n1 000,25;2.000.000\n", [[1234.5, 1000.25], [1000.25, 2e6]], None),
         ('"1,234",0.5\n0.5,"12,000.5"\n', [[1234, 0.5], [0.5, 12000.5]], None),
         ("1,000;0,250\n0,250;1,000\n", [[1, 0.25], [0.25, 1]], None),
+        ("1.200;0.5\n0.5;2.500\n", [[1.2, 0.5], [0.5, 2.5]], None),
+        (",a,b\nb,.5\nc,.3,.2\n", [[nan, 0.5, 0.3], [0.5, nan, 0.2], [0.3, 0.2, nan]], "abc"),
+        (",b,c\na,.5,.3\nb,,.2\n", [[nan, 0.5, 0.3], [0.5, nan, 0.2], [0.3, 0.2, nan]], "abc"),
+        ("US equity 1 .25 -.5\nEU equity .25 1 0\nGold -.5 0 1\n", K, ["US equity", "EU equity", "Gold"]),
+        ("  F 1 F 2 F 3\nF 1 1 .25 -.5\nF 2 .25 1 0\nF 3 -.5 0 1\n", K, ["F 1", "F 2", "F 3"]),
         ("100%,45.3%\n45.3%,100%\n", [[1, 0.453], [0.453, 1]], None),
     ],
 )
@@ -187,6 +194,10 @@ def test_rectangular_table_keeps_its_empty_rows_and_columns(read, same):
         ("1,x,0\nx,1,0\n0,0,1\n", "line 1, column 2", {"missing": "x"}, [[1, nan, 0], [nan, 1, 0], [0, 0, 1]]),
         (",7,3\n7,,4\n3,4,\n", "line 1: the table starts", {"labels": "both"}, [[nan, 4], [4, nan]]),
         (",0.3,0.5\n0.3,1,0\n0.5,0,1\n", "labels or values", {"labels": "both"}, np.eye(2)),
+        ("0,2,5\n2,1,.5\n5,.5,1\n", "labels or values", {"labels": "both"}, [[1, 0.5], [0.5, 1]]),
+        ("NaN,2019,2020\n2019,1,.5\n2020,.5,1\n", "labels or values", {"labels": "both"}, [[1, 0.5], [0.5, 1]]),
+        (",1.5,.2,2.5\n1.5,1,0,0\n.2,0,1,0\n2.5,0,0,1\n", "labels or values", {"labels": "both"}, np.eye(3)),
+        ("1.200;30\n30;2.500\n", "line 1, column 1: in '1.200'", {"decimal_mark": ","}, [[1200, 30], [30, 2500]]),
         ("0,0,1\n0,1,0.5\n1,1,1\n", "ids or values", {"format": "long"}, [[1, 0.5], [0.5, 1]]),
     ],
 )
@@ -213,6 +224,7 @@ def test_ambiguity_names_the_option_that_settles_it(text, said, option, values, 
         (",x,y\nd1,ND,ND\nd2,0.5,1\nd3,1,2\n", "line 2, column 2: 'ND' is text"),
         (PLAIN.replace("1", "about 1", 1), "line 1: the table starts with 'about 1"),
         ("1,0.5\n0.5\n", "line 2 has 1 cell"),
+        ("3\n1\n.2 1\n.3 .4 1\n", "skip_rows"),
         ("1 0 1\n0 oops 1\n1 1 1\n", "line 2, column 2: 'oops' is text"),
         (CLEAN.replace("b", "a"), "line 3: row 2 repeats the label 'a'"),
         (CLEAN.replace("\nb", '\n"b'), "line 3: a quote"),
@@ -233,6 +245,36 @@ def test_faults_are_named(content, said, refusal):
 def test_totals_and_means_are_left_out_on_request(text, axis, read, refusal):
     assert f'labels_from="{axis}"' in refusal(text, square=True)
     np.testing.assert_array_equal(read(text, square=True, labels_from=axis).loc[["a", "b"], "b"], [0.25, 1])
+
+
+@pytest.mark.parametrize(
+    ("title", "gap"),
+    [
+        ("Weekly stock returns\n", " "),
+        ("TABLE 2 RISKS\n", " "),
+        ("OUR BEST GUESS\n\n", " "),
+        ("Correlations,EU,2024\n", ","),
+    ],
+)
+def test_a_title_with_a_word_for_each_column_is_not_taken_for_labels(title, gap, read, refusal, same):
+    text = title + PLAIN.replace(",", gap)
+    assert 'Pass skip_rows=1 if it is a title, or labels="columns"' in refusal(text)
+    same(read(text, skip_rows=1), K)
+    same(read(text, labels="columns"), K, title.strip().split(gap))
+
+
+@pytest.mark.parametrize("n", [3, 4, 5])
+def test_a_stray_word_anywhere_in_a_triangle_is_refused(n, refusal):
+    for upper, labelled, gap in itertools.product((0, 1), (0, 1), ", "):
+        places = [[(i, j) for j in (range(i, n) if upper else range(i + 1))] for i in range(n)]
+        for stray in itertools.chain(*places):
+            rows = [["oops" if (i, j) == stray else "1" if i == j else f"0.{i + j}" for i, j in row] for row in places]
+            assert refusal("\n".join(gap.join(["abcde"[i]] * labelled + row) for i, row in enumerate(rows)))
+
+
+def test_totals_on_both_axes_are_announced(read):
+    with pytest.warns(gs.DataWarning, match="line 4: 'Total' sums up the other rows"):
+        read(",a,b,Total\na,1,.2,1.2\nb,.2,1,1.2\nTotal,1.2,1.2,2.4\n")
 
 
 def test_an_empty_border_is_announced(read, same):

@@ -100,11 +100,7 @@ class Inputs:
     keywords: dict[str, Any] = field(default_factory=dict)  # only those that were given
     notes: list[str] = field(default_factory=list)
     classes: list[str] | None = None  # of a LIBSVM file, which its output needs in order to train
-
-    @property
-    def are_search_hits(self) -> bool:
-        """Whether the matrix came from BLAST or MMseqs2, which list only the strong pairs."""
-        return any(note.endswith("best hit.") for note in self.notes)
+    are_search_hits: bool = False
 
 
 def _number(text: str) -> float | None:
@@ -141,7 +137,7 @@ def read_inputs(context: typer.Context, reading: ReadOptions) -> Inputs:
     if input_files(context).count("-") > 1:
         raise InputError("Only one file can come from standard input (-). Name the others.")
     main = read_file(given["source"], reading, correlation=bool(given.get("correlation")))
-    inputs = Inputs(main.matrix, notes=list(main.notes), classes=main.classes)
+    inputs = Inputs(main.matrix, notes=list(main.notes), classes=main.classes, are_search_hits=main.search_hits)
 
     def companion(path: str, *, vector: bool = False) -> Any:
         found = read_companion(path, reading, vector=vector)

@@ -159,6 +159,7 @@ def assemble(table: PairTable, reading: Reading, *, stay_sparse: bool = False) -
         table.columns,
         laid_out(table.weights, 0.0),
         percent_signs=table.percent_signs,
+        search_hits=table.search_hits,
     )
 
 

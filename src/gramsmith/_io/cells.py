@@ -124,7 +124,18 @@ class Numbers:
     @property
     def points_are_plain(self) -> bool:
         """Whether a cell that `float` accepts means what `float` says."""
-        return self._mark != "," and not self._commas
+        if self._mark is not None:
+            return self._mark == "."
+        return not self._commas and (self._points or not self.is_continental)
+
+    @property
+    def is_continental(self) -> bool:
+        """Whether semicolons part the cells, as in countries where 1.200 is twelve hundred."""
+        return self._delimiter == ";"
+
+    @property
+    def is_spaced(self) -> bool:
+        return self._delimiter == " "
 
     def without_markers(self, values: Array) -> Array:
         """Turn numbers that stand for unknown, such as -999, into NaN."""
@@ -134,7 +145,7 @@ class Numbers:
         self, text: str, count: int, place: Callable[[int], str], hint: Callable[[int], str] | None = None
     ) -> Array:
         """The values of `count` cells joined by SEPARATOR. `place` says where a cell stands, for a message."""
-        if "," in text:
+        if "," in text or self.is_continental:
             self.observe(text)
         if (values := self.in_bulk(text, count)) is not None:
             return values
@@ -152,7 +163,7 @@ class Numbers:
     def in_bulk(self, text: str, count: int) -> Array | None:
         """As `parse`, for many plain cells, and None for any others. It changes no state, so threads may share it."""
         comma = self.decimal_comma
-        if count < _BULK_CELLS or not (comma or self.points_are_plain):
+        if count < _BULK_CELLS or not (comma or self.points_are_plain or "." not in text):
             return None
         if "\n" in text or "%" in text or ("." if comma else ",") in text:
             return None
@@ -207,7 +218,7 @@ class Numbers:
             mark = self._mark
         elif self.decimal_comma and (group == "," or self._grouping_points):
             mark = ","
-        elif not self._commas and (group == "." or (self._points and self._delimiter == ",")):
+        elif self.points_are_plain and (group == "." or (self._points and self._delimiter == ",")):
             mark = "."
         else:
             return None

@@ -1,17 +1,21 @@
 """What a table of numbers means as a square matrix: shared labels, a single triangle, percentages."""
 
+import re
+
 import numpy as np
 from scipy import sparse
 
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, warn
 from gramsmith._inputs import entry_name, first_entry
 from gramsmith._io.labels import describe_difference, require_distinct, share_labels
-from gramsmith._io.options import Reading
+from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import MatrixFile
 from gramsmith._linalg import Array
 
 _PERCENT_SLACK = 1e-4  # how far from 100 a diagonal in single precision, or a rounded one, may lie
 _TYPICAL_PERCENTAGE = 10  # a median above this cannot be blamed on a few bad correlations
+_TOTAL = re.compile("(grand )?totals?|sum|all|mean|average", re.IGNORECASE)
+_TOTAL_SLACK = 0.02  # totals are often rounded to two digits
 
 
 def _place(found: MatrixFile, row: int, reading: Reading) -> str:
@@ -32,6 +36,34 @@ def _keep_common_labels(found: MatrixFile) -> None:
     found.rows = found.rows[rows]
     found.values = found.values[rows][:, found.columns.get_indexer(found.rows)]
     found.columns, found.lines = found.rows, [found.lines[k] for k in rows.tolist()] if len(found.lines) else ()
+
+
+def _restore_diagonal(found: MatrixFile, reading: Reading) -> None:
+    """A printed triangle without its diagonal leaves out its empty first row and last column, or the reverse."""
+    rows, columns, values = found.rows, found.columns, found.values
+    if not found.typed or rows is None or columns is None or len(rows) < 2 or rows.equals(columns):
+        return
+    above = ~np.tri(len(rows), dtype=bool)
+    for early, late, empty, padding in ((columns, rows, above, (1, 0)), (rows, columns, above.T, (0, 1))):
+        if early[1:].equals(late[:-1]) and early[0] != late[-1] and np.isnan(values[empty]).all():
+            found.values = np.pad(values, (padding, padding[::-1]), constant_values=np.nan)
+            found.rows = found.columns = early.append(late[-1:])
+            found.lines = np.pad(found.lines, padding, mode="edge").tolist()
+            reading.note("the triangle has no diagonal, which was read as unknown.")
+            return
+
+
+def _warn_of_totals(found: MatrixFile, reading: Reading) -> None:
+    """Totals on both axes leave a table square and symmetric, and may even be meant, as in a covariance matrix."""
+    if not found.typed or found.rows is None or len(found.rows) < 3 or not _TOTAL.fullmatch(found.rows[-1]):
+        return
+    with np.errstate(all="ignore"):
+        sums, last = np.nansum(found.values[:-1, :-1], axis=0), found.values[-1, :-1]
+        if any(np.allclose(last, sums / count, rtol=_TOTAL_SLACK, atol=0) for count in (1, len(sums))):
+            warn(
+                f"{_place(found, -1, reading)}: {quoted(found.rows[-1])} sums up the other rows, and was read as an "
+                "object. Delete its row and column if it is not one."
+            )
 
 
 def not_square_error(found: MatrixFile, reading: Reading) -> InputError:
@@ -140,9 +172,12 @@ def interpret(found: MatrixFile, reading: Reading, *, correlation: bool | None) 
     square = n_rows == n_columns and reading.square is not False
     if square:
         headed = found.columns is not None
+        if chosen is None:
+            _restore_diagonal(found, reading)
         share_labels(found, reading)
         if not sparse.issparse(found.values):
             _complete_triangle(found, reading, headed=headed)
+            _warn_of_totals(found, reading)
     elif reading.square:
         raise not_square_error(found, reading)
     else:

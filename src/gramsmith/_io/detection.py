@@ -22,6 +22,7 @@ from gramsmith._io.phylip import looks_like_phylip, read_phylip
 from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.rows import Block, Row, find_delimiter, split_rows
 from gramsmith._io.source import Source, open_source, split_part, text_blocks
+from gramsmith._io.spaced_labels import with_whole_labels
 
 _NPY, _ZIP, _PARQUET = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06"), b"PAR1"
 _FOREIGN = {
@@ -77,7 +78,7 @@ def _read_text(source: Source, reading: Reading, *, values: bool) -> MatrixFile 
     reading.delimited = True
     numbers = Numbers(reading, delimiter=delimiter)
     rows = split_rows(head, delimiter, reading)
-    columns = find_pair_columns(rows, numbers, reading, format=format, values=values)
+    columns = find_pair_columns(with_whole_labels(rows, numbers), numbers, reading, format=format, values=values)
     if columns is None:
         later = (split_rows(block, delimiter, reading) for block in rest)
         return read_grid(gather_rows(chain([rows], later), reading), numbers, reading)

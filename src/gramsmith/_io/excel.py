@@ -67,12 +67,19 @@ def _as_text(value: Any) -> str:
     return "" if value is None else str(value).replace(SEPARATOR, "")
 
 
+def _shown(cell: Any) -> Any:
+    """A cell's value. A code such as 007 is often stored as 7, with its zeros in the format."""
+    if type(cell.value) is int and cell.value >= 0 and set(cell.number_format) == {"0"}:
+        return str(cell.value).zfill(len(cell.number_format))
+    return cell.value
+
+
 def _sheet_values(stream: Any, reading: Reading) -> list[list[Any]]:
     openpyxl = import_extra("openpyxl", "excel", "Reading xlsx")
     with closing(openpyxl.load_workbook(stream, read_only=True, keep_links=False)) as book:
         name, values, formulas = _chosen_sheet(book, reading), [], set()
         for i, cells in enumerate(_sheet_cells(book[name], reading)):
-            values.append([cell.value for cell in cells])
+            values.append(list(map(_shown, cells)))
             formulas |= {(i, j) for j, cell in enumerate(cells) if cell.data_type == "f"}
     if formulas:
         with closing(openpyxl.load_workbook(stream, read_only=True, keep_links=False, data_only=True)) as book:
@@ -83,7 +90,7 @@ def _sheet_values(stream: Any, reading: Reading) -> list[list[Any]]:
                             f"{reading.at(i + 1)}, column {j + 1}: the formula has never been calculated. Open the "
                             "workbook in a spreadsheet program and save it, or paste values."
                         )
-                    values[i][j] = cell.value
+                    values[i][j] = _shown(cell)
     return values
 
 

@@ -18,6 +18,7 @@ from gramsmith._io.layout import Layout, find_layout
 from gramsmith._io.options import NeedsOption, Reading
 from gramsmith._io.records import MatrixFile
 from gramsmith._io.rows import Row
+from gramsmith._io.spaced_labels import with_whole_labels
 from gramsmith._linalg import Array
 
 _CELLS_AT_ONCE = 2**16  # enough to hide the cost of calling pandas, few enough to stay in the cache
@@ -78,7 +79,8 @@ def parse_rows(rows: Sequence[Row], start: int, counts: Sequence[int], numbers: 
             return ""
         return f"If it is a label, pass {reading.options.spell('labels', 'both')} (or rows, or columns)."
 
-    if any("," in row.text for row in rows):  # the one number that settles the decimal mark may come last
+    # The one number that settles the decimal mark may come last.
+    if numbers.is_continental or any("," in row.text for row in rows):
         for row, count in zip(rows, counts, strict=True):
             numbers.observe(row.between(start, start + count) if count else "")
     if len(spans) > 1:
@@ -165,6 +167,7 @@ def _warn_of_empty_border(rows: list[Row], n_kept: int, reading: Reading) -> Non
 
 
 def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile:
+    rows = with_whole_labels(rows, numbers)
     filled = [row for row in rows if row.filled]
     if not filled:
         raise InputError(f"{reading.name} is empty. It should hold a matrix.")
@@ -172,7 +175,7 @@ def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile
     start = int(layout.labelled)
     n_columns = max([len(layout.header or ()), *(row.filled - start for row in layout.body)])
     if not layout.body or not n_columns:
-        raise InputError(f"{reading.name} has no numbers, only text. It should hold a matrix.")
+        raise InputError(f"{reading.name} has no numbers, only text. It should hold a matrix, or pairs with values.")
     ragged = any(row.width < start + n_columns for row in layout.body)
     limits.require_dense(len(layout.body), n_columns, reading.name)
     if ragged and (counts := _triangle_counts(layout, n_columns)) is not None:

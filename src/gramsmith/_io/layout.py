@@ -7,19 +7,22 @@ could be either, the error asks for `labels`.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._io.cells import SEPARATOR, Numbers, is_integer, is_padded
 from gramsmith._io.labels import counts_up
-from gramsmith._io.options import Reading, quoted
+from gramsmith._io.options import NeedsOption, Reading, quoted
 from gramsmith._io.rows import Row
 from gramsmith._linalg import Array
 
 EXPLICIT_CORNER = "row/column"  # written where numeric labels would otherwise pass for values
 _CORNER_NAMES = re.compile(r"(.*[ _.])?(id|name|index)|label|unnamed: 0|row/column", re.IGNORECASE)
 _UNITS = re.compile(r"|-|units?|\(.*\)|\[.*\]", re.IGNORECASE)
+_TITLE_WORDS = re.compile(r"\b(correlation(s| of)|covariances?|matrix|similarities|table \d+)\b", re.IGNORECASE)
+_SENTENCE = re.compile(r"[A-Z][\w-]*:?( ([a-z][a-z-]+|\(?\d{4}\)?)[,.:]?)+")
 _PREAMBLE_ROWS = 50
 _ENOUGH_NAMES = 30
 _GLANCE = 10  # rows and columns of a corner that stand for the whole table
@@ -66,12 +69,34 @@ def _has_fractions(corner: Array) -> bool:
     return bool((corner % 1 > 0).any())
 
 
-def _without_margin(rows: list[Row]) -> list[Row]:
+def without_margin(rows: list[Row]) -> list[Row]:
     """Drop the empty columns to the left of a table."""
     if any(row.head for row in rows):
         return rows
     margin = min(row.text.count(SEPARATOR, 0, len(row.text) - len(row.text.lstrip(SEPARATOR + " "))) for row in rows)
     return [Row(row.line, row.between(margin, row.width)) for row in rows]
+
+
+def _reads_as_title(row: Row, numbers: Numbers) -> bool:
+    words = " ".join(row.cells(4 * _GLANCE))
+    return bool(_TITLE_WORDS.search(words) or (numbers.is_spaced and _SENTENCE.fullmatch(words)))
+
+
+def _require_header(header: Row, body: list[Row], numbers: Numbers, reading: Reading) -> None:
+    """With no row labels to agree with, only its wording tells a header from a title of as many words."""
+    if not body or header.filled != max(row.filled for row in body):
+        return
+    set_apart = numbers.is_spaced and body[0].line > header.line + 1 and body[-1].line - body[0].line < len(body)
+    if reading.square is not False and len(body) == header.filled and (set_apart or _reads_as_title(header, numbers)):
+        start = quoted(" ".join(header.cells(_GLANCE)))
+        raise NeedsOption(
+            f"{reading.at(header.line)}: {start} may be a title or the labels of the columns. Pass "
+            f"{reading.options.spell('skip_rows', header.line)} if it is a title, or "
+            f"{reading.options.spell('labels', 'columns')} if it holds labels.",
+            "labels",
+        )
+    if numbers.is_spaced:
+        reading.note(f"read {reading.line_word} {header.line} as the labels of the columns.")
 
 
 def _with_labels_first(rows: list[Row], numbers: Numbers) -> list[Row]:
@@ -128,12 +153,16 @@ def _scan_preamble(top: list[Row], numbers: Numbers) -> tuple[list[int], int | N
 def _without_preamble(rows: list[Row], numbers: Numbers, reading: Reading) -> list[Row]:
     """Drop titles, export details and rows of units. The header, if it is text, stays as the first row."""
     headers, first = _scan_preamble(rows[:_PREAMBLE_ROWS], numbers)
-    if first is None:
+    growing = len(rows) > 2 and all(after.width == before.width + 1 for before, after in pairwise(rows))
+    if first is None or (growing and any(map(numbers.is_number, rows[0].cells()))):  # the tip of a triangle stays
         return rows
     kept: list[int] = []
     if headers:
         side = {row.head for row in rows[first:]}
-        header = max(headers, key=lambda k: (len(side & set(rows[k].cells())), len(set(rows[k].cells()))))
+        cells = {k: set(rows[k].cells()) for k in headers}
+        header = max(
+            headers, key=lambda k: (len(side & cells[k]), not _reads_as_title(rows[k], numbers), len(cells[k]))
+        )
         kept = [header, *(k for k in range(header + 1, first) if not is_units_row(rows[k]))]
     if skipped := [rows[k].line for k in range(first) if k not in kept]:
         more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
@@ -177,7 +206,7 @@ class _Edges:
             return "both"
         if not self.corner:
             return "both" if self.top_named or self.side_named else self._under_empty_corner()
-        if self.corner == EXPLICIT_CORNER:
+        if self.corner == EXPLICIT_CORNER or self._names_around_filler():
             return "both"
         if self.same and numbers.is_text(self.corner):
             return self._under_word_in_corner()
@@ -188,6 +217,12 @@ class _Edges:
         if self.side_named or numbers.is_text(self.corner):
             return self._beside_row_labels()
         return self._without_text()
+
+    def _names_around_filler(self) -> bool:
+        """The same names on both edges, around a corner such as a dash, 0 or a year that is no entry."""
+        worded = sum(self.numbers.is_text(cell) and any(map(str.isalpha, cell)) for cell in self.top)
+        is_entry = self.numbers.rough_value(self.corner) in self.inner.diagonal()
+        return self.same and worded > max(1, len(self.top) / 2) and not is_entry
 
     def _unclear(self, *answers: tuple[str, str]) -> InputError:
         start = quoted(", ".join([self.corner, *self.top[:3]]))
@@ -239,11 +274,22 @@ class _Edges:
             raise self._unclear(both)
         if len(self.top) > 2 and all(self.side) and counts_up(self.top):
             raise self._unclear(both)
+        if self.same and self._edge_outweighs_diagonal():
+            raise self._unclear(both)
         return "none"
 
+    def _edge_outweighs_diagonal(self) -> bool:
+        """Whether the first row is too large for the variances of the others, which are all known and positive."""
+        edge = np.abs([self.numbers.rough_value(cell) for cell in self.top])
+        diagonal = self.inner.diagonal()[: len(edge)]
+        return len(edge) > 1 and bool(np.isfinite(edge).all() and diagonal.min() > 0 and diagonal.max() < edge.max())
+
     def _square_as_it_is(self) -> str:
-        numbered = len(self.top) > 2 and self.same and counts_up(self.top)
-        if numbered and _has_fractions(self.inner) and not (np.abs(self.inner) > 1).any():
+        numbered = len(self.top) > 2 and self.same and counts_up(self.top) and not (np.abs(self.inner) > 1).any()
+        # Arrays have no empty cell, so 0 or NaN fills the corner when numeric labels are stacked onto one.
+        filler = self.numbers.is_unknown(self.corner) or self.numbers.rough_value(self.corner) == 0
+        whole = all(self.numbers.rough_value(cell) % 1 == 0 for cell in self.top) if filler and self.same else False
+        if (numbered or (whole and self._edge_outweighs_diagonal())) and _has_fractions(self.inner):
             raise self._unclear(("both", "if the first row and column are labels"))
         return "none"
 
@@ -316,12 +362,12 @@ def _without_remarks(layout: Layout, numbers: Numbers, reading: Reading) -> Layo
 
 def find_layout(rows: list[Row], numbers: Numbers, reading: Reading, *, complete: bool = True) -> Layout:
     """Tell the labels from the values in rows that are not blank. `complete` says that no rows follow."""
-    rows, labels = _without_margin(rows), reading.options.labels
+    rows, labels = without_margin(rows), reading.options.labels
     if reading.options.skip_rows is None:
         rows = _without_preamble(rows, numbers, reading)
     if complete:
         rows = _without_footer(rows, numbers, reading)
-    rows = _without_margin(rows)
+    rows = without_margin(rows)
     if labels is None and len(rows) == 1:
         if are_names(rows[0].cells()[1:] or [rows[0].head], numbers):
             labels = "columns"
@@ -330,6 +376,8 @@ def find_layout(rows: list[Row], numbers: Numbers, reading: Reading, *, complete
     elif labels is None:
         rows = _with_labels_first(rows, numbers) if complete else rows
         labels = _Edges(rows, numbers, reading).labels()
+        if labels == "columns":
+            _require_header(rows[0], rows[1:], numbers, reading)
     labelled = labels in ("both", "rows")
     if labels in ("rows", "none"):
         return Layout(rows, labelled)

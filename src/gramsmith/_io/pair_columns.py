@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import list_names
 from gramsmith._io.cells import Numbers, is_integer, is_padded
-from gramsmith._io.layout import EXPLICIT_CORNER, glance, is_rule, is_units_row, looks_symmetric
-from gramsmith._io.options import Reading
+from gramsmith._io.layout import EXPLICIT_CORNER, glance, is_rule, is_units_row, looks_symmetric, without_margin
+from gramsmith._io.options import Reading, quoted
 from gramsmith._io.rows import Row
 
 LONG_HEADER = ("row", "column", "value")
@@ -20,6 +21,8 @@ _FIRST_ID = re.compile(r"(i|rows?|source|src|from|query|qseqid|drug|compound|lig
 _SECOND_ID = re.compile(r"(j|col|columns?|target|dst|to|subject|sseqid|protein|item|movie|second|right)([ _.]?id)?")
 _VALUE = re.compile(r"values?|similarity|sim|score|correlation|corr?|kernel|affinity|rating|label|y")
 _WEIGHT = re.compile(r"(sample[ _]?)?weights?|w")
+_NO_ID = re.compile(r"|-+|units?|id|name|text|string|\(.*\)|\[.*\]", re.IGNORECASE)  # what a row of units has for ids
+_CENSORED = re.compile(r"[<>~\u2264\u2265]=? ?-?[\d.,]+|n\.?d\.?|tbd", re.IGNORECASE)
 
 
 @dataclass
@@ -33,6 +36,11 @@ class PairColumns:
     width: int
     first_line: int
     duplicates: str | None = None  # the format's own rule for a pair that is listed twice
+    search_hits: bool = False
+
+    def moved_right(self, margin: int) -> "PairColumns":
+        names = ("row", "column", "value", "weight", "width")
+        return replace(self, **{name: k + margin for name in names if (k := getattr(self, name)) is not None})
 
 
 def _has_number(row: Row, numbers: Numbers) -> bool:
@@ -54,11 +62,28 @@ def _has_ids(names: list[str]) -> tuple[int, int] | None:
     return None if first is None or second is None else (first, second)
 
 
+def _is_surely_header(cells: list[str]) -> bool:
+    names = [cell.lower() for cell in cells]
+    return _has_ids(names) is not None or any(map(_VALUE.fullmatch, names))
+
+
+def _is_pair_with_bad_value(row: Row, ids: set[str]) -> bool:
+    """Whether a row without a number is a pair all the same: its ids are like the others, or its value is a bound."""
+    cells = row.cells()
+    if set(cells[:2]) <= ids:
+        return True
+    forms = {re.sub(r"\d+", "0", cell) for cell in ids}
+    alike = any("0" in (form := re.sub(r"\d+", "0", cell)) and form in forms for cell in cells[:2])
+    return not _is_surely_header(cells) and (alike or any(map(_CENSORED.fullmatch, cells[2:])))
+
+
 class _Sample:
     """The first rows of a table, split into a header, if there is one, and data."""
 
     def __init__(self, rows: list[Row], numbers: Numbers, reading: Reading, *, values: bool, headed: bool) -> None:
-        self.numbers, self.reading = numbers, reading
+        self.numbers, self.reading, self.headed = numbers, reading, headed
+        self.lines = [row.line for row in rows if not is_comment(row, numbers)]
+        self._steps = {after.width - before.width for before, after in pairwise(rows[-3:])}
         rows = [row for row in rows if row.filled > 1 and not is_comment(row, numbers)]
         if values and any(_has_number(row, numbers) for row in rows[-3:]):
             while not _has_number(rows[-1], numbers):
@@ -66,6 +91,7 @@ class _Sample:
         widths = Counter(row.filled for row in rows[len(rows) // 2 :])
         self.width = max(widths, key=lambda width: (widths[width], width), default=0)
         self.names: list[str] = []
+        self.header_line: int | None = None
         self.rows = rows
         if self.width >= 2 and (self.width <= _MAX_COLUMNS or reading.options.format in ("long", "blast")):
             self._find_header(values, "columns" if headed else reading.options.labels)
@@ -91,18 +117,31 @@ class _Sample:
             headers = [start]  # pandas' default
         else:
             ids = {cell for row in rows[start:] for cell in row.cells(2)}
-            headers = [k for k in full if k < start and not has_number[k] and not set(rows[k].cells(2)) <= ids]
+            headers = [k for k in full if k < start and not has_number[k] and not _is_pair_with_bad_value(rows[k], ids)]
         if not headers:
-            self.rows = rows[next((k for k, row in enumerate(rows) if row.width >= self.width), 0) :]
+            top = next((k for k, row in enumerate(rows) if self._may_be_pair(row)), 0)
+            # Details such as "Year, 2024" are padded by a spreadsheet, and only the gap below tells them from pairs.
+            details = start is not None and start > top and rows[start].line > rows[start - 1].line + 1
+            self.rows = rows[start if details and all(row.filled == 2 for row in rows[top:start]) else top :]
             return
         best = max(
             headers,
             key=lambda k: (bool(_has_ids([cell.lower() for cell in rows[k].cells()])), len(set(rows[k].cells()))),
         )
-        self.names = rows[best].cells()
+        self.names, self.header_line = rows[best].cells(), rows[best].line
         if rows[best].width == self.width - 1:  # R's header has no cell for its row names
             self.names.insert(0, "")
         self.rows = [row for k, row in enumerate(rows) if k > best and not (k in headers and is_units_row(row))]
+        if self.rows and self._holds_units(self.rows[0]):
+            self.rows = self.rows[1:]
+
+    def _may_be_pair(self, row: Row) -> bool:
+        """A short line at the top is a title, unless it has a value: then it is a fault, and must not be dropped."""
+        return row.width >= self.width or (row.filled > 2 and self.numbers.is_fraction(row.cells(3)[2]))
+
+    def _holds_units(self, row: Row) -> bool:
+        cells = row.cells()
+        return all(map(_NO_ID.fullmatch, cells[:2])) and not any(map(self.numbers.is_number, cells))
 
     def _texts(self, k: int) -> list[bool]:
         return [self.numbers.is_text(cell) or is_padded(cell) for cell in self.columns[k]]
@@ -118,6 +157,26 @@ class _Sample:
 
     def is_whole(self, k: int) -> bool:
         return all(map(is_integer, self.columns[k]))
+
+    def id_columns(self, first: int) -> tuple[int, int]:
+        """The columns of the ids, where the header does not name them: the first two, unless two others are names."""
+        used = [k for k in range(first, self.width) if any(self.columns[k])]
+        leading = (used[0], used[1]) if len(used) > 1 else (first, first + 1)
+        texts = [k for k in used if self.is_text(k)]
+        if len(texts) < 2 or (named := (texts[0], texts[1])) == leading:
+            return leading
+        if not all(k in texts or self.is_whole(k) for k in leading) or set(used) <= {*leading, *texts}:
+            return named
+        # Whole numbers in front of two names: a row number or a fold, or else an id with a remark further on.
+        if all(len(set(self.columns[k])) > 1 for k in named) and self.numbers_rows(leading[0]):
+            chosen = named
+        else:
+            chosen = max(leading, named, key=lambda ids: len(set(zip(*(self.columns[k] for k in ids), strict=True))))
+        self.reading.note(f"read columns {chosen[0] + 1} and {chosen[1] + 1} as the ids.")
+        return chosen
+
+    def numbers_rows(self, k: int) -> bool:
+        return self.is_whole(k) and len(set(self.columns[k])) == len(self.rows)
 
     def is_blast(self, suffix_says: bool) -> bool:
         if self.width != len(_BLAST_COLUMNS) or not all(self.is_whole(k) for k in range(3, 10)):
@@ -140,8 +199,11 @@ class _Sample:
         if self.names == list(LONG_HEADER):
             return True
         top, distinct = set(self.names or self.rows[0].cells()), len(set(side)) == len(side)
-        if EXPLICIT_CORNER in top or not self.rows[0].head or (distinct and len(side) > 1 and set(side) <= top):
+        has_corner = EXPLICIT_CORNER in top or (not self.rows[0].head and (any(side) or not self.names))
+        if has_corner or (distinct and len(side) > 1 and set(side) <= top):
             return False
+        if len(side) <= 2 and self._steps == {1} and not _is_surely_header(self.names):
+            return False  # the foot of a triangle, with a stray word
         if self.is_mostly_text(first) and self.is_mostly_text(second):
             return len(side) > 1 or _has_number(self.rows[0], numbers)
         repeated_names = self.is_mostly_text(first) and len(set(self.columns[first])) < len(side)
@@ -196,6 +258,8 @@ def _value_and_weight(sample: _Sample, names: list[str], ids: tuple[int, int]) -
     reading, first = sample.reading, int(bool(names) and not names[0])
     others = [k for k in range(first, sample.width) if k not in ids]
     numeric = [k for k in others if not sample.is_text(k) and any(sample.columns[k])] or others[:1]
+    if len(numeric) > 1 and numeric[0] < min(ids) and sample.numbers_rows(numeric[0]):
+        numeric = numeric[1:]
     weights = [k for k in numeric if k < len(names) and _WEIGHT.fullmatch(names[k])]
     if reading.options.value_column is not None:
         value = _chosen_column(names, sample.width, reading)
@@ -206,7 +270,7 @@ def _value_and_weight(sample: _Sample, names: list[str], ids: tuple[int, int]) -
         raise InputError(f"{reading.name} lists pairs without values. Add a third column with each pair's value.")
     if len(numeric) == 1:
         return numeric[0], None
-    if not names and sample.width == 4:
+    if not names and numeric == [2, 3] and sample.width == 4:
         reading.note("read column 4 as weights.")
         return numeric[0], numeric[1]
     candidates = [k for k in numeric if k not in weights]
@@ -230,8 +294,15 @@ def find_pair_columns(
     """The columns of a list of pairs, judged by its first rows; None if the table is a matrix."""
     if format == "matrix":
         return None
-    certain = format in ("long", "blast") or not values
-    sample = _Sample(rows[:SAMPLE_ROWS], numbers, reading, values=values, headed=headed)
+    rows = [row for row in rows[:SAMPLE_ROWS] if row.filled]
+    inside = without_margin(rows) if rows else rows
+    sample = _Sample(inside, numbers, reading, values=values, headed=headed)
+    found = _columns_of(sample, format, values=values)
+    return found.moved_right(rows[0].width - inside[0].width) if found else None
+
+
+def _columns_of(sample: _Sample, format: str | None, *, values: bool) -> PairColumns | None:
+    reading, certain = sample.reading, format in ("long", "blast") or not values
     if not sample.rows:
         if certain:
             raise InputError(f"{reading.name} lists no pairs. Each line needs two ids{' and a value' * values}.")
@@ -244,15 +315,19 @@ def find_pair_columns(
             raise InputError(f"Column {value + 1} of {reading.name} holds ids. Choose one of its values.")
         reading.note(f"read the {_BLAST_COLUMNS[value]} of each pair's best hit.")
         rule = {"bitscore": "max", "evalue": "min"}.get(_BLAST_COLUMNS[value], "first")
-        return PairColumns(0, 1, value, None, sample.width, line, rule)
+        return PairColumns(0, 1, value, None, sample.width, line, rule, search_hits=True)
     first = int(bool(names) and not names[0] and sample.width > 2 + values)  # pandas' and R's row numbers
     texts = [k for k in range(first, sample.width) if sample.is_text(k)]
     ids = _has_ids(names)
     if ids is None or not (certain or all(sample.is_text(k) or sample.is_whole(k) for k in ids)):
-        leading = all(k in texts or sample.is_whole(k) for k in (first, first + 1))
-        ids = (first, first + 1) if leading or len(texts) < 2 else (texts[0], texts[1])
+        ids = sample.id_columns(first)
     if not certain and ((sample.width < 3 and len(texts) < 2) or not sample.lists_pairs(ids)):
         return None
+    if names and not sample.headed and not _is_surely_header(names):
+        reading.note(f"read {quoted(', '.join(sample.names))} as the header.")
+    if skipped := [k for k in sample.lines if k < line and k != sample.header_line]:
+        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+        reading.note(f"skipped {reading.line_word} {skipped[0]}{more} above the pairs.")
     if not values:
         return PairColumns(*ids, None, None, sample.width, line)
     return PairColumns(*ids, *_value_and_weight(sample, names, ids), sample.width, line)

@@ -7,7 +7,8 @@ import numpy as np
 from gramsmith._errors import InputError
 from gramsmith._io import limits
 from gramsmith._io.cells import SEPARATOR, Numbers, read_with_pandas
-from gramsmith._io.labels import as_index, tidy
+from gramsmith._io.id_codes import MAX_PACKED_BYTES, IdCodes, packed
+from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading
 from gramsmith._io.pair_columns import PairColumns, is_comment
 from gramsmith._io.records import PairTable
@@ -18,21 +19,27 @@ _BULK_LINES = 500  # below this, Python is done before pandas has started
 _PAIRS_BETWEEN_CHECKS = 2**20
 
 
-class _Codes(dict[str, int]):
-    """Numbers the ids in the order in which they first appear. An empty id is -1."""
-
-    def __init__(self, reading: Reading) -> None:
-        super().__init__()
-        self._reading = reading
-        self.labels: dict[str, int] = {}
-
-    def __missing__(self, cell: str) -> int:
-        label = tidy(cell, self._reading)
-        code = self[cell] = self.labels.setdefault(label, len(self.labels)) if label else -1
-        return code
-
-    def of(self, cells: Sequence[str]) -> Array:
-        return np.fromiter(map(self.__getitem__, cells), dtype=np.int32, count=len(cells))
+def _packed_ids(text: str, delimiter: str, width: int, wanted: Sequence[int]) -> list[Array] | None:
+    """The cells of some columns as `packed` gives them, if every line is `width` plain cells and nothing else."""
+    if delimiter == " " and "\t" in text:
+        return None
+    content = np.frombuffer(text.encode() + bytes(MAX_PACKED_BYTES), dtype=np.uint8)
+    breaks = content == ord("\n")
+    ends = np.flatnonzero(breaks | (content == ord(delimiter)))
+    if len(ends) != width * np.count_nonzero(breaks) or not breaks[ends[width - 1 :: width]].all():
+        return None
+    starts = np.append(0, ends[:-1] + 1)
+    if delimiter == " " and (starts == ends).any():
+        return None
+    if '"' in text:  # only quotes around a whole cell, as R writes them
+        enclosed = (content[starts] == ord('"')) & (content[ends - 1] == ord('"')) & (ends - starts > 1)
+        if 2 * np.count_nonzero(enclosed) != text.count('"'):
+            return None
+        starts, ends = starts + enclosed, ends - enclosed
+    spans = [(starts[k::width], ends[k::width]) for k in wanted]
+    if not all(0 < (end - start).min() <= (end - start).max() <= MAX_PACKED_BYTES for start, end in spans):
+        return None
+    return [packed(content, *span) for span in spans]
 
 
 class PairCollector:
@@ -41,12 +48,14 @@ class PairCollector:
     def __init__(self, columns: PairColumns, numbers: Numbers, reading: Reading) -> None:
         self._columns, self._numbers, self._reading = columns, numbers, reading
         self._numeric = [k for k in (columns.value, columns.weight) if k is not None]
-        self._row_ids, self._column_ids = _Codes(reading), _Codes(reading)
+        self._row_ids, self._column_ids = IdCodes(reading), IdCodes(reading)
         self._parts: list[list[Array]] = [[] for _ in range(3 + len(self._numeric))]
         self._count = self._checked = 0
 
     def add(self, lines: Array, row_ids: Sequence[str], column_ids: Sequence[str], numeric: Iterable[Array]) -> None:
-        rows, columns = self._row_ids.of(row_ids), self._column_ids.of(column_ids)
+        self._add_codes(lines, self._row_ids.of(row_ids), self._column_ids.of(column_ids), numeric)
+
+    def _add_codes(self, lines: Array, rows: Array, columns: Array, numeric: Iterable[Array]) -> None:
         if (nameless := (rows < 0) | (columns < 0)).any():
             where = self._reading.at(int(lines[np.argmax(nameless)]))
             raise InputError(f"{where}: an id is empty. Each line needs two ids; remove totals and notes.")
@@ -55,7 +64,8 @@ class PairCollector:
         self._count += len(rows)
         if self._count > self._checked + _PAIRS_BETWEEN_CHECKS:
             self._checked = self._count
-            limits.require_sparse(max(len(self._row_ids), len(self._column_ids)), self._count, self._reading.name)
+            n_objects = max(len(self._row_ids.labels), len(self._column_ids.labels))
+            limits.require_sparse(n_objects, self._count, self._reading.name)
 
     def add_rows(self, rows: list[Row]) -> None:
         columns, reading = self._columns, self._reading
@@ -94,26 +104,33 @@ class PairCollector:
         width = columns.width if spaced else block[1][0].count(delimiter) + 1
         if text.startswith("#") or "\n#" in text or width != columns.width:
             return False
-        if not spaced and text.count(delimiter) != (width - 1) * len(lines):
+        words = _packed_ids(text, delimiter, width, (columns.row, columns.column))
+        if words is None and not spaced and text.count(delimiter) != (width - 1) * len(lines):
             return False
+        wanted = list(range(width)) if words is None else self._numeric or [0]
+        syntax = {"sep": r"\s+" if spaced else delimiter, "usecols": None if words is None else wanted}
         # Numbers are taken from pandas only where it can neither misread a mark nor hide one from the parser.
         direct = self._numeric if numbers.points_are_plain and (delimiter == "," or "," not in text) else []
         for floats in (direct, []):
-            types = {k: float if k in floats else object for k in range(width)}
+            types = {k: float if k in floats else object for k in wanted}
             try:
-                table = read_with_pandas(
-                    text, numbers.markers, columns=floats, dtype=types, sep=r"\s+" if spaced else delimiter
-                )
+                table = read_with_pandas(text, numbers.markers, columns=floats, dtype=types, **syntax)
                 break
             except ValueError:
                 continue
         else:
             return False
-        if table.shape != (len(lines), width):
+        if table.shape != (len(lines), len(wanted)):
             return False
-        ids = [table[k].tolist() for k in (columns.row, columns.column)]
-        last = table[width - 1]
-        if any("" in cells for cells in ids) or (spaced and (last.isna() | (last == "")).any()):
+        if words is None:
+            ids = [table[k].tolist() for k in (columns.row, columns.column)]
+            last = table[width - 1]
+            if any("" in cells for cells in ids) or (spaced and (last.isna() | (last == "")).any()):
+                return False
+            codes = self._row_ids.of(ids[0]), self._column_ids.of(ids[1])
+        else:
+            codes = self._row_ids.of_packed(words[0]), self._column_ids.of_packed(words[1])
+        if min(map(np.min, codes)) < 0:  # a row of blanks, or a fault that the tolerant reader will name
             return False
         numeric = [
             numbers.without_markers(table[k].to_numpy(copy=True))
@@ -121,7 +138,7 @@ class PairCollector:
             else self._parse(table[k].tolist(), k, lines)
             for k in self._numeric
         ]
-        self.add(lines, ids[0], ids[1], numeric)
+        self._add_codes(lines, *codes, numeric)
         return True
 
     def table(self) -> PairTable:
@@ -142,5 +159,6 @@ class PairCollector:
             lines=lines,
             duplicates=self._columns.duplicates,
             percent_signs=self._numbers.percent_signs,
+            search_hits=self._columns.search_hits,
             notes=self._reading.notes,
         )

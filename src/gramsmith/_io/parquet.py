@@ -60,6 +60,19 @@ def _as_pairs(file: Any, names: list[str], reading: Reading, *, values: bool) ->
     return collector.table()
 
 
+def _range_labels(file: Any, names: list[str]) -> Any:
+    """Row labels that pandas kept as a range in the metadata, unless they only say that the rows have none."""
+    for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
+        if not isinstance(index, dict) or index.get("kind") != "range":
+            continue
+        numbers = range(index["start"], index["stop"], index["step"])
+        if len(numbers) == file.metadata.num_rows:
+            labels = list(map(str, numbers))
+            if numbers != range(len(numbers)) or (labels != names and set(labels) == set(names)):
+                return as_index(labels)
+    return None
+
+
 def _as_matrix(file: Any, names: list[str], index: list[str], reading: Reading) -> MatrixFile:
     limits.require_dense(file.metadata.num_rows, len(names), reading.name, bytes_each=16)
     table = file.read(use_threads=False)
@@ -71,7 +84,7 @@ def _as_matrix(file: Any, names: list[str], index: list[str], reading: Reading) 
     values = np.empty((len(table), len(names)), dtype=np.float32 if single else np.float64)
     for j, name in enumerate(names):
         values[:, j] = _floats(table[name], name, reading)
-    rows = as_index(_texts(table[index[0]])) if index else None
+    rows = as_index(_texts(table[index[0]])) if index else _range_labels(file, names)
     unnamed = rows is None and names[:1] == ["0"] and counts_up(names)
     return MatrixFile(Numbers(reading).without_markers(values), rows, None if unnamed else as_index(names))
 

@@ -34,6 +34,8 @@ def looks_like_phylip(lines: Sequence[str], numbers: Numbers) -> bool:
         return False
     if numbers.is_text(first[0]):  # and not a header under a title that happens to be a year
         return len(first) <= 2 or numbers.is_number(first[-1])
+    if any(numbers.is_fraction(line.split(None, 1)[0]) for line in lines[1:]) and len(first) == 1:
+        return False  # a triangle without names, under its size
     return is_integer(first[0]) and (len(first) == int(count) + 1 > 2 or len(first) == 1 < len(lines[-1].split()))
 
 

@@ -23,6 +23,7 @@ class MatrixFile:
     classes: list[str] | None = None  # the first column of a LIBSVM file
     typed: bool = False  # whether it is a table that people type and edit, so that their habits apply
     percent_signs: bool = False
+    search_hits: bool = False  # from BLAST or MMseqs2, which list only the strong pairs
     notes: list[str] = field(default_factory=list)  # what the reader skipped or supplied
 
     @property
@@ -64,6 +65,7 @@ class PairTable:
     lines: Array | None = None  # the line of each pair, for a list
     duplicates: str | None = None  # the format's own rule for a pair that is listed twice
     percent_signs: bool = False
+    search_hits: bool = False
     notes: list[str] = field(default_factory=list)
 
 
