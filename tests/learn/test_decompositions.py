@@ -82,3 +82,13 @@ def test_labels_align_the_coefficients():
 def test_bad_input_is_named(K, C, message):
     with pytest.raises(gs.InputError, match=message):
         gs.kernel_eigh(K, C)
+
+
+def test_results_serve_as_kernels():
+    X = np.random.default_rng(0).normal(size=(6, 8))
+    K = pd.DataFrame(X @ X.T, index=list("abcdef"), columns=list("abcdef"))
+    approximation = gs.approximate_kernel(X, np.dot, budget=1.0)
+    for result in (gs.nearest_psd(K), gs.complete(K), approximation):
+        assert_allclose(gs.kernel_eigh(result, np.ones(6))[0], np.linalg.eigvalsh(K)[::-1], rtol=1e-6)
+        assert_allclose(gs.kernel_svd(result, np.eye(6), np.eye(6))[1], np.linalg.svd(X).S, rtol=1e-6)
+    assert gs.kernel_eigh(gs.complete(K), np.ones(6))[1].index.equals(K.index)

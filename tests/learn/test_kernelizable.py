@@ -168,3 +168,8 @@ def test_an_algorithm_may_overwrite_its_arguments():
 def test_misuse_is_named(arguments, message):
     with pytest.raises(gs.InputError, match=message):
         gs.check_kernelizable(**arguments)
+
+
+@pytest.mark.parametrize(("learner", "passes"), [(Ridge(), True), (Lasso(alpha=0.05), False)])
+def test_a_large_intercept_changes_no_verdict(learner, passes):
+    assert gs.check_kernelizable(lambda X, y, queries: learner.fit(X, y + 1e7).predict(queries)).passed == passes

@@ -40,7 +40,7 @@ def kernel_svd(Kx: Any, C: Any, Ky: Any) -> tuple[Any, Array, Any]:
     Parameters
     ----------
     Kx, Ky : arrays or DataFrames of shapes (n, n) and (m, m)
-        Positive semidefinite kernel matrices.
+        Positive semidefinite kernel matrices, or results of `complete`, `approximate_kernel` or `nearest_psd`.
     C : array, sparse matrix or DataFrame of shape (n, m)
         The coefficients. A vector stands for a diagonal matrix.
 
@@ -84,7 +84,7 @@ def kernel_eigh(K: Any, C: Any) -> tuple[Array, Any]:
     Parameters
     ----------
     K : array or DataFrame of shape (n, n)
-        A positive semidefinite kernel matrix.
+        A positive semidefinite kernel matrix, or a result that holds one.
     C : array, sparse matrix or DataFrame of shape (n, n)
         Symmetric coefficients, which may be indefinite. A vector stands for a diagonal matrix.
 
@@ -119,6 +119,11 @@ def kernel_eigh(K: Any, C: Any) -> tuple[Array, Any]:
     return w[keep], _labelled(U * leading_signs(U), x.labels)
 
 
+def unwrapped(K: Any) -> Any:
+    """The matrix of a result of `complete`, `approximate_kernel` or `nearest_psd`. Anything else stays as it is."""
+    return K.matrix if hasattr(type(K), "matrix") else K
+
+
 def leading_signs(U: Array) -> Array:
     """The sign of each column's largest entry, which removes the freedom that LAPACK has in a vector's sign."""
     return np.where(U.max(axis=0) >= -U.min(axis=0), 1.0, -1.0)
@@ -135,6 +140,7 @@ def _labelled(vectors: Array, labels: Labels) -> Any:
 
 
 def _span_of(K: Any, name: str) -> _Span:
+    K = unwrapped(K)
     values, labels = _inputs.as_square(K, name)
     _inputs.require_finite(values, name, labels)
     round_off = _inputs.round_off_of(K)

@@ -6,6 +6,7 @@ kernelizable exactly when rotations do not change its predictions (Warmuth, Kotl
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _ENLARGEMENTS = (1.0, 4.0, 16.0, 64.0)  # tried while a penalty hides the data a
 # A difference counts only if moving the instances by far more than a rotation's round-off causes a far smaller one.
 _NUDGE = 1e-12
 _MARGIN = 100.0
+_LEAST_SPREAD = 1e-4  # of the predictions' size, so that nearly equal ones are not judged by their round-off
 _REASONS = {
     "predictions": "A rotation leaves every kernel value as it was, but changes the predictions.",
     "form": "The weights are not of the form {form}: part of them lies outside the span of the instances.",
@@ -46,7 +48,7 @@ class Counterexample(Displayed):
         By kind: the predictions before and after the rotation; the nearest weights of the right form, and the
         weights; the weights rotated, and the weights learnt from the rotated instances.
     difference : float
-        The distance between `expected` and `found`, relative to the larger.
+        The distance between `expected` and `found`, relative to the larger; for predictions, to the larger spread.
     """
 
     kind: str
@@ -291,12 +293,14 @@ def _judge(
     for kind, run, answer, expected, found in comparisons:
         if not np.isfinite(answer).all():
             return False
-        if (difference := _difference(expected, found)) <= tol:
+        # An intercept must not hide what happens to the part of the predictions that depends on the query.
+        distance = partial(_difference, centred=kind == "predictions")
+        if (difference := distance(expected, found)) <= tol:
             continue
-        if _difference(answer, run(trial)) > tol:
+        if distance(answer, run(trial)) > tol:
             raise InputError("The algorithm gave two answers for the same data. Fix its random seed inside each call.")
         nudged = trial.mapped(lambda X, _: X * (1 + _NUDGE * rng.normal(size=X.shape)))
-        if _MARGIN * _difference(answer, run(nudged)) > min(difference, 1.0):
+        if _MARGIN * distance(answer, run(nudged)) > min(difference, 1.0):
             return False
         return Counterexample(
             kind=kind,
@@ -314,8 +318,10 @@ def _judge(
     return True
 
 
-def _difference(a: Array, b: Array) -> float:
+def _difference(a: Array, b: Array, *, centred: bool) -> float:
     if a.shape != b.shape or not np.isfinite(b).all():
         return np.inf
     size = max(norm(a), norm(b))
+    if centred:
+        size = max(norm(a - a.mean(axis=0)), norm(b - b.mean(axis=0)), _LEAST_SPREAD * size)
     return norm(a / size - b / size) if size else 0.0

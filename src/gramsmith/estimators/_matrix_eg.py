@@ -221,8 +221,8 @@ class MatrixEGRegressor(RegressorMixin, StreamingEstimator):  # type: ignore[mis
         is_projected = learner.dictionary.kernel.is_precomputed and points.diagonal is None
         if is_projected and learner.c > 0 and learner.rank < learner.dimension:
             warn(
-                "Precomputed rows do not hold k(x, x), and it varied among the training points. Predictions are too "
-                "low for points outside the span of those. Pass it: predict(X, diagonal=...)."
+                "Precomputed rows do not hold k(x, x), and the training points showed no constant one. Predictions "
+                "are too low for points outside the span of those. Pass it: predict(X, diagonal=...)."
             )
         return np.asarray(learner.predict(points))
 
@@ -279,10 +279,12 @@ class MatrixEGRegressor(RegressorMixin, StreamingEstimator):  # type: ignore[mis
 def _targets(y: Any, n: int) -> Array:
     if y is None:
         raise InputError("MatrixEGRegressor requires y to be passed, but the target y is None.")
-    try:
-        targets = np.asarray(column_or_1d(as_real(y, "y"), warn=True))
-    except ValueError as error:
-        raise InputError(str(error)) from error
+    targets = as_real(y, "y")
+    if targets.ndim != 1:
+        try:
+            targets = np.asarray(column_or_1d(targets, warn=True))
+        except ValueError as error:
+            raise InputError(str(error)) from error
     if len(targets) != n:
         raise InputError(f"X has {n} rows and y has {len(targets)} values. Give one target for each row.")
     if (bad := ~(np.abs(targets) <= _LARGEST_TARGET)).any():

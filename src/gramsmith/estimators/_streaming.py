@@ -12,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramsmith import _inputs
 from gramsmith._errors import InputError, warn
+from gramsmith._learn.decompositions import unwrapped
 from gramsmith._learn.online.dictionary import Dictionary
 from gramsmith._learn.online.kernels import NAMES, BadPointError, Kernel, Points, screen_precomputed
 from gramsmith._linalg import Array
 from gramsmith._storage import PathLike, save_state
 
 _PLAIN_TYPES = (type(None), bool, int, float, str, bytes)
+_EXACT_INTEGERS = 2.0**53
 _CONSTANT_DIAGONAL = 1e-6  # the relative spread that single precision leaves on a normalised kernel's diagonal
 
 
@@ -130,11 +132,8 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
         if not self._is_precomputed:
             return self._items(X, self.kernel, reset=is_first)
         seen = 0 if is_first else self.n_features_in_
-        if _inputs.is_frame(X) and not _inputs._is_default_index(X.index) and (is_first or self._labels is not None):
-            self._labels = X.index if is_first else self._labels.append(X.index)
-            _inputs._require_unique(self._labels, "The row labels of X")
-        else:
-            self._labels = None
+        X = unwrapped(X)
+        self._labels = _labels_after(X, self._labels) if is_first or self._labels is not None else None
         K = self._kernel_rows(X)
         if K.shape[1] != seen + len(K):
             raise InputError(
@@ -160,6 +159,7 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
             if diagonal is not None:
                 raise InputError('diagonal is only for kernel="precomputed". Leave it out.')
             return self._items(X, kernel.function, reset=False)
+        X = unwrapped(X)
         K = self._kernel_rows(X)
         if K.shape[1] != self.n_features_in_:
             raise InputError(
@@ -168,7 +168,8 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
             )
         if diagonal is None:
             low, high = self._diagonal_range
-            return Points(K, np.full(len(K), high) if high - low <= _CONSTANT_DIAGONAL * high else None)
+            low = low if K.shape[1] > 1 else 1.0  # one value is no sign of a constant, unless it is the usual one
+            return Points(K, np.full(len(K), high) if abs(high - low) <= _CONSTANT_DIAGONAL * high else None)
         if _inputs.is_series(diagonal) and _inputs.is_frame(X) and not _inputs._is_default_index(diagonal.index):
             diagonal = diagonal.iloc[_inputs.positions_of(X.index, diagonal.index, "The labels of diagonal")]
         squares = _inputs.as_real(diagonal, "diagonal")
@@ -186,12 +187,14 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
     def _items(self, X: Any, function: Any, *, reset: bool) -> Points:
         is_table = sparse.issparse(X) or (getattr(X, "ndim", 0) == 2 and np.asarray(X).dtype.kind in "biufc")
         if not callable(function) or (is_table if reset else hasattr(self, "n_features_in_")):
-            return Points(self._matrix(X, self, reset=reset))
+            rows = self._matrix(X, self, reset=reset)
+            if callable(function):
+                _require_exact(X, rows)
+            return Points(rows)
         if isinstance(X, str | bytes | Mapping | Set) or not hasattr(X, "__iter__"):
             raise InputError(f"X must be a sequence of items, not one {type(X).__name__}. For one item, pass [item].")
         items = np.asarray(X) if _inputs.is_frame(X) else X
-        # A caller may refill one array for every point, so the model keeps its own.
-        objects = np.fromiter((item.copy() if isinstance(item, np.ndarray) else item for item in items), dtype=object)
+        objects = np.fromiter(map(_own_copy, items), dtype=object)
         if len(objects) == 0:
             raise InputError("X holds 0 items. Pass at least one.")
         return Points(objects)
@@ -261,6 +264,45 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
         if stored["items"] is None:
             stored["items"] = _items_at(stored["positions"], items)
         return model, Dictionary.from_state(model._resolved_kernel(), stored)
+
+
+def _labels_after(X: Any, earlier: _inputs.Labels) -> _inputs.Labels:
+    """The labels of the points learnt so far and then of a precomputed batch; None if the batch has none."""
+    if not _inputs.is_frame(X):
+        return None
+    new = X.index
+    if _inputs._is_default_index(new):  # then the columns name the batch's points, if anything does
+        if earlier is not None:
+            new = X.columns[~X.columns.isin(earlier)]
+        elif not X.columns.isin(new).all():
+            new = X.columns
+        if len(new) != len(X):
+            return None
+    labels = new if earlier is None else earlier.append(new)
+    _inputs._require_unique(labels, "The row labels of X")
+    return labels
+
+
+def _own_copy(item: Any) -> Any:
+    """A caller may refill one container for every point. Other objects stay, since their identity may matter."""
+    if type(item) in (list, tuple):
+        return type(item)(map(_own_copy, item))
+    if type(item) is dict:
+        return {key: _own_copy(value) for key, value in item.items()}
+    is_container = isinstance(item, np.ndarray | list | dict | set | bytearray)
+    return copy.copy(item) if is_container or _inputs.is_series(item) else item
+
+
+def _require_exact(X: Any, rows: Array) -> None:
+    """Refuse integers, such as hashes, that the user's function would receive rounded."""
+    if (large := np.abs(rows) >= _EXACT_INTEGERS).any():
+        dtypes = X.dtypes if _inputs.is_frame(X) else [getattr(X, "dtype", rows.dtype)]
+        if (large := large & np.array([dtype.kind in "iu" for dtype in dtypes])).any():
+            raise BadPointError(
+                _inputs.first_entry(large)[0],
+                "holds an integer of 2**53 or more, and a table reaches your kernel as floats, which would round it. "
+                "Pass a list of rows instead.",
+            )
 
 
 def _is_storable(item: Any) -> bool:

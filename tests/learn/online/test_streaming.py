@@ -241,3 +241,54 @@ def test_files_of_format_1_open_and_resume(name, stored, resumed):
         rows = np.column_stack([np.sin(np.arange(80, 90)), np.cos(0.7 * np.arange(80, 90))])
         model.set_params(eta=0.5).partial_fit(rows, 0.5 * rows[:, 0] ** 2)
         assert output(model, [[1.0, 0.5]]) == pytest.approx([resumed], rel=1e-4)
+
+
+@both
+@pytest.mark.parametrize("columns", [list("abcdefgh"), None])
+def test_precomputed_columns_are_aligned_without_row_labels(Model, columns, tmp_path):
+    values = rbf_kernel(X[10:18])
+    K = pd.DataFrame(values, columns=columns)
+    model = Model(kernel="precomputed").fit(K.iloc[:5, :5], y[:5])
+    model.partial_fit(K.iloc[5:].reset_index(drop=True), y[5:8]).save(tmp_path / "model.npz")
+    expected = output(Model(kernel="precomputed").fit(values, y[:8]), values)
+    for fitted in (model, gs.load(tmp_path / "model.npz")):
+        assert output(fitted, K.iloc[:, ::-1]) == pytest.approx(expected)
+
+
+@both
+def test_a_result_serves_as_a_precomputed_kernel(Model):
+    K = rbf_kernel(X[10:18])
+    K[0, 1] = K[1, 0] = np.nan
+    for result in (gs.complete(K), gs.nearest_psd(K)):
+        expected = output(Model(kernel="precomputed").fit(result.matrix, y[:8]), result.matrix, diagonal=1.0)
+        assert output(Model(kernel="precomputed").fit(result, y[:8]), result, diagonal=1.0) == pytest.approx(expected)
+
+
+@both
+@pytest.mark.parametrize("kind", [list, dict])
+def test_a_container_that_is_refilled_for_each_point_is_copied(Model, kind):
+    def kernel(a, b):
+        return np.exp(-sum((a[0][k] - b[0][k]) ** 2 for k in range(3)))
+
+    model, reading = Model(kernel=kernel), [0.0] * 3 if kind is list else {}
+    for i in range(20):
+        for k in range(3):
+            reading[k] = X[i, k]
+        model.partial_fit([(reading, "note")], y[i : i + 1])
+    assert model.cumulative_loss_ == pytest.approx(Model(gamma=1.0).fit(X[:20], y[:20]).cumulative_loss_)
+
+
+@pytest.mark.parametrize("table", [np.asarray, pd.DataFrame])
+def test_hashes_are_not_rounded_on_their_way_to_a_kernel(table):
+    hashes = 2**60 + np.arange(8).reshape(4, 2)
+    model = OnlineKernelPCA(2, kernel=lambda a, b: np.mean(a == b))
+    with pytest.raises(gs.InputError, match="list of rows"):
+        model.fit(table(hashes))
+    assert model.fit(list(hashes)).cumulative_residual_ == pytest.approx(4)
+
+
+def test_one_point_does_not_show_a_constant_diagonal():
+    model = OnlineKernelPCA(1, kernel="precomputed")
+    with pytest.raises(gs.InputError, match="diagonal="):
+        model.fit([[4.0]]).residuals([[1.0]])
+    assert model.fit([[1.0]]).residuals([[0.6]]) == pytest.approx(0.64)

@@ -74,6 +74,7 @@ def test_the_setting_decides_how_far_identity_is_trusted():
     assert new.alpha_ > 1000 * known.alpha_
 
 
+@pytest.mark.filterwarnings("ignore:One class is so rare")
 def test_tuning_a_classifier_with_one_positive(planted):
     case = planted(m=40)
     model = PairwiseClassifier(**case.kernels).fit(case.pairs, np.arange(40) == 0)
@@ -101,3 +102,23 @@ def test_ridge_reproduces_the_reference_on_davis(data):
 def test_defaults_match_the_reference_for_known_objects_on_davis(data):
     train, tests = benchmark.split("davis")
     assert benchmark.evaluate(*benchmark.dataset("davis"), train, tests["known"])[0] >= 0.844 - 0.005
+
+
+@pytest.mark.parametrize(("unit", "stronger"), [(1e12, "frobenius"), (1e-12, "trace")])
+def test_the_elastic_path_follows_its_stronger_term(planted, unit, stronger):
+    data = planted()
+    elastic, pure = (
+        PairwiseRegressor(**data.kernels, penalty=name).fit(data.pairs, unit * data.y) for name in ("elastic", stronger)
+    )
+    assert elastic.alpha_ / 2 == pytest.approx(pure.alpha_, rel=0.5, abs=0)
+    assert elastic.cv_results_["loss"].min() == pytest.approx(pure.cv_results_["loss"].min(), rel=0.05, abs=0)
+
+
+def test_a_class_that_cannot_be_held_out_is_not_tuned_on(planted):
+    data = planted()
+    one_row = data.pairs[:, 0] == 4
+    for y, setting in ((np.arange(len(data.y)) == 8, "known"), (one_row, "new_row")):
+        with pytest.warns(gs.DataWarning, match="One class is so rare"):
+            model = PairwiseClassifier(**data.kernels, setting=setting).fit(data.pairs, y)
+        assert model.predict_proba(data.grid).min() > 1e-6
+    assert PairwiseClassifier(**data.kernels, penalty="frobenius").fit(data.pairs, one_row).alpha_ > 0

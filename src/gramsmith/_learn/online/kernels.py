@@ -117,7 +117,7 @@ class Kernel:
             values = self._call(self.function, X, X)
         elif self.is_precomputed:
             raise InputError(
-                "Precomputed rows do not hold k(x, x), and it varied among the training points. Pass it as diagonal=."
+                "Precomputed rows do not hold k(x, x), and the training points showed no constant one. Pass diagonal=."
             )
         elif self.function in ("rbf", "laplacian"):
             return np.ones(len(X))

@@ -37,6 +37,7 @@ _NEW_DIRECTION = 1e-6  # a squared distance from the span, as a share of k(x, x)
 _FAR_FROM_ZERO = 30.0  # a common part of the exponent's eigenvalues that is worth the digits regained by removing it
 _QUERIES_PER_DECOMPOSITION = 1 / 30  # times the dictionary's size: the number of quadratures that cost one eigh
 _LOG_HALF = -math.log(2)
+_USUAL_STEPS = 16  # of Lanczos, for which room is made at the start
 
 
 def _nothing() -> Growing:
@@ -85,7 +86,7 @@ class MatrixEG:
                 self.total_loss += float(loss(np.zeros(1), targets[i : i + 1])[0][0])
                 continue
             x = self._admit(points[i : i + 1], row, square, i)
-            tridiagonal = _lanczos(self._exponent_times, x)
+            tridiagonal = self._tridiagonal(x, row)
             nodes, vectors = eigh(tridiagonal)
             prediction = self._quadrature(nodes, vectors, float(x @ x), square)
             values, slopes = loss(np.array([prediction]), targets[i : i + 1])
@@ -116,13 +117,20 @@ class MatrixEG:
         L, self.jitter = dictionaries.jittered_cholesky(self.dictionary.gram(), jitter, i)
         self.packed_factor = pack(L)
 
-    def _exponent_times(self, v: Array) -> Array:
-        """S v. A point that is admitted and has no step yet adds nothing."""
-        u, block = packed_multiply(self.packed_factor.values, v), len(self.dense_steps)
-        u[:block] = matmul(self.dense_steps, u[:block])
-        u[block : block + self.steps.size] *= self.steps.values
-        u[block + self.steps.size :] = 0.0
-        return packed_multiply(self.packed_factor.values, u, transpose=True)
+    def _tridiagonal(self, x: Array, row: Array) -> Array:
+        """S on the Krylov space of the point with these coordinates and kernel values."""
+        L, steps, block = self.packed_factor.values, self.steps.values, len(self.dense_steps)
+        stepped = block + len(steps)  # a point that is admitted and has no step yet adds nothing
+
+        def exponent_times(products: Array) -> Array:
+            """S v, from L v."""
+            u = np.zeros(len(x))
+            if block:
+                u[:block] = matmul(self.dense_steps, products[:block])
+            np.multiply(steps, products[block:stepped], out=u[block:stepped])
+            return packed_multiply(L, u, transpose=True)
+
+        return _lanczos(lambda v: exponent_times(packed_multiply(L, v)), x, exponent_times(row))
 
     def _eigenvalues_of_weights(self, exponents: Array) -> Array:
         ceiling = math.log(2) if self.is_normalised else _LARGEST_EXPONENT  # c itself may reach 2
@@ -222,9 +230,10 @@ class MatrixEG:
         squares = kernel.diagonal(points)
         predictions = self.c * squares
         for i, square in enumerate(squares):
-            x = _linalg.packed_solve(self.packed_factor.values, self.dictionary.row(points, i))
+            row = self.dictionary.row(points, i)
+            x = _linalg.packed_solve(self.packed_factor.values, row)
             if (inside := float(x @ x)) > EPS**2 * square:
-                predictions[i] = self._quadrature(*eigh(_lanczos(self._exponent_times, x)), inside, square)
+                predictions[i] = self._quadrature(*eigh(self._tridiagonal(x, row)), inside, square)
         return predictions
 
     def to_state(self) -> dict[str, Any]:
@@ -259,27 +268,26 @@ def _log_trace(exponents: Array, dimension: float) -> float:
     return float(np.logaddexp.reduce(np.append(exponents, others)))
 
 
-def _lanczos(multiply: Callable[[Array], Array], x: Array) -> Array:
-    """The tridiagonal form of a symmetric S on enough of the Krylov space of x to give x' exp(S) x.
+def _lanczos(multiply: Callable[[Array], Array], x: Array, product: Array) -> Array:
+    """The tridiagonal form of a symmetric S on enough of the Krylov space of x to give x' exp(S) x. `product` is S x.
 
     Gauss quadrature with j nodes errs by at most exp(largest eigenvalue) (beta_1 ... beta_j)^2 / (2j)! times x'x.
     The betas do not change when a multiple of x x' is added to S, so the same space serves after the step.
     """
-    basis = Growing.of(np.zeros((0, len(x)))).extended(x[None] / _linalg.norm(x))
+    length = _linalg.norm(x)
+    basis, w = np.empty((_USUAL_STEPS, len(x))), product / length
+    basis[0] = x / length
     alphas, betas, log_error = list[float](), list[float](), 0.0
-    while True:
-        Q, j = basis.values, basis.size
-        w = multiply(Q[-1])
-        overlaps = matmul(Q, w)
+    for j in range(1, len(x) + 1):
+        overlaps, w, beta = _linalg.orthogonalise(basis[:j], w)
         alphas.append(overlaps[-1])
-        w -= matmul(Q.T, overlaps)
-        w -= matmul(Q.T, matmul(Q, w))  # twice, because one pass leaves round-off of the size of what it removed
-        beta = _linalg.norm(w)
-        if j == len(x) or beta <= EPS * np.abs(overlaps).max():
+        if j == len(x) or beta <= EPS * math.hypot(*overlaps[-2:]):
             break
         log_error += 2 * math.log(beta) - math.log(2 * j * (2 * j - 1))
         if log_error < _LOG_QUADRATURE_ERROR:
             break
         betas.append(beta)
-        basis = basis.extended(w[None] / beta)
+        if j == len(basis):
+            basis = np.concatenate([basis, np.empty_like(basis)])
+        w = multiply(np.divide(w, beta, out=basis[j]))
     return np.asarray(np.diag(alphas) + np.diag(betas, 1) + np.diag(betas, -1))

@@ -74,7 +74,7 @@ def features_of(kernel: Kernel, objects: Array, weights: Array) -> Features:
     if kernel.residual is None:
         block = kernel.values[np.ix_(objects, objects)]
     else:
-        Z, residual = kernel.values[objects], kernel.residual[objects]
+        Z, residual = kernel.rows(objects), kernel.residual[objects]
         if Z.shape[1] < len(objects) and (len(objects) > FOLDED_OBJECTS or not residual.any()):
             spectrum, rotation = _positive_part(gram((root * Z).T))
             own = np.sqrt(residual) if residual.any() else None
@@ -89,5 +89,5 @@ def features_of(kernel: Kernel, objects: Array, weights: Array) -> Features:
 
 def _positive_part(matrix: Array) -> tuple[Array, Array]:
     values, vectors = eigh(matrix, overwrite=True)
-    kept = values > np.sqrt(len(values)) * EPS * values.max(initial=0.0)
-    return values[kept], vectors[:, kept]
+    first = np.count_nonzero(values <= np.sqrt(len(values)) * EPS * values.max(initial=0.0))
+    return values[first:], vectors[:, first:]

@@ -29,11 +29,15 @@ class Kernel:
     def __len__(self) -> int:
         return len(self.values)
 
+    def rows(self, objects: Array) -> Array:
+        """The rows of `values` for some ascending objects, without a copy if that is all of them."""
+        return self.values if len(objects) == len(self) else self.values[objects]
+
     def times(self, objects: Array, coefficients: Array) -> Array:
         """K[:, objects] @ coefficients."""
         if self.residual is None:
-            return matmul(self.values[objects].T, coefficients)
-        product = matmul(self.values, matmul(self.values[objects].T, coefficients))
+            return matmul(self.rows(objects).T, coefficients)
+        product = matmul(self.values, matmul(self.rows(objects).T, coefficients))
         product[objects] += self.residual[objects, None] * coefficients
         return product
 
@@ -43,7 +47,7 @@ class Kernel:
             # Within the kept eigenspace the raw and the repaired kernel agree, so a new object's raw similarities
             # receive the same repair as everyone else's.
             squares = np.einsum("ik,ik->k", self.values, self.values)
-            return matmul(self.values, matmul(self.values[objects].T, coefficients) / squares[:, None])
+            return matmul(self.values, matmul(self.rows(objects).T, coefficients) / squares[:, None])
         padded = np.zeros((len(self), coefficients.shape[1]))
         padded[objects] = coefficients
         return padded
@@ -101,7 +105,7 @@ def _from_matrix(source: Any, name: str, symmetrize: str | None, normalize: bool
     values /= scale
     require_memory(32.0 * values.size, f"Decomposing {name}", "Pass a thin factor, from approximate_kernel.")
     round_off = len(values) * EPS * norm(values)
-    order, L = pivoted_cholesky(values, len(values) * EPS)
+    order, L = pivoted_cholesky(values.T, len(values) * EPS)  # column-major, as LAPACK reads it
     factor, rest = L[np.argsort(order)], order[L.shape[1] :]
     if norm(values[np.ix_(rest, rest)] - gram(factor[rest])) <= round_off:
         if factor.shape[1] < _THIN * len(values):

@@ -1,12 +1,13 @@
 """Choosing the penalty and alpha on held-out training pairs, along warm-started paths."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, islice
 
 import numpy as np
 
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, warn
 from gramsmith._learn.pairs import leave_one_out, solvers
 from gramsmith._learn.pairs.cells import sample
 from gramsmith._learn.pairs.problem import Observations, Penalty, Problem, Stopping
@@ -70,7 +71,8 @@ def tune(
     if exact is not None and alpha is None and all(_is_ridge(unit) for unit in penalties.values()):
         ((name, unit),) = penalties.items()
         total = float(observed.loss.weights.sum())
-        path = _walk(problem, name, unit, lambda penalty: exact(penalty.frobenius) / total, report)
+        steps = _walk(problem, name, unit, lambda penalty: exact(penalty.frobenius) / total, report)
+        path = list(islice(steps, _LONGEST_PATH))
         return _choose(path), path
 
     folds = _make_folds(problem, observed, setting, rng)
@@ -79,12 +81,18 @@ def tune(
     def mean_loss(penalty: Penalty) -> float:
         return sum(fold.held_out_loss(penalty) for fold in folds) / held_out
 
-    paths = []
+    paths, length = [], _LONGEST_PATH
+    if not _can_judge(folds):
+        length = 1
+        warn(
+            f"One class is so rare that none of its pairs can be held out for the setting {setting!r}, so the "
+            '"auto" choices are cautious, not tuned. Name a penalty and an alpha, or tune for another setting.'
+        )
     for name, unit in penalties.items():
         for fold in folds:
             fold.warm_start = None
         if alpha is None:
-            paths.append(_walk(problem, name, unit, mean_loss, report))
+            paths.append(list(islice(_walk(problem, name, unit, mean_loss, report), length)))
         else:
             paths.append([Trial(name, alpha, mean_loss(unit.times(alpha)))])
     return min(map(_choose, paths), key=lambda trial: trial.loss), [trial for path in paths for trial in path]
@@ -99,7 +107,7 @@ def _make_folds(problem: Problem, observed: Observations, setting: str, rng: np.
     folds: list[_Fold] = []
     for _ in range(_ROUNDS.get(setting, 1) if limit > 1 else 0):
         for train, test in split_pairs(observed.rows, observed.columns, setting, min(_FOLDS, limit), rng):
-            if sum(len(fold.test) for fold in folds) >= _ENOUGH_HELD_OUT:
+            if sum(len(fold.test) for fold in folds) >= _ENOUGH_HELD_OUT and _can_judge(folds):
                 return folds
             if train.any() and test.any() and observed.subset(train).loss.has_minimum:
                 folds.append(_Fold(problem, observed, train, test))
@@ -111,34 +119,41 @@ def _make_folds(problem: Problem, observed: Observations, setting: str, rng: np.
     return folds
 
 
+def _can_judge(folds: Sequence[_Fold]) -> bool:
+    """Held-out pairs of one class alone would reward ever more confidence."""
+    losses = [fold.test.loss for fold in folds]
+    return replace(losses[0], y=np.concatenate([loss.y for loss in losses])).has_minimum
+
+
 def _walk(
     problem: Problem, name: str, unit: Penalty, loss_of: Callable[[Penalty], float], report: Report
-) -> list[Trial]:
+) -> Iterator[Trial]:
     """Lower alpha from where the model is nearly constant until the held-out loss rises or stops falling."""
     at_zero = problem.loss.at(np.zeros(len(problem.cells)))
     X, Y = problem.X.curvatures, problem.Y.curvatures
     # A flat stretch ends the path only below `typical`: above it, weak directions have not had their turn.
+    # The two terms of the elastic penalty have different units, and the stronger one sets the path.
+    starts, typical = [], np.inf
     if unit.trace:
-        ratio, alpha = 2.0, largest_pull(problem, at_zero.slope) / unit.trace / 2
+        starts.append((largest_pull(problem, at_zero.slope) / unit.trace / 2, 2.0))
         typical = norm(at_zero.slope) / max(1, min(len(X), len(Y))) ** 0.5 / unit.trace
-    else:
+    if unit.frobenius:
         strongest = problem.curvature_share(at_zero.curvature) * X.max(initial=0.0) * Y.max(initial=0.0)
-        ratio, alpha = 4.0, strongest / unit.frobenius
-        typical = float(at_zero.curvature.mean()) / unit.frobenius
+        starts.append((strongest / unit.frobenius, 4.0))
+        typical = min(typical, float(at_zero.curvature.mean()) / unit.frobenius)
+    alpha, ratio = min(starts)
     alpha = 2.0 ** round(math.log2(alpha)) if alpha > 0 else 1.0
 
-    path: list[Trial] = []
     best, stale = np.inf, 0
-    while len(path) < _LONGEST_PATH:
-        report(f"Tuning the {name} penalty", len(path), None, f"alpha {alpha:.3g}")
+    for step in count():
+        report(f"Tuning the {name} penalty", step, None, f"alpha {alpha:.3g}")
         loss = loss_of(unit.times(alpha))
-        path.append(Trial(name, alpha, loss))
+        yield Trial(name, alpha, loss)
         stale = 0 if loss < best * (1 - _STALE) else stale + 1
         best = min(best, loss)
         if loss > best * _OVERFIT or (stale >= 2 and alpha <= typical):
             break
         alpha /= ratio
-    return path
 
 
 def _choose(path: Sequence[Trial]) -> Trial:
