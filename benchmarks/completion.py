@@ -8,7 +8,6 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.impute import KNNImputer
 from sklearn.metrics.pairwise import chi2_kernel, laplacian_kernel
 from sklearn.model_selection import PredefinedSplit, cross_val_score
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
@@ -25,8 +24,9 @@ def _load(name):
         return dict(file) | {"K": file["K"].astype(float)}
 
 
-def _svm():
-    return SVC(kernel="precomputed", C=10)
+def _svm(C=3):
+    """On the full kernels, C=3 is the best of 0.3, 1, 3, 10 and 100, or ties with it."""
+    return SVC(kernel="precomputed", C=C)
 
 
 def _imputed(given):
@@ -87,19 +87,20 @@ def smooth_kernels():
 def pipeline():
     """Accuracy on the saved splits, with 30% observed in training and test rows alike, averaged over three masks."""
 
-    def accuracy(data, K):
+    def accuracies(data, K):
         train, test, y = data["train"], data["test"], data["y"]
-        model = make_pipeline(KernelCompleter(), _svm()).fit(K[np.ix_(train, train)], y[train])
-        return 100 * model.score(K[np.ix_(test, train)], y[test])
+        completer = KernelCompleter()
+        old, new = completer.fit_transform(K[np.ix_(train, train)]), completer.transform(K[np.ix_(test, train)])
+        return [100 * _svm(C).fit(old, y[train]).score(new, y[test]) for C in (1, 3, 10)]
 
     def rows():
         for name in KERNELS:
             data = _load(name)
-            with_gaps = np.mean([accuracy(data, hide(data["K"], 0.3, seed)) for seed in range(3)])
-            yield name, float(with_gaps), accuracy(data, data["K"])
+            with_gaps = np.mean([accuracies(data, hide(data["K"], 0.3, seed)) for seed in range(3)], axis=0)
+            yield name, *with_gaps.tolist(), accuracies(data, data["K"])[1]
 
     if has_data():
-        print_table(("kernel", "30% observed", "all observed"), rows())
+        print_table(("kernel", "C=1", "C=3", "C=10", "all observed, C=3"), rows())
 
 
 def speed():

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -22,15 +24,64 @@ def test_failed_pairs_are_listed_and_predicted(strategy):
     assert error(result, K) < 1.3 * error(gs.approximate_kernel(np.arange(90), Table(K), **settings), K)
 
 
-def test_a_batch_that_raises_loses_only_the_pairs_at_fault():
-    def kernel(i, j):
-        if np.any(is_unlucky(i, j)):
+class Raising:
+    """A batch kernel that raises if it is given a bad pair, and counts all that it is given."""
+
+    def __init__(self, is_bad):
+        self.is_bad, self.given = is_bad, []
+
+    def __call__(self, i, j):
+        self.given.append(len(i))
+        if np.any(self.is_bad(i, j)):
             raise ZeroDivisionError("no path")
         return cauchy(i, j)
 
-    with pytest.warns(gs.DataWarning, match=r"raised ZeroDivisionError: no path \(test_failing_kernels.py, line"):
-        one, many = (gs.approximate_kernel(np.arange(80), kernel, budget=0.3, batch=b) for b in (False, True))
-    assert one.failures == many.failures and np.array_equal(one.matrix, many.matrix)
+
+@pytest.mark.parametrize("strategy", ["landmarks", "pivoted_cholesky", "entries"])
+def test_a_batch_that_raises_loses_only_the_pairs_at_fault_wherever_it_runs(strategy):
+    kernel, settings = Raising(is_unlucky), {"budget": 1000, "batch": True, "strategy": strategy, "scale": "linear"}
+    cause = r"\) raised ZeroDivisionError: no path \(test_failing_kernels.py, line"
+    with pytest.warns(gs.DataWarning, match=cause), ThreadPoolExecutor(3) as pool:
+        serial = gs.approximate_kernel(np.arange(80), kernel, **settings)
+        threaded = gs.approximate_kernel(np.arange(80), Raising(is_unlucky), executor=pool, **settings)
+    assert all(is_unlucky(i, j) for i, j, _ in serial.failures) and sum(kernel.given) <= 1000
+    assert serial.failures == threaded.failures and np.array_equal(serial.matrix, threaded.matrix)
+
+
+@pytest.mark.filterwarnings("ignore::gramsmith.DataWarning", "ignore::gramsmith.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(24))
+def test_repeated_batches_stay_within_the_budget(seed):
+    rng, n = np.random.default_rng(seed), 40
+    bad = rng.random((n, n)) < rng.choice([0.002, 0.02, 0.2])
+    kernel, budget = Raising(lambda i, j: bad[i, j]), int(rng.choice([90, 300, 800, 820, 830]))
+    result = gs.approximate_kernel(
+        np.arange(n), kernel, budget=budget, batch=True, scale="linear", random_state=seed,
+        strategy=["landmarks", "pivoted_cholesky", "entries"][seed % 3], target_error=None if seed % 4 else 1e-9,
+    )  # fmt: skip
+    assert result.n_evaluations <= sum(kernel.given) <= budget
+    assert all(bad[i, j] or "no room to repeat" in reason for i, j, reason in result.failures)
+
+
+def test_a_kernel_that_takes_only_small_batches_loses_no_pair():
+    kernel = Raising(lambda i, j: len(i) > 1)
+    result = gs.approximate_kernel(np.arange(150), kernel, budget=4000, batch=True)
+    assert not result.failures and result.n_evaluations < sum(kernel.given) <= 4000
+
+
+def test_a_batch_that_raises_as_the_budget_ends_is_unknown_and_says_why():
+    kernel = Raising(lambda i, j: len(i) > 1 and 3140 < sum(kernel.given) <= 3140 + len(i))
+    with pytest.warns(gs.DataWarning, match=r"was in a batch of \d+ that raised .* no room to repeat it"):
+        result = gs.approximate_kernel(np.arange(80), kernel, budget=1.0, batch=True, scale="linear")
+    assert sum(kernel.given) == result.n_evaluations == 3240
+
+
+def test_the_error_estimate_covers_an_item_that_always_fails():
+    K = whole(laplacian, points(70))
+    broken = K.copy()
+    broken[:4] = broken[:, :4] = np.nan
+    with pytest.warns(gs.DataWarning):
+        result = gs.approximate_kernel(np.arange(70), Table(broken), batch=True, budget=0.8, strategy="entries")
+    assert result.relative_error == pytest.approx(error(result, K), rel=0.25)
 
 
 @pytest.mark.parametrize("budget", [0.4, 1.0])

@@ -72,7 +72,7 @@ def test_units_do_not_matter(smooth, unit):
 
 @pytest.mark.parametrize(("kernel", "scale", "rank"), [(low_rank(130), "linear", 3), (gaussian(130), "log", 4)])
 def test_exact_low_rank_is_recovered_on_the_right_scale(kernel, scale, rank):
-    c = gs.complete(hide(kernel, 0.3))
+    c = gs.complete(hide(kernel, 0.3), method="low_rank")
     assert (c.scale, c.rank) == (scale, rank)
     np.testing.assert_allclose(c.matrix, kernel, atol=1e-4)
 
@@ -92,6 +92,21 @@ def test_auto_does_not_lose_to_sdp_on_xor(observed):
     given = hide(K, observed)
     errors = [rmse(gs.complete(given, method=method).matrix, K, np.isnan(given)) for method in ("auto", "sdp")]
     assert errors[0] <= errors[1]
+
+
+@pytest.mark.parametrize("constant", [0, 1])
+def test_auto_takes_sdp_for_exactly_low_rank_beyond_small_problems(constant):
+    points = np.random.default_rng(10).uniform(-1, 1, (100, 2))
+    K = (constant + points @ points.T) ** 2
+    c = gs.complete(hide(K, 0.4, seed=0))
+    assert c.method == "sdp" and np.abs(c.matrix - K).max() < 1e-5
+
+
+def test_the_estimate_includes_what_the_repair_of_an_indefinite_kernel_costs():
+    K = np.tanh(low_rank(120, rank=4) / 2 + 0.3)
+    given = hide(K, 0.4)
+    c = gs.complete(given)
+    assert c.heldout_rmse == pytest.approx(rmse(c.matrix, K, np.isnan(given)), rel=0.15)
 
 
 def test_auto_takes_sdp_for_a_mostly_observed_matrix_with_a_flat_spectrum():
@@ -174,7 +189,10 @@ def test_an_unknown_diagonal_entry_is_estimated_with_a_warning(smooth):
     given = smooth[1].copy()
     given[4, 4] = NAN
     with pytest.warns(gs.DataWarning, match="diagonal entry is unknown for 4"):
-        assert gs.complete(given, rank=5).matrix[4, 4] == pytest.approx(1, abs=0.05)
+        diagonal = gs.complete(given, rank=5).matrix.diagonal()
+    assert diagonal[4] == pytest.approx(1, abs=0.05) and (np.delete(diagonal, 4) == 1).all()
+    with pytest.raises(gs.InputError, match=r"Diagonal entry \(4, 4\) is unknown"):
+        gs.complete(given, method="sdp")
 
 
 def test_distances_become_a_kernel_for_old_and_new_objects():

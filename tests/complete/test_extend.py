@@ -32,6 +32,14 @@ def test_extension_agrees_with_the_kernel(completion):
     np.testing.assert_allclose(completion.embed(NEW) @ completion.factor.T, completion.extend(NEW), atol=1e-6)
 
 
+def test_a_copy_of_a_training_object_is_predicted_as_well_as_a_stranger():
+    c = gs.complete(OLD, method="low_rank")
+    copies = hide(TRUTH[:N, :N], 0.4, seed=7)  # with other gaps, so that they are not recognised as rows of the input
+    error = rmse(c.extend(copies), TRUTH[:N, :N], np.isnan(copies))
+    assert error < 1.1 * rmse(c.extend(NEW), TRUTH[N:, :N], np.isnan(NEW))
+    assert np.abs(c.extend(OLD.astype(np.float32)) - c.matrix).mean() < 0.2 * error
+
+
 def test_rows_are_extended_independently_and_in_any_form(completion):
     rows, known = completion.extend(NEW), ~np.isnan(NEW)
     np.testing.assert_allclose(completion.extend(NEW[3]), rows[3], atol=1e-12)

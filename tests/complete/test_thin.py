@@ -1,4 +1,5 @@
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,30 @@ def test_new_rows_survive_saving(problem, thin, tmp_path):
     np.testing.assert_array_equal(loaded.embed(new), thin.embed(new))
     np.testing.assert_allclose(loaded.extend(new), Z[N:] @ Z[:N].T, atol=0.06)
     np.testing.assert_allclose(loaded.extend(old[:3]), thin.entries(np.arange(3)[:, None], np.arange(N)), atol=1e-12)
+
+
+def test_a_thin_file_of_format_1_still_opens():
+    c = gs.load(Path(__file__).parents[1] / "fixtures" / "format1" / "completion_thin.npz")
+    x = np.linspace(0, 3, 41)
+    K = np.cos(x[:, None] - x)  # the file holds the first 40, from `hide(K, 0.5)` with 0.25 added to the diagonal
+    assert (c.method, c.scale, c.factor.shape, c.repair, c.heldout_reliable) == (
+        "low_rank",
+        "linear",
+        (40, 2),
+        None,
+        True,
+    )
+    np.testing.assert_allclose(c.matrix, K[:40, :40] + 0.25 * np.eye(40), atol=1e-4)
+    np.testing.assert_allclose(c.residual_diagonal, 0.25, atol=1e-4)
+    np.testing.assert_allclose(c.extend(hide(K, 0.5)[40, :40]), K[40, :40], atol=1e-4)
+
+
+def test_labelled_sparse_weights_are_aligned_by_label():
+    W, order = np.abs(low_rank(5, seed=1)), [2, 0, 4, 1, 3]
+    A, weights = sparse.csr_array(low_rank(5)), sparse.csr_array(W[np.ix_(order, order)])
+    A.labels = pd.Index(list("abcde"))
+    weights.labels = A.labels[order]
+    np.testing.assert_allclose(read_sparse(A, weights, None).precision, read_sparse(A, W, None).precision)
 
 
 def test_sparse_weights_discount_noisy_entries(problem):

@@ -31,9 +31,10 @@ class Outcome:
     reasons: dict[int, str] = field(default_factory=dict)
     seconds: float = 0.0
     error: Exception | None = None
+    raised: bool = False  # a batch kernel did, so no pair has a value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Outcome, (self.values, self.reasons, self.seconds)  # an exception need not survive pickling
+        return Outcome, (self.values, self.reasons, self.seconds, None, self.raised)  # an exception may not pickle
 
     def fail(self, position: int, error: Exception) -> None:
         frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -54,10 +55,10 @@ class Job:
         start = time.perf_counter()
         outcome = Outcome(np.full(len(first), np.nan))
         if self.batch:
-            self._call_batch(first, second, outcome, 0, len(first))
+            self._call_batch(first, second, outcome)
         else:
             self._call_pairs(first, second, outcome)
-        for position in np.flatnonzero(~np.isfinite(outcome.values)).tolist():
+        for position in [] if outcome.raised else np.flatnonzero(~np.isfinite(outcome.values)).tolist():
             outcome.reasons.setdefault(position, f"returned {outcome.values[position]}")
             outcome.values[position] = np.nan
         outcome.seconds = time.perf_counter() - start
@@ -78,20 +79,17 @@ class Job:
             else:
                 outcome.reasons[position] = f"returned {repr(value)[:60]}, which is not one real number"
 
-    def _call_batch(self, first: Array, second: Array, outcome: Outcome, start: int, stop: int) -> None:
+    def _call_batch(self, first: Array, second: Array, outcome: Outcome) -> None:
         try:
-            returned = self.kernel(take(self.objects, first[start:stop]), take(self.objects, second[start:stop]))
+            returned = self.kernel(take(self.objects, first), take(self.objects, second))
         except Exception as error:
-            if stop - start == 1:
-                outcome.fail(start, error)
-                return
+            outcome.fail(0, error)
+            reason = outcome.reasons[0]
+            if len(first) > 1:
+                reason = f"was in a batch of {len(first):,} that {reason}, and the budget had no room to repeat it"
+            outcome.reasons, outcome.raised = dict.fromkeys(range(len(first)), reason), True
         else:
-            outcome.values[start:stop] = _as_numbers(returned, stop - start)
-            return
-        # Halving finds the pairs at fault, so that what is unknown does not depend on how the batches fell.
-        middle = (start + stop) // 2
-        self._call_batch(first, second, outcome, start, middle)
-        self._call_batch(first, second, outcome, middle, stop)
+            outcome.values[:] = _as_numbers(returned, len(first))
 
 
 def take(objects: Any, positions: Array) -> Any:

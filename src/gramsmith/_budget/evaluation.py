@@ -1,5 +1,6 @@
 """Pairs in, values out: from the cache where it has them, and otherwise from the kernel, in batches."""
 
+import math
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _LARGEST_BATCH = 2**16
 _LARGEST_BATCH_BYTES = 2**25  # of array rows gathered for a batch kernel
 _TAIL_SHRINKAGE = 8
 _BATCH_GROWTH = 4  # a few quick pairs say little about the next ones
+_ROOM_TO_REPEAT = 4  # batches' worth for each worker: two are in flight, and halving one repeats it twice over
 _CACHE_READ = 2**20
 _FAILURES_TO_JUDGE = 32  # this many, and a majority, are no accident
 _FAILURES_SHOWN = 3
@@ -61,12 +63,19 @@ class Roster(NamedTuple):
 
 
 class Evaluator:
-    """Evaluates pairs of positions. The caller asks for each pair at most once, and within its budget."""
+    """Evaluates pairs of positions. The caller asks for each pair at most once, and within its budget.
+
+    A batch that raises is repeated in parts, to find the pairs at fault. `spare` is how many pairs may yet be repeated;
+    a batch that it cannot cover is unknown as a whole. While `guards_spare`, batches are kept small enough for it.
+    """
 
     def __init__(self, source: Source, roster: Roster, report: Report, cleanup: ExitStack) -> None:
         self.planned = 0
         self.n_evaluations = 0
         self.n_cached = 0
+        self.spare: float = math.inf
+        self.guards_spare = self.has_raised = False
+        self.is_batched = source.batch
         self.cache: PairCache | None = None
         self.cache_holds_only_others = False
         self._source, self._roster, self._report, self._cleanup = source, roster, report, cleanup
@@ -110,19 +119,44 @@ class Evaluator:
             job = Job(self._source.kernel, self._source.batch, self._roster.objects)
             self._workers = self._cleanup.enter_context(open_workers(job, self._source.executor, self._source.n_jobs))
         workers, start = self._workers, 0
-        while start < len(first) or workers.is_busy:
+        again: list[slice] = []
+        before = self.n_evaluations
+        while start < len(first) or again or workers.is_busy:
+            while again and workers.has_room:
+                span = again.pop()
+                workers.submit(span, first[span], second[span])
             while start < len(first) and workers.has_room:
                 # Batches shrink towards the end, so that the workers finish together.
                 share = max((len(first) - start) // (2 * workers.count - 1), self._batch_size // _TAIL_SHRINKAGE, 1)
-                span = slice(start, min(start + min(self._batch_size, share), len(first)))
+                size = min(self._batch_size, share, self._repeatable_size(workers))
+                span = slice(start, min(start + int(size), len(first)))
                 workers.submit(span, first[span], second[span])
                 start = span.stop
             for span, outcome in workers.collect():
+                self.has_raised |= outcome.raised
+                if outcome.raised and (parts := self._parts_to_repeat(span, start - (self.n_evaluations - before))):
+                    again += parts
+                    continue
                 values[span] = outcome.values
                 self._record(first[span], second[span], outcome)
                 self._resize(workers, outcome)
             if len(self._failed) >= _FAILURES_TO_JUDGE:
                 self.require_mostly_values()
+
+    def _repeatable_size(self, workers: Workers) -> float:
+        if not (self.guards_spare or self.has_raised):
+            return math.inf
+        # The more pairs have failed, the more will, and the spare calls must last for those too.
+        return max(1.0, self.spare / (_ROOM_TO_REPEAT * workers.count * (1 + len(self._failed))))
+
+    def _parts_to_repeat(self, span: slice, n_open: int) -> list[slice]:
+        """Halves, if the spare calls could then still try each of the `n_open` unsettled pairs alone; else pairs."""
+        size = span.stop - span.start
+        if size == 1 or size > self.spare:
+            return []
+        self.spare -= size
+        step = (size + 1) // 2 if n_open <= self.spare else 1
+        return [slice(start, min(start + step, span.stop)) for start in range(span.start, span.stop, step)]
 
     def _record(self, first: Array, second: Array, outcome: Outcome) -> None:
         if self.cache is not None:

@@ -3,7 +3,7 @@
 import math
 import numbers
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gramsmith._errors import InputError
 
@@ -11,8 +11,10 @@ STRATEGIES = ("auto", "landmarks", "pivoted_cholesky", "entries")
 SCALES = ("auto", "linear", "log")
 # Scattered pairs that check the result, as a share of the landmarks' columns. Pivots have no other estimate.
 _VALIDATION_SHARE = {"landmarks": 0.02, "pivoted_cholesky": 0.05}
+_RESERVE = 0.05  # of the calls, for repeating batches that raise; a batch is about a fiftieth of a run at most
 _FIRST_ROUND = 8  # landmarks, or pairs for each object; fewer give no estimate worth stopping on
 _ROUND_GROWTH = 1.3
+_SOME_LANDMARKS = 10  # the fewest worth recommending
 
 
 def all_pairs(n: int) -> int:
@@ -51,6 +53,12 @@ class Plan:
     def covers_all_pairs(self) -> bool:
         return self.calls >= all_pairs(self.n) and (self.max_landmarks is None or self.max_landmarks >= self.n - 1)
 
+    @property
+    def with_reserve(self) -> "Plan":
+        """The plan that holds calls back for repeating batches, as far as that leaves its strategy something to buy."""
+        least = self.cost(1, "pivoted_cholesky") if self.strategy != "entries" else self.n + 1
+        return replace(self, calls=max(self.calls - math.ceil(_RESERVE * self.calls), min(least, self.calls)))
+
     def validation_pairs(self, landmarks: int, strategy: str) -> int:
         """It depends on the landmarks alone and grows with them, so a larger budget keeps every pair of a smaller."""
         return min(math.ceil(_VALIDATION_SHARE[strategy] * landmarks * self.n), all_pairs(self.n - 1))
@@ -78,9 +86,11 @@ class Plan:
             least, bought = self.cost(1, self.strategy), "the diagonal and one landmark"
         else:
             least, bought = self.n + 1, "the diagonal and one other pair"
-        if self.calls < min(least, all_pairs(self.n)):
+        if self.calls < (least := min(least, all_pairs(self.n))):
+            remedy = f"budget=1.0 evaluates all {all_pairs(self.n):,} pairs"
+            if (some := self.cost(_SOME_LANDMARKS, "landmarks")) < all_pairs(self.n) and self.n > _SOME_LANDMARKS:
+                remedy = f"{some:,} calls buy {_SOME_LANDMARKS} landmarks, and {remedy}"
             raise InputError(
                 f"budget={budget!r} allows {self.calls:,} kernel calls, and with {self.n:,} distinct items {bought} "
-                f"take {least:,}. Raise the budget: {self.cost(min(10, self.n - 1), 'landmarks'):,} calls buy "
-                f"{min(10, self.n - 1)} landmarks, and budget=1.0 evaluates all {all_pairs(self.n):,} pairs."
+                f"take {least:,}. Raise the budget: {remedy}."
             )

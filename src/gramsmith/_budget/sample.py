@@ -122,6 +122,12 @@ class Sample:
         self._scattered = np.concatenate([self._scattered, self._evaluate(*np.divmod(codes, self.n))])
         self._codes = np.concatenate([self._codes, codes])
 
+    def unasked_pairs(self) -> Array:
+        """The codes of all pairs for which the evaluator has not been asked."""
+        unasked = ~np.tri(self.n, dtype=bool)
+        unasked[self.landmarks] = unasked[:, self.landmarks] = unasked.flat[self._codes] = False
+        return np.flatnonzero(unasked)
+
     def scattered(self) -> tuple[Array, Array, Array]:
         """Rows, columns and values of the known pairs outside the landmarks' columns."""
         known = ~np.isnan(self._scattered)

@@ -1,10 +1,11 @@
 """Spending the budget, and turning what it bought into a valid kernel."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from gramsmith._budget.choices import Choices, stream
 from gramsmith._budget.evaluation import Evaluator
@@ -48,6 +49,10 @@ class Run:
         evaluator.planned = min(plan.calls, all_pairs(plan.n))
         if plan.max_landmarks is not None:
             evaluator.planned = min(evaluator.planned, plan.cost(plan.landmarks("landmarks"), "pivoted_cholesky"))
+        self._cautious = plan.with_reserve if evaluator.is_batched else plan
+        self._spends_reserve = False
+        evaluator.spare = plan.calls - min(self._cautious.calls, all_pairs(plan.n))
+        evaluator.guards_spare = evaluator.is_batched and evaluator.spare > 0
         self._sample = Sample(evaluator, plan.n, plan.seed, normalize=plan.normalize)
         self._choices = Choices(plan.n, plan.seed, evaluator)
 
@@ -92,6 +97,20 @@ class Run:
         target = self._plan.target_error
         return target is not None and error is not None and error <= _TARGET_MARGIN * target
 
+    def _steps_to(self, count: int, cautious: int, cost: int) -> Iterator[int]:
+        """`count` landmarks or pairs, by way of the `cautious` number that leaves the reserve for repeating batches.
+
+        The reserve is spent last, on a plan of this `cost`, and only if no batch has raised. What is bought thus does
+        not depend on how the batches fell.
+        """
+        evaluator = self._evaluator
+        if not self._spends_reserve:
+            yield min(count, cautious)
+            if count <= cautious or evaluator.has_raised:
+                return
+            self._spends_reserve, evaluator.guards_spare, evaluator.spare = True, False, self._plan.calls - cost
+        yield count
+
     def _from_landmarks(self, strategy: str) -> Built:
         plan, sample = self._plan, self._sample
         pivots = Pivots(sample, self._choices) if strategy == "pivoted_cholesky" else None
@@ -101,12 +120,9 @@ class Run:
             if len(sample.landmarks) and 8.0 * _COLUMN_COPIES * plan.n * count > available_memory():
                 warn(f"The run stops at {len(sample.landmarks):,} landmarks, because more would not fit in memory.")
                 break
-            if pivots is not None and pivots.is_usable:
-                pivots.extend_to(count)
-                self._sound_alarm(pivots)
-            if pivots is None or not pivots.is_usable:
-                drawn = self._choices.landmarks(count, sample.eligible)
-                sample.add_landmarks(drawn[~np.isin(drawn, sample.landmarks)][: count - len(sample.landmarks)])
+            sample.reserve(count)
+            for step in self._steps_to(count, self._cautious.landmarks(strategy), plan.cost(most, strategy)):
+                self._add_landmarks(step, pivots)
             if len(sample.landmarks) >= plan.n - 1:
                 return self._from_all_pairs()
             sample.add_pairs(self._choices.pairs(plan.validation_pairs(len(sample.landmarks), strategy)))
@@ -130,6 +146,15 @@ class Run:
         placer = self._placer(fit.landmarks, model=fit.model, places=fit.places, damping=damping)
         return Built(kernel, placer, strategy, scale, fit.rmse, error)
 
+    def _add_landmarks(self, count: int, pivots: Pivots | None) -> None:
+        sample = self._sample
+        if pivots is not None and pivots.is_usable:
+            pivots.extend_to(count)
+            self._sound_alarm(pivots)
+        if pivots is None or not pivots.is_usable:
+            drawn = self._choices.landmarks(count, sample.eligible)
+            sample.add_landmarks(drawn[~np.isin(drawn, sample.landmarks)][: count - len(sample.landmarks)])
+
     def _sound_alarm(self, pivots: Pivots) -> None:
         if pivots.alarm is not None and self._plan.strategy != "auto":
             item, residual = pivots.alarm
@@ -140,25 +165,32 @@ class Run:
             )
 
     def _from_entries(self) -> Built:
-        plan = self._plan
-        for count in plan.rounds(min(plan.calls, all_pairs(plan.n)) - plan.n, unit=plan.n):
+        plan, cost = self._plan, min(self._plan.calls, all_pairs(self._plan.n))
+        for count in plan.rounds(cost - plan.n, unit=plan.n):
             if count == all_pairs(plan.n - 1):
                 return self._from_all_pairs()
-            self._sample.add_pairs(self._choices.pairs(count))
+            for step in self._steps_to(count, self._cautious.calls - plan.n, cost):
+                self._sample.add_pairs(self._choices.pairs(step))
             self._evaluator.require_mostly_values()
-            built = self._completed("entries", n_anchors=-(-2 * count // plan.n))
-            if self._reaches_target(built.relative_error):
+            built = self._completed("entries", n_anchors=-(-2 * step // plan.n))
+            if self._reaches_target(built.relative_error) or step < count:
                 break
         return built
 
     def _from_all_pairs(self) -> Built:
         n, sample = self._plan.n, self._sample
         require_memory(8.0 * _DENSE_MATRICES * n * n, f"The whole kernel of {n:,} items", "Lower the budget.")
-        sample.add_pairs(np.flatnonzero(~np.tri(n, dtype=bool)))
+        codes = sample.unasked_pairs()
+        cautious = max(0, self._cautious.calls - self._evaluator.n_evaluations)
+        if cautious < len(codes):
+            stream(self._plan.seed, "pairs").shuffle(codes)
+        for step in self._steps_to(len(codes), cautious, all_pairs(n)):
+            sample.add_pairs(codes[:step])
         self._evaluator.require_mostly_values()
         known = sample.dense()
         if np.isnan(known).any():
-            return self._completed("exact", n_anchors=n)
+            built = self._completed("exact", n_anchors=n)
+            return built if step == len(codes) else replace(built, strategy="entries")
         kernel, damping, error = self._restored(known, 0.0)
         rmse = norm(kernel._values - known) / n
         return Built(kernel, self._placer(np.arange(n), damping=damping), "exact", "linear", rmse, error)
@@ -182,6 +214,8 @@ class Run:
             warn(f"The linear scale is used instead: {refusal}")
             completion = complete(known, scale="linear", random_state=plan.seed, progress=self._report)
         rmse, error = None if completion._estimate is None else completion._estimate.rmse, None
+        if rmse is not None:
+            rmse = self._with_unlinked(rmse)
         if rmse is not None and completion._is_dense:
             error = self._restored_error(completion._values, sample.dense(), rmse)
         elif rmse is not None:
@@ -189,6 +223,17 @@ class Run:
         anchors = np.sort(stream(plan.seed, "landmarks").permutation(plan.n)[:n_anchors])
         placer = self._placer(anchors, completion=completion)
         return Built(completion, placer, strategy, completion.scale or "linear", rmse, error)
+
+    def _with_unlinked(self, rmse: float) -> float:
+        """Between objects that no chain of known pairs joins, the whole entry is the error."""
+        n, (i, j, values) = self._plan.n, self._sample.scattered()
+        if len(self._sample.landmarks) or not (gaps := all_pairs(n - 1) - len(values)):
+            return rmse
+        groups = connected_components(sparse.coo_array((np.ones(len(i), bool), (i, j)), shape=(n, n)), directed=False)[
+            1
+        ]
+        share = (n**2 - np.sum(np.bincount(groups) ** 2)) / 2 / gaps
+        return float(np.hypot(np.sqrt(1 - share) * rmse, np.sqrt(share / len(values)) * norm(values)))
 
     def _placer(self, anchors: Array, **parts: object) -> Placer:
         sample = self._sample

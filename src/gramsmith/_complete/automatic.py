@@ -1,11 +1,13 @@
 """Completion by prediction: the factor model, its contest with "sdp" on small problems, and the error estimate."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
 from gramsmith._complete import methods
 from gramsmith._complete.holdout import Holdout, hold_out
+from gramsmith._complete.model import FactorModel
 from gramsmith._complete.observed import Observed
 from gramsmith._complete.request import Request
 from gramsmith._complete.result import Completion, Estimate
@@ -16,10 +18,10 @@ from gramsmith._progress import Report
 from gramsmith._repair.api import nearest_psd
 from gramsmith._repair.result import Repair
 
-# "sdp" competes where it is cheap and can win: on small problems, in which the diagonal counts for much, and on
-# mostly observed ones whose flat spectrum defeats the factor model.
+# "sdp" competes where it is cheap and can win: on small problems, in which the diagonal counts for much; on mostly
+# observed ones whose flat spectrum defeats the factor model; and at exactly low rank, which it recovers to round-off.
 _SMALL_OBJECTS, _SMALL_PAIRS = 200, 1600
-_CONTEST_OBJECTS, _WELL_PREDICTED = 500, 0.15
+_CONTEST_OBJECTS, _WELL_PREDICTED, _ALL_BUT_EXACT = 500, 0.15, 0.01  # the last two are shares of the entries' spread
 _CONTEST_FOLDS, _CONTEST_ENTRIES = 4, 500  # either is enough
 _CONTEST_ITERATIONS = 200
 _CONVINCING = 2.0  # standard errors by which the factor model must beat "sdp", the method without settings
@@ -42,13 +44,21 @@ def by_prediction(request: Request, rng: np.random.Generator, report: Report) ->
     if tested is None:
         return methods.from_factor_model(request, model, None, report)
     holdout, errors = tested
-    is_mostly_observed = observed.n <= _CONTEST_OBJECTS and observed.n_pairs >= observed.n_gaps
-    is_hard = not Scorer(observed, holdout).is_within(errors, _WELL_PREDICTED)
-    if may_use_sdp and (is_small or (is_mostly_observed and is_hard)):
+    if may_use_sdp and (is_small or _sdp_may_win(observed, model, holdout, errors)):
         contest, rival_errors = _sdp_errors(request, holdout, report)
         if not _clearly_smaller(errors[: len(rival_errors)], rival_errors, Scorer(observed, contest)):
             return methods.by_sdp(request, report, _estimate(observed, contest, rival_errors))
-    return methods.from_factor_model(request, model, _estimate(observed, holdout, errors), report)
+    return methods.from_factor_model(request, model, partial(_estimate, observed, holdout, errors), report)
+
+
+def _sdp_may_win(observed: Observed, model: FactorModel, holdout: Holdout, errors: Array) -> bool:
+    if observed.n > _CONTEST_OBJECTS:
+        return False
+    scorer = Scorer(observed, holdout)
+    if not scorer.is_within(errors, _WELL_PREDICTED):
+        return observed.n_pairs >= observed.n_gaps or (observed.n <= _SMALL_OBJECTS and not holdout.gaps_are_random)
+    has_low_rank = model.scale.name == "linear" and observed.n * model.rank < observed.n_pairs
+    return has_low_rank and scorer.is_within(errors, _ALL_BUT_EXACT)
 
 
 def _trial_sdp(request: Request, hidden: Array | None = None) -> Repair:
@@ -91,9 +101,11 @@ def _clearly_smaller(errors: Array, rival_errors: Array, scorer: Scorer) -> bool
     )
 
 
-def _estimate(observed: Observed, holdout: Holdout, errors: Array) -> Estimate:
+def _estimate(observed: Observed, holdout: Holdout, errors: Array, moved: float = 0.0) -> Estimate:
+    """`moved` is how far the repair then took the predictions, which the errors do not show: for an indefinite kernel
+    it can be the larger part."""
     weights = Scorer(observed, holdout).weights
-    rmse = norm(errors * weights) / norm(weights)
+    rmse = float(np.hypot(norm(errors * weights) / norm(weights), moved))
     if not holdout.gaps_are_random:
         doubt = "the gaps are not random, so they may differ from anything that can be held out"
         warn(

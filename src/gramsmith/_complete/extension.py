@@ -15,6 +15,7 @@ from gramsmith._repair.result import Repair
 _MATERIAL_REPAIR = 1e-7  # relative change above which a repair did more than add its Cholesky margin
 _CLIPPED = 1e-7  # of the largest eigenvalue: how near to the floor solvers leave a direction that they removed
 _LEAST_NUGGET = 1e-8  # on the correlation scale; eigenvalues below it are the solver's noise
+_SAME_VALUE = 1e-6  # relative; it allows for a round trip through single precision
 _HASHED_ROWS = 256  # at a time, so that the temporaries stay in cache
 
 
@@ -63,7 +64,7 @@ class Extender:
         else:
             features = np.zeros((new.shape[0], factor.shape[1]))
             for row, (columns, values) in zip(features, _each_row(new), strict=True):
-                row[: model.rank] = model.feature_unit * model.fold_in(columns, values)[0]
+                row[: model.rank] = model.feature_unit * model.fold_in(columns, self._shared(columns, values))[0]
         new_objects, twins = self._twins(new)
         features[new_objects] = factor[twins]
         return features
@@ -85,13 +86,33 @@ class Extender:
         filled = np.zeros(new.shape)
         for row, (columns, values) in zip(filled, _each_row(new), strict=True):
             if model is not None and len(columns):
-                row[:] = model.predict_row(columns, values)
+                row[:] = model.predict_row(columns, self._shared(columns, values))
                 if groups is not None:
                     row[~np.isin(groups, groups[columns])] = 0.0
             elif self.extension.fill == "conditional" and 0 < len(columns) < len(row):
                 row[:] = self._conditional(columns, values)
             row[columns] = values + (1 - self.extension.survival) * (row[columns] - values)
         return filled
+
+    def _shared(self, columns: Array, values: Array) -> Array:
+        """The values as the factor model should see them.
+
+        A copy of a training object meets it at their self-similarity. The model leaves out the part of that which
+        the object shares with no other, and would bend the whole row to reach it.
+        """
+        diagonal, model = self._diagonal[columns], self.extension.model
+        assert model is not None
+        met = np.flatnonzero(np.abs(values - diagonal) <= _SAME_VALUE * diagonal)
+        shared = values.copy()
+        shared[met] = np.minimum(values[met], model.predict(columns[met], columns[met]))
+        return shared
+
+    @cached_property
+    def _diagonal(self) -> Array:
+        if self.repair is not None:
+            return self.repair._original.diagonal()
+        everyone = np.arange(self.kernel._n)
+        return np.asarray(self.kernel.entries(everyone, everyone))
 
     def _conditional(self, columns: Array, values: Array) -> Array:
         """X[:, N] X[N, N]^-1 k[N], which maximises the determinant of the bordered matrix whatever its corner."""

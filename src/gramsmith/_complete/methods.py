@@ -1,5 +1,6 @@
 """The ways to complete a kernel, each from a checked request to a result."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,10 @@ def by_zero_fill(request: Request, rng: np.random.Generator, report: Report) -> 
     return _completion(request, method, extension, repair=repair)
 
 
-def from_factor_model(request: Request, model: FactorModel, estimate: Estimate | None, report: Report) -> Completion:
+def from_factor_model(
+    request: Request, model: FactorModel, estimator: Callable[[float], Estimate] | None, report: Report
+) -> Completion:
+    """`estimator` is given the root mean square by which the repair moved the filled entries."""
     observed = request.observed
     if request.values is None:
         factor = np.zeros((observed.n, min(request.choices.rank or model.rank, observed.n)))
@@ -61,6 +65,7 @@ def from_factor_model(request: Request, model: FactorModel, estimate: Estimate |
         factor *= model.feature_unit * (1.0 if model.scale.units is None else model.scale.units[:, None])
         residual = _residual(_with_predicted_diagonal(observed, np.einsum("ik,ik->i", factor, factor)), factor)
         extension = _extension(request, "model", model=model)
+        estimate = None if estimator is None else estimator(0.0)
         return _completion(request, "low_rank", extension, factor=factor, residual=residual, estimate=estimate)
 
     filled = model.predict_all()
@@ -73,11 +78,16 @@ def from_factor_model(request: Request, model: FactorModel, estimate: Estimate |
     np.fill_diagonal(filled, _with_predicted_diagonal(observed, filled.diagonal()))
 
     options: dict[str, Any] = {"keep_diagonal": _diagonal_is_credible(observed)} | request.repair_options
+    if options["keep_diagonal"] and np.isnan(observed.diagonal).any():  # an estimate is free to move
+        options |= {"keep_diagonal": False, "fixed": np.diag(~np.isnan(observed.diagonal))}
     units = None if options.get("standardize") else object_units(observed.diagonal)
     weights = None if units is None else 1 / units
     repair = nearest_psd(with_labels(filled, observed.labels), weights=weights, progress=report, **options)
     survival = _survival(filled[pairs] - predictions, repair._values[pairs] - predictions)
     extension = _extension(request, "model", model=model, groups=groups, repair_weights=weights, survival=survival)
+    moves = repair._values - filled
+    moves[pairs] = moves[np.diag_indices(observed.n)] = 0.0
+    estimate = None if estimator is None else estimator(norm(moves) / np.sqrt(max(1, 2 * observed.n_gaps)))
     return _completion(request, "low_rank", extension, repair=repair, estimate=estimate)
 
 
@@ -113,9 +123,10 @@ def _survival(before: Array, after: Array) -> float:
 
 def _diagonal_is_credible(observed: Observed) -> bool:
     """Whether the repair should keep the diagonal: not if entries are larger than any kernel with it allows."""
-    if not (observed.diagonal > 0).all():
+    unknown = np.isnan(observed.diagonal)
+    if unknown.all() or (observed.diagonal <= 0).any():
         return False
-    root = np.sqrt(observed.diagonal)
+    root = np.where(unknown, np.inf, np.sqrt(observed.diagonal))
     bounds = root[observed.rows] * root[observed.columns]
     return norm(np.maximum(np.abs(observed.values) - bounds, 0)) <= _TOLERABLE_EXCESS * norm(observed.values)
 
@@ -126,8 +137,8 @@ def _with_predicted_diagonal(observed: Observed, explained: Array) -> Array:
     if not unknown.any():
         return observed.diagonal
     warn(
-        f"The diagonal entry is unknown for {observed.names(np.flatnonzero(unknown))}, and was estimated. "
-        "Give each object's similarity to itself if you know it."
+        f"The diagonal entry is unknown for {observed.names(np.flatnonzero(unknown))}, and was estimated. The "
+        "other entries only bound it from below. Give each object's similarity to itself if you know it."
     )
     known = observed.diagonal[~unknown]
     if len(known) and known.min() == known.max():

@@ -150,6 +150,9 @@ def _weights_at(matrix: Any, weights: Any, labels: Labels) -> Array:
     n = matrix.shape[0]
     rows, columns = row_of_each(matrix.indptr), matrix.indices
     if sparse.issparse(weights) and weights.shape == matrix.shape:
+        if labels is not None and (own_labels := attached_labels(weights)) is not None:
+            order = _inputs.positions_of(labels, own_labels, "The labels of weights")
+            rows, columns, labels = order[rows], order[columns], own_labels
         if not (np.isfinite(stored := sparse.coo_array(weights).data) & (stored >= 0)).all():
             entries = sparse.coo_array(weights)
             k = int(np.argmin(np.isfinite(stored) & (stored >= 0)))
