@@ -1,5 +1,6 @@
 """`nearest_correlation`, `nearest_psd` and exact completion, beside R's nearPD, statsmodels and cvxpy with SCS."""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -137,9 +138,11 @@ def largest_real():
 
 
 def import_time():
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+
     def seconds(statement):
         program = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
-        return float(subprocess.check_output([sys.executable, "-c", program]))
+        return float(subprocess.check_output([sys.executable, "-c", program], env=environment))
 
     statements = ("import scipy.linalg, scipy.sparse", "import gramsmith", "from gramsmith import nearest_correlation")
     medians = [statistics.median(times) for times in zip(*[map(seconds, statements) for _ in range(9)], strict=True)]

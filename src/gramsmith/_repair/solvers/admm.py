@@ -96,6 +96,7 @@ class _Run:
     def iterate(self) -> Iterate:
         if self._problem.n > _LARGE:
             self._state.free_history()
+            self._landmark = None
         found, scaling = _iterate(self._state, self.gap.H, self._tol), self._scaling
         assert found.matrix is not None and found.factor is not None
         dual = scaling.unscale_dual(found.slack, found.multipliers)

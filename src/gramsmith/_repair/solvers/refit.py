@@ -85,9 +85,9 @@ def _step(
     size = _linalg.norm(F) ** 2 / n
     if size == 0:
         return np.zeros_like(F)
-    relative = min(1.0, float(np.hypot(_linalg.norm(error), _linalg.norm(unmet))) / size / np.sqrt(n))
-    inner_products = _linalg.gram(F.T)
-    factor = _linalg.cholesky(inner_products, shift=size * max(relative**0.75, 1e-9))
+    unit = float(np.hypot(_linalg.norm(error), _linalg.norm(unmet)))
+    relative = min(1.0, unit / size / n**0.5)
+    factor = _linalg.cholesky(_linalg.gram(F.T), shift=size * max(relative**0.75, 1e-9))
     assert factor is not None, "a Gram matrix with a ridge above its round-off is definite"
     whitened = _linalg.solve_triangular(factor, F.T)
     dtype = np.float32 if n > _SINGLE_PRECISION_FROM and N is None else np.float64
@@ -111,9 +111,8 @@ def _step(
         image += damping * unknowns
         return np.asarray(image)
 
-    b = np.append(error, unmet)
-    unit = _linalg.norm(b)
+    b = np.append((error / unit).astype(dtype), (unmet / unit).astype(dtype))
     reduction = float(np.clip(max(relative**0.75, enough), 1e-4, 0.1))
-    G = spread(conjugate_gradients(apply, (b / unit).astype(dtype), diagonal, reduction, _MAX_CG_STEPS))
+    G = spread(conjugate_gradients(apply, b, diagonal, reduction, _MAX_CG_STEPS))
     leverage = _linalg.solve_triangular(factor, whitened, transpose=True).T
     return np.asarray(unit * orthogonal_to(N, _linalg.matmul(G, leverage.astype(dtype)).astype(np.float64)))

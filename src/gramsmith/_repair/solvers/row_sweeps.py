@@ -19,8 +19,8 @@ _CRAWLING = 0.93  # a slower rate means a nearly singular answer, which one row 
 
 
 def is_affordable(known: Array) -> bool:
-    """Whether a sweep costs no more than a few decompositions."""
-    return bool(np.mean(known.sum(axis=1).astype(float) ** 3) <= 30 * len(known) ** 2)
+    """Whether a sweep costs at most about three decompositions, beyond which whole-matrix steps are quicker."""
+    return bool(np.mean(known.sum(axis=1).astype(float) ** 3) <= 12 * len(known) ** 2)
 
 
 def complete_by_sweeps(A: Array, known: Array, control: Control) -> tuple[Array | None, bool]:

@@ -91,6 +91,7 @@ class Splitting:
     def free_history(self) -> None:
         """Give up the acceleration's memory while other work needs it."""
         self._anderson.reset()
+        self._landmark = self._retreat = None
 
     def use_double_precision(self) -> None:
         if self.is_single:
