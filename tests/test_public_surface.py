@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import typer
 
 import gramsmith as gs
@@ -44,6 +45,25 @@ def members(name, cls):
                         yield from parameters(f"{name}.{member}", method)
 
 
+def attributes():
+    """What instances gain when they are built or fitted."""
+    X = np.random.default_rng(0).normal(size=(12, 3))
+    K, pairs, y = X @ X.T, np.argwhere(np.eye(12) + np.eye(12, k=1)), np.arange(23) % 2
+    on_pairs = {"row_kernel": K, "col_kernel": K, "penalty": "frobenius", "alpha": 1.0}
+    for instance in (
+        gs.complete(K, method="spectral"),
+        gs.approximate_kernel(X, np.dot, budget=1.0),
+        gs.check_kernelizable(lambda instances, labels, queries: queries[:, 0]),
+        gs.check_kernelizable(lambda instances, labels, queries: queries[:, 0]).counterexample,
+        sdp.from_lp([1.0], [[1.0]], [1.0]),
+        estimators.KernelCompleter().fit(K),
+        estimators.KernelApproximator(np.dot, budget=1.0).fit(X),
+        estimators.PairwiseRegressor(**on_pairs).fit(pairs, y),
+        estimators.PairwiseClassifier(**on_pairs).fit(pairs, y),
+    ):
+        yield from (f"{type(instance).__name__}().{name}" for name in vars(instance) if not name.startswith("_"))
+
+
 def flags(name, command):
     yield name
     for parameter in command.params:
@@ -53,7 +73,7 @@ def flags(name, command):
 
 
 def surface():
-    lines = set(flags("$ gramsmith", typer.main.get_command(app)))
+    lines = set(flags("$ gramsmith", typer.main.get_command(app))) | set(attributes())
     for module in gs, estimators, sdp:
         for name in module.__all__:
             value, name = getattr(module, name), f"{module.__name__}.{name}"

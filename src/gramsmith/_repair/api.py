@@ -127,9 +127,9 @@ def nearest_correlation(
     Examples
     --------
     >>> import gramsmith as gs
-    >>> r = gs.nearest_correlation([[1, 1, 0], [1, 1, 1], [0, 1, 1]], decimals=3)
-    >>> r.matrix.tolist()
-    [[1.0, 0.76, 0.158], [0.76, 1.0, 0.76], [0.158, 0.76, 1.0]]
+    >>> r = gs.nearest_correlation([[1, 1, 0], [1, 1, 1], [0, 1, 1]])
+    >>> r.matrix.round(4).tolist()
+    [[1.0, 0.7607, 0.1573], [0.7607, 1.0, 0.7607], [0.1573, 0.7607, 1.0]]
     """
     return _repair(unit_diagonal=True, **locals())
 

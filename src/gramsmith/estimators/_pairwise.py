@@ -72,7 +72,7 @@ class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
     def _adopt(self, fit: Fit) -> Self:
         self._fitted = fit
         self.penalty_, self.alpha_, self.intercept_ = fit.penalty, fit.alpha, fit.intercept
-        self.objective_, self.duality_gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
+        self.objective_, self.dual_gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
         self.rank_ = None if isinstance(fit.model, SparseModel) else len(fit.model.s)
         rows = [(trial.name, trial.alpha, trial.loss) for trial in fit.trials]
         self.cv_results_ = pd.DataFrame(rows, columns=["penalty", "alpha", "loss"])
@@ -190,7 +190,7 @@ class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
     penalty_, alpha_ : what was used
     cv_results_ : DataFrame of each penalty and alpha tried, with its held-out mean squared error as `loss`
     intercept_, coef_factors_, rank_ : the model
-    objective_, duality_gap_, n_iter_ : no W is better than ``objective_ - duality_gap_``; NaN if `rank` binds
+    objective_, dual_gap_, n_iter_ : no W is better than ``objective_ - dual_gap_``; NaN if `rank` binds
 
     Raises
     ------

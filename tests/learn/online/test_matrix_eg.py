@@ -243,3 +243,9 @@ def test_the_batch_solver_says_when_it_stops_early():
     assert np.trace(dense(model)) == pytest.approx(1)
     assert not hasattr(model, "partial_fit")
     assert not hasattr(model, "cumulative_loss_")
+
+
+def test_kernel_values_whose_gradients_underflow_are_refused():
+    X = np.random.default_rng(0).normal(size=(5, 3)) * 1e-90
+    with pytest.raises(gs.InputError, match="underflows"):
+        MatrixEGRegressor(kernel="linear").fit(X, X[:, 0] ** 2)

@@ -50,11 +50,11 @@ def test_scores_and_gap_agree_with_cvxpy(planted, logistic, penalty, seed, alpha
     expected, optimum = solve_explicitly(case, logistic, penalty, alpha)
     assert_allclose(scores(model, case.grid), expected, atol=5e-5)
     assert model.objective_ == pytest.approx(optimum, rel=1e-7)
-    assert 0 <= model.duality_gap_ <= 1e-6 * model.objective_
+    assert 0 <= model.dual_gap_ <= 1e-6 * model.objective_
 
     with pytest.warns(gs.ConvergenceWarning, match="after 2 iterations with a relative duality gap"):
         early = fit(case, logistic, penalty=penalty, alpha=alpha, max_iter=2)
-    assert early.objective_ - early.duality_gap_ <= optimum < early.objective_
+    assert early.objective_ - early.dual_gap_ <= optimum < early.objective_
 
 
 @pytest.mark.parametrize("alpha", [1e-7, 1e-3, 1e6])
@@ -87,7 +87,7 @@ def test_rank_limit_truncates_where_the_answer_is_known(penalty):
     model.fit(grid, labels.ravel())
     assert_allclose(model.predict(grid), (U[:, :2] * shrunk @ Vt[:2]).ravel() + labels.mean(), atol=1e-4)
     assert model.rank_ == 2
-    assert np.isnan(model.duality_gap_)
+    assert np.isnan(model.dual_gap_)
 
 
 def test_rank_limit_agrees_with_alternating_least_squares(planted):
@@ -113,7 +113,7 @@ def test_a_slack_rank_limit_keeps_the_certificate(planted, penalty):
     case = planted()
     free, limited = (fit(case, False, penalty=penalty, alpha=0.5, rank=rank) for rank in (None, 8))
     assert_allclose(limited.predict(case.grid), free.predict(case.grid), atol=1e-4)
-    assert limited.duality_gap_ <= 1e-6 * limited.objective_
+    assert limited.dual_gap_ <= 1e-6 * limited.objective_
 
 
 @pytest.mark.parametrize("logistic", [False, True])

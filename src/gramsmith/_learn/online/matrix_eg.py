@@ -16,7 +16,7 @@ from gramsmith import _linalg
 from gramsmith._errors import InputError
 from gramsmith._learn.online import dictionary as dictionaries
 from gramsmith._learn.online.dictionary import JITTERS, Dictionary, Growing, pack, unpack
-from gramsmith._learn.online.kernels import INDEFINITE, Points, indefinite
+from gramsmith._learn.online.kernels import INDEFINITE, BadPointError, Points, indefinite
 from gramsmith._learn.online.losses import Loss
 from gramsmith._learn.online.weights import Weights
 from gramsmith._linalg import EPS, Array, eigh, matmul, packed_multiply
@@ -28,6 +28,7 @@ UNNORMALISED_STEP_LIMIT = 40.0
 # With it, a larger step would leave no digit of the exponent's other eigenvalues.
 NORMALISED_STEP_LIMIT = 1e12
 # exp(this), times the largest kernel value and squared, is still finite.
+_SMALLEST_VALUE = 1e-140  # a gradient is a product of two such; beside larger ones its loss does no harm
 _LARGEST_EXPONENT = 100.0
 _LOG_QUADRATURE_ERROR = math.log(1e-14)  # relative to the largest eigenvalue of W
 _TRACE_ERROR = 1e-10  # the relative error that Z may gather before it is computed afresh
@@ -85,6 +86,10 @@ class MatrixEG:
                     raise indefinite(i)
                 self.total_loss += float(loss(np.zeros(1), targets[i : i + 1])[0][0])
                 continue
+            if 0 < square < _SMALLEST_VALUE and self.gradient_norm < _SMALLEST_VALUE**2:
+                raise BadPointError(
+                    i, f"gives the kernel value {square:.3g}, whose gradient underflows. Scale the data."
+                )
             x = self._admit(points[i : i + 1], row, square, i)
             tridiagonal = self._tridiagonal(x, row)
             nodes, vectors = eigh(tridiagonal)
