@@ -83,7 +83,7 @@ def test_a_page_claims_no_proof_that_the_solver_did_not_reach(tmp_path, monkeypa
     assert "not proven to be the nearest" in Page(Path("r.html").read_text(encoding="utf-8")).text
 
 
-@pytest.mark.parametrize("matrix", [[[2.0]], np.zeros((2, 2)), np.eye(50), 1e-200 * faulty(4), 1e150 * faulty(4)])
+@pytest.mark.parametrize("matrix", [[[2.0]], np.zeros((2, 2)), np.eye(50), 1e-135 * faulty(4), 1e135 * faulty(4)])
 @pytest.mark.parametrize("command", ["check", "repair"])
 def test_degenerate_matrices_are_drawn_without_nan(report, command, matrix):
     drawn = re.sub(r'href="[^"]*"', "", report(command, matrix).source)

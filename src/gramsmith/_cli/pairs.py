@@ -130,7 +130,7 @@ def fit(
         "n_pairs": len(data.y),
         "shape": (fitted.rows.n, fitted.columns.n),
         "setting": setting,
-        **{name: getattr(model, f"{name}_") for name in ("penalty", "alpha", "rank", "objective", "duality_gap")},
+        **{name: getattr(model, f"{name}_") for name in ("penalty", "alpha", "rank", "objective", "dual_gap")},
         "n_iter": fitted.n_iter,
         "cross_validation": {"folds": folds, **scores} if scores else None,
         "output": output,
