@@ -179,6 +179,10 @@ def predict(
     new = pair_tables.read_new_objects(row_kernel, col_kernel, reading, notes)
     if source is None:
         table = pair_tables.best_partners(model, top, new)
+        if len(table) == 0:
+            notes.append(
+                "Every pair already has a label, and --top ranks only the others. Name a file of pairs instead."
+            )
     else:
         table = pair_tables.predictions(model, pair_tables.read_queries(model, source, new, reading, notes), new)
     write_table(output, table)

@@ -123,3 +123,9 @@ def test_the_worked_example_and_its_files(cli, capsys, tmp_path):
         io.StringIO(cli("pairs", "predict", "model.npz", "--row-kernel", "candidate.csv", "--top", 1).out)
     )
     assert best["column"][0] in printed
+
+
+def test_top_partners_say_why_a_full_table_has_none(cli, study):
+    pd.read_csv("matrix.csv", index_col=0).fillna(0).to_csv("full.csv")
+    cli("pairs", "fit", "full.csv", *KERNELS, *RIDGE, "--folds", 0)
+    assert "already has a label" in cli("pairs", "predict", "model.npz", "--top", 2).err
