@@ -234,7 +234,10 @@ seconds = time.perf_counter() - start
 i, j = np.random.default_rng(1).integers(len(X), size=(2, 100_000))
 truth = kernel(X[i], X[j])
 error = np.linalg.norm(a.entries(i, j) - truth) / np.linalg.norm(truth)
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+try:  # on Linux ru_maxrss starts from the parent's peak, so earlier tables would leak into this one
+    peak = 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+except OSError:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(a.n_evaluations, seconds, peak / 1e9, error, a.relative_error)
 """
 
