@@ -8,7 +8,7 @@ import numpy as np
 import gramsmith as gs
 from benchmarks.harness import print_table, timed
 from benchmarks.workloads import Matrix, digits_kernel, hide, noisy_correlation, weights
-from gramsmith._cli.xor_experiment import Experiment
+from gramsmith._cli.demo.xor_experiment import Experiment
 
 Rows = Iterator[Sequence[object]]
 

@@ -18,10 +18,10 @@ from gramsmith import estimators, sdp
 from gramsmith._budget.result import Approximation
 from gramsmith._cli.app import app
 from gramsmith._complete.result import Completion
-from gramsmith._repair.certificate import Certificate
-from gramsmith._repair.diagnosis import Diagnosis
+from gramsmith._diagnose.api import Diagnosis
+from gramsmith._repair.proof.certificate import Certificate
+from gramsmith._repair.proof.verification import Verification
 from gramsmith._repair.result import Repair
-from gramsmith._repair.verification import Verification
 
 # Users receive these and never build them, so their constructors are private.
 RESULTS = (Repair, Certificate, Verification, Diagnosis, Completion, Approximation)

@@ -31,15 +31,15 @@ _HOMES = {
     "approximate_kernel": "_budget.api",
     "check_kernelizable": "_learn.kernelizable",
     "complete": "_complete.api",
-    "diagnose": "_repair.diagnosis",
-    "entry_range": "_repair.entry_range",
+    "diagnose": "_diagnose.api",
+    "entry_range": "_repair.entry_range.api",
     "kernel_eigh": "_learn.decompositions",
     "kernel_svd": "_learn.decompositions",
     "load": "_load",
     "nearest_correlation": "_repair.api",
     "nearest_psd": "_repair.api",
     "read_matrix": "_io",
-    "verify": "_repair.verification",
+    "verify": "_repair.proof.verification",
     "write_matrix": "_io",
 }
 
@@ -61,14 +61,14 @@ def _resolve(name: str) -> object:
 if TYPE_CHECKING:
     from gramsmith._budget.api import approximate_kernel
     from gramsmith._complete.api import complete
+    from gramsmith._diagnose.api import diagnose
     from gramsmith._io import read_matrix, write_matrix
     from gramsmith._learn.decompositions import kernel_eigh, kernel_svd
     from gramsmith._learn.kernelizable import check_kernelizable
     from gramsmith._load import load
     from gramsmith._repair.api import nearest_correlation, nearest_psd
-    from gramsmith._repair.diagnosis import diagnose
-    from gramsmith._repair.entry_range import entry_range
-    from gramsmith._repair.verification import verify
+    from gramsmith._repair.entry_range.api import entry_range
+    from gramsmith._repair.proof.verification import verify
 
     __version__: str
 else:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._errors import InputError
-from gramsmith._linalg import Array
 from gramsmith._memory import require_memory
+from gramsmith._numerics.linalg import Array
 
 Labels = Any  # a pandas.Index or None; pandas is imported only once the user has brought it
 

@@ -10,7 +10,7 @@ from gramsmith._storage import PathLike, load_state
 # A file names its kind, never a class, so classes can move and a file cannot choose what is imported.
 _CLASS_OF_KIND = {
     "repair": "_repair.result:Repair",
-    "certificate": "_repair.certificate:Certificate",
+    "certificate": "_repair.proof.certificate:Certificate",
     "completion": "_complete.result:Completion",
     "approximation": "_budget.result:Approximation",
     "kernel_completer": "estimators:KernelCompleter",

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gramsmith import _inputs, _linalg
+from gramsmith import _inputs
 from gramsmith._errors import InputError
-from gramsmith._linalg import Array
 from gramsmith._memory import require_memory
+from gramsmith._numerics import linalg
+from gramsmith._numerics.linalg import Array
 
 # A number far smaller than its neighbours says nothing of their scale, so each pass trusts such numbers less.
 _SCALING_PASSES = 6
@@ -117,7 +118,7 @@ class StandardForm:
             if n > 0:
                 lower = np.zeros((n, n))
                 lower[np.tril_indices(n)] = part
-                part = _linalg.mirror_lower(lower)
+                part = linalg.mirror_lower(lower)
             found.append(part)
         return found
 

@@ -20,8 +20,8 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._errors import InputError
-from gramsmith._linalg import Array
 from gramsmith._memory import require_memory
+from gramsmith._numerics.linalg import Array
 
 FORMAT_VERSION = 1
 PathLike = str | os.PathLike[str]

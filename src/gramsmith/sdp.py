@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gramsmith import _inputs, _linalg
+from gramsmith import _inputs
 from gramsmith._errors import ConvergenceWarning, InputError, import_extra, warn
-from gramsmith._linalg import Array
 from gramsmith._memory import require_memory
-from gramsmith._repair.problem import round_off
-from gramsmith._repair.statement import state_problem
+from gramsmith._numerics import linalg
+from gramsmith._numerics.linalg import Array
+from gramsmith._repair.problem.definition import round_off
+from gramsmith._repair.problem.statement import state_problem
 from gramsmith._standard_form import StandardForm, as_block, as_finite, as_list
 from gramsmith._storage import PathLike, atomic_path
 
@@ -277,9 +278,9 @@ def _as_quadratic(triple: Any, name: str, n: int | None) -> tuple[Array, Array, 
         return np.zeros((0, len(q))), q, c
     Q = as_finite(_inputs.as_real(triple[0], f"{name}'s Q", unstored=0.0), f"{name}'s Q", (len(q), len(q)))
     root = np.sqrt(np.where(Q.diagonal() != 0, np.abs(Q.diagonal()), np.abs(Q).max() or 1.0))
-    values, vectors = _linalg.eigh((Q + Q.T) / 2 / np.outer(root, root))
+    values, vectors = linalg.eigh((Q + Q.T) / 2 / np.outer(root, root))
     if values[0] < -round_off(len(q)):
-        least = _linalg.eigvalsh((Q + Q.T) / 2)[0]
+        least = linalg.eigvalsh((Q + Q.T) / 2)[0]
         raise InputError(f"{name} is not convex: Q has the eigenvalue {least:.3g}. Give a positive semidefinite Q.")
     kept = values > round_off(len(q))
     return (vectors[:, kept] * np.sqrt(values[kept])).T * root, q, c

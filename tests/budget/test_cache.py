@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import gramsmith as gs
-from gramsmith._budget.identity import default_kernel_id
-from gramsmith._budget.items import digest
+from gramsmith._budget.evaluate.identity import default_kernel_id
+from gramsmith._budget.evaluate.items import digest
 from tests.budget.kernels import Logged, Opaque, Table, cauchy, laplacian, opaque_cauchy, points, whole
 
 ROOT = Path(__file__).parents[2]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gramsmith as gs
-from gramsmith._budget import calls
+from gramsmith._budget.evaluate import calls
 from tests.budget.kernels import Logged, cauchy
 
 ITEMS, BUDGET = range(100), 0.3

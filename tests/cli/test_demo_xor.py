@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from gramsmith._cli import xor_experiment
-from gramsmith._cli.xor_experiment import Experiment, Machine
+from gramsmith._cli.demo import xor_experiment
+from gramsmith._cli.demo.xor_experiment import Experiment, Machine
 
 
 @pytest.fixture

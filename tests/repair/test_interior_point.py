@@ -8,16 +8,16 @@ import pytest
 import gramsmith as gs
 from benchmarks.workloads import digits_kernel, hide, weights
 from gramsmith import _memory
-from gramsmith._repair import driver
-from gramsmith._repair.infeasible import Infeasible
-from gramsmith._repair.solvers import interior_point
+from gramsmith._repair.problem.statement import state_problem
+from gramsmith._repair.proof.infeasible import Infeasible
+from gramsmith._repair.solve import driver
 from gramsmith._repair.solvers.base import Control, Iterate
-from gramsmith._repair.solvers.path.cones import SemidefinitePair
-from gramsmith._repair.solvers.path.newton import Newton, Point
-from gramsmith._repair.solvers.path.normal_equations import NormalMatrix
-from gramsmith._repair.solvers.path.rows import Rows
-from gramsmith._repair.solvers.path.systems import build_system
-from gramsmith._repair.statement import state_problem
+from gramsmith._repair.solvers.interior_point import solver as interior_point
+from gramsmith._repair.solvers.interior_point.cones import SemidefinitePair
+from gramsmith._repair.solvers.interior_point.newton import Newton, Point
+from gramsmith._repair.solvers.interior_point.normal_equations import NormalMatrix
+from gramsmith._repair.solvers.interior_point.rows import Rows
+from gramsmith._repair.solvers.interior_point.systems import build_system
 from tests.repair.problems import assert_meets_constraints, correlation, indefinite, oracle, random_problem, repair
 
 FORMS = ("dual", "primal")

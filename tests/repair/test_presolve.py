@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import gramsmith as gs
-from gramsmith._repair.certificate import forced_null_space
-from gramsmith._repair.cliques import Graph
-from gramsmith._repair.infeasible import Infeasible
-from gramsmith._repair.presolve import presolve
-from gramsmith._repair.statement import state_problem
+from gramsmith._repair.presolve.cliques import Graph
+from gramsmith._repair.presolve.findings import presolve
+from gramsmith._repair.problem.statement import state_problem
+from gramsmith._repair.proof.certificate import forced_null_space
+from gramsmith._repair.proof.infeasible import Infeasible
 
 N = 10
 I, ONES = np.eye(N), np.ones((N, N))

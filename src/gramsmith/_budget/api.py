@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gramsmith._budget.calls import Kernel
-from gramsmith._budget.evaluation import Roster, Source, open_evaluator
-from gramsmith._budget.items import as_items, first_occurrences
+from gramsmith._budget.evaluate.calls import Kernel
+from gramsmith._budget.evaluate.evaluator import Roster, Source, open_evaluator
+from gramsmith._budget.evaluate.items import as_items, first_occurrences
+from gramsmith._budget.evaluate.workers import check_workers
 from gramsmith._budget.plan import SCALES, STRATEGIES, Plan, calls_allowed
 from gramsmith._budget.result import Approximation
 from gramsmith._budget.strategies import Run
-from gramsmith._budget.workers import check_workers
-from gramsmith._complete.kernel import DENSE_LIMIT
 from gramsmith._errors import ConvergenceWarning, InputError, warn
 from gramsmith._inputs import check_choice, check_integer, check_number
+from gramsmith._kernels.factored import DENSE_LIMIT
 from gramsmith._progress import Report, reporter
 from gramsmith._storage import PathLike
 

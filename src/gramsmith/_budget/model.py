@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramsmith._linalg import EPS, Array, cholesky, cholesky_inverse, cholesky_solve, eigh, gram, matmul
+from gramsmith._numerics.linalg import EPS, Array, cholesky, cholesky_inverse, cholesky_solve, eigh, gram, matmul
 
 _IMPUTATION_ROUNDS = 4
 _IMPUTATION_RIDGE = 1e-6  # of the mean variance; keeps the covariance of dependent columns invertible

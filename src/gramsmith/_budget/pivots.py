@@ -4,7 +4,7 @@ import numpy as np
 
 from gramsmith._budget.choices import Choices, stream
 from gramsmith._budget.sample import Sample
-from gramsmith._linalg import matmul
+from gramsmith._numerics.linalg import matmul
 
 # Both are shares of an object's self-similarity.
 _EXPLAINED = 1e-12  # a smaller residual is round-off

@@ -7,8 +7,8 @@ import numpy as np
 
 from gramsmith._budget.model import LandmarkModel, Places, Scale
 from gramsmith._budget.sample import inverse_or_zero, lengths_of
-from gramsmith._complete.kernel import FactoredKernel
-from gramsmith._linalg import Array, matmul
+from gramsmith._kernels.factored import FactoredKernel
+from gramsmith._numerics.linalg import Array, matmul
 
 _NUMBERS_AT_A_TIME = 2**22  # of predicted rows, so that many new objects need no matrix of their own
 

@@ -7,20 +7,20 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from gramsmith._budget.calls import Kernel
-from gramsmith._budget.evaluation import Failure, Roster, Source, open_evaluator
-from gramsmith._budget.identity import kernel_name
-from gramsmith._budget.items import DIGEST_BYTES, Items, as_items, first_occurrences, is_storable
+from gramsmith._budget.evaluate.calls import Kernel
+from gramsmith._budget.evaluate.evaluator import Failure, Roster, Source, open_evaluator
+from gramsmith._budget.evaluate.identity import kernel_name
+from gramsmith._budget.evaluate.items import DIGEST_BYTES, Items, as_items, first_occurrences, is_storable
+from gramsmith._budget.evaluate.workers import check_workers
 from gramsmith._budget.placement import Placer
 from gramsmith._budget.plan import all_pairs
 from gramsmith._budget.strategies import Built
-from gramsmith._budget.workers import check_workers
-from gramsmith._complete.kernel import DENSE_LIMIT, FactoredKernel
 from gramsmith._display import Displayed, Summary, Table, counted, plot_matrix, shown_positions
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import Labels
-from gramsmith._linalg import Array
+from gramsmith._kernels.factored import DENSE_LIMIT, FactoredKernel
 from gramsmith._memory import require_memory
+from gramsmith._numerics.linalg import Array
 from gramsmith._progress import Report, reporter
 from gramsmith._storage import PathLike, save_state
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gramsmith._budget.choices import stream
-from gramsmith._budget.evaluation import Evaluator
+from gramsmith._budget.evaluate.evaluator import Evaluator
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import list_names
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 _PAIRS_A_REQUEST = 2**21  # bounds the index arrays of a large block of columns
 _RUNS_A_COLUMN = 8  # so the diagonal's values outnumber the failures of several runs

@@ -8,7 +8,7 @@ import numpy as np
 from gramsmith._budget.choices import stream
 from gramsmith._budget.model import Comparison, Core, LandmarkModel, Places, Scale, Truncation, centred
 from gramsmith._budget.sample import Sample, inverse_or_zero
-from gramsmith._linalg import Array, inner, matmul
+from gramsmith._numerics.linalg import Array, inner, matmul
 
 _ROWS_SCORED = 2000
 _COLUMNS_SCORED = 96

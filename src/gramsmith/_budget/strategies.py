@@ -8,16 +8,16 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gramsmith._budget.choices import Choices, stream
-from gramsmith._budget.evaluation import Evaluator
+from gramsmith._budget.evaluate.evaluator import Evaluator
 from gramsmith._budget.pivots import Pivots
 from gramsmith._budget.placement import Placer
 from gramsmith._budget.plan import Plan, all_pairs
 from gramsmith._budget.sample import Sample, inverse_or_zero
 from gramsmith._budget.selection import Fit, fit_landmarks
-from gramsmith._complete.kernel import FactoredKernel
 from gramsmith._errors import InputError, warn
-from gramsmith._linalg import Array, norm
+from gramsmith._kernels.factored import FactoredKernel
 from gramsmith._memory import available_memory, require_memory
+from gramsmith._numerics.linalg import Array, norm
 from gramsmith._progress import Report
 from gramsmith._repair.api import nearest_psd
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from gramsmith._cli import approximate, check, complete, demo, entry_range, pairs, pca, repair, verify
+from gramsmith._cli.commands import approximate, check, complete, entry_range, pairs, pca, repair, verify
 from gramsmith._cli.common import guarded
+from gramsmith._cli.demo import command as demo
 
 
 def _mark_switches(command: Any, context: Any) -> None:

@@ -49,7 +49,7 @@ def file_of(argument: str) -> Path | None:
 def provenance(
     context: typer.Context, source: str, inputs: Iterable[str], notes: Iterable[str], follow_up: str = ""
 ) -> "Provenance":
-    from gramsmith._repair.diagnosis_findings import Finding
+    from gramsmith._diagnose.findings import Finding
     from gramsmith._report import Provenance
 
     digests = []

@@ -13,7 +13,7 @@ from gramsmith._complete.request import Request
 from gramsmith._complete.result import Completion, Estimate
 from gramsmith._complete.selection import Scorer, fit_factor_model, relative_standard_error
 from gramsmith._errors import ConvergenceWarning, warn
-from gramsmith._linalg import Array, eigvalsh, norm
+from gramsmith._numerics.linalg import Array, eigvalsh, norm
 from gramsmith._progress import Report
 from gramsmith._repair.api import nearest_psd
 from gramsmith._repair.result import Repair

@@ -7,7 +7,7 @@ import numpy as np
 from gramsmith._complete.observed import Observed
 from gramsmith._errors import InputError
 from gramsmith._inputs import entry_name
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 POWER_OF = {"gaussian": 2, "laplacian": 1}
 # Distances computed through inner products are zero only to the square root of the round-off.

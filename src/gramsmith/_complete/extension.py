@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gramsmith._complete.kernel import FactoredKernel
 from gramsmith._complete.model import FactorModel
 from gramsmith._complete.observed import Observed, row_sums
-from gramsmith._linalg import Array, cholesky, cholesky_solve, eigh, matmul, norm
+from gramsmith._kernels.factored import FactoredKernel
+from gramsmith._numerics.linalg import Array, cholesky, cholesky_solve, eigh, matmul, norm
 from gramsmith._repair.result import Repair
 
 _MATERIAL_REPAIR = 1e-7  # relative change above which a repair did more than add its Cholesky margin

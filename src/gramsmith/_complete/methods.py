@@ -14,8 +14,8 @@ from gramsmith._complete.result import Completion, Estimate
 from gramsmith._complete.selection import MAX_RANK
 from gramsmith._errors import warn
 from gramsmith._inputs import with_labels
-from gramsmith._linalg import EPS, Array, inner, norm
 from gramsmith._memory import require_memory
+from gramsmith._numerics.linalg import EPS, Array, inner, norm
 from gramsmith._progress import Report
 from gramsmith._repair.api import nearest_psd
 

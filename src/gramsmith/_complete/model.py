@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gramsmith._complete.observed import Observed
-from gramsmith._linalg import EPS, Array, cholesky, cholesky_solve, gram, matmul
+from gramsmith._numerics.linalg import EPS, Array, cholesky, cholesky_solve, gram, matmul
 
 _OUTSIZED = 4.0  # times the median diagonal entry: from here on, large objects would dominate the fit
 _MOST_NOT_POSITIVE = 0.2  # of the entries, for the log scale to be worth a trial

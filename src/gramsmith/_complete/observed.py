@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gramsmith._errors import warn
 from gramsmith._inputs import Labels, label_of, list_names
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,11 +13,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gramsmith._complete.descent import descend
 from gramsmith._complete.misfit import misfit_for, working_precision
 from gramsmith._complete.model import FactorModel, Scale
 from gramsmith._complete.observed import Observed, row_sums
-from gramsmith._linalg import Array, eigh, gram, inner, matmul
+from gramsmith._numerics.lbfgs import descend
+from gramsmith._numerics.linalg import Array, eigh, gram, inner, matmul
 
 _RELIEF = 3.0  # a column whose strength is so many ridges has its ridge halved
 _DEAD = 1e-2  # strength, in ridges, below which the penalty has removed a column

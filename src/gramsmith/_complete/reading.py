@@ -9,7 +9,7 @@ from gramsmith import _inputs
 from gramsmith._complete.observed import Observed, row_of_each
 from gramsmith._errors import InputError
 from gramsmith._inputs import Labels, entry_name, label_of
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 
 def attached_labels(K: Any) -> Labels:

@@ -9,12 +9,12 @@ from scipy import sparse
 
 from gramsmith import _inputs
 from gramsmith._complete.distances import POWER_OF, Decay, from_distances
-from gramsmith._complete.kernel import DENSE_LIMIT
 from gramsmith._complete.observed import Observed
 from gramsmith._complete.reading import attached_labels, read_sparse
 from gramsmith._complete.selection import Choices
 from gramsmith._errors import InputError, warn
-from gramsmith._linalg import Array
+from gramsmith._kernels.factored import DENSE_LIMIT
+from gramsmith._numerics.linalg import Array
 
 METHODS = ("auto", "low_rank", "sdp", "spectral")
 HARD_CONSTRAINTS = ("fixed", "lower", "upper", "constraints")

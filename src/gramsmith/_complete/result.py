@@ -9,13 +9,13 @@ from scipy import sparse
 
 from gramsmith._complete.distances import Decay
 from gramsmith._complete.extension import Extender, Extension
-from gramsmith._complete.kernel import FactoredKernel
 from gramsmith._complete.reading import read_rows
 from gramsmith._display import Displayed, Summary, plot_matrix, shown_positions
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import Labels, label_of, list_names, with_labels
-from gramsmith._linalg import Array
+from gramsmith._kernels.factored import FactoredKernel
 from gramsmith._memory import require_memory
+from gramsmith._numerics.linalg import Array
 from gramsmith._repair.result import Repair
 from gramsmith._storage import PathLike, save_state
 

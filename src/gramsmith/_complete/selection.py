@@ -10,8 +10,8 @@ from gramsmith._complete.model import FactorModel, Scale, object_units, suits_lo
 from gramsmith._complete.observed import Observed
 from gramsmith._complete.path import Path, Targets
 from gramsmith._errors import InputError
-from gramsmith._linalg import Array, norm
 from gramsmith._memory import require_memory
+from gramsmith._numerics.linalg import Array, norm
 from gramsmith._progress import Report
 
 MAX_RANK = 128  # by default; with up to 30% of a real kernel observed, 200 columns gained under 1%

@@ -6,7 +6,7 @@ import numpy as np
 
 from gramsmith._display.summary import Table
 from gramsmith._inputs import Labels, label_of
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 # Changes this small beside their row's and column's scale are a solver's last digits, and not worth a table.
 _LAST_DIGITS = 1e-7

@@ -10,7 +10,7 @@ from gramsmith._display.spectrum import Spectrum, change_spectra, linear_thresho
 from gramsmith._display.text import shortened
 from gramsmith._errors import import_extra
 from gramsmith._inputs import Labels, label_of
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 _LABEL_WIDTH = 16
 _LEVELS = 255

@@ -17,7 +17,7 @@ from gramsmith._io.assembly import assemble
 from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading
 from gramsmith._io.records import MatrixFile, PairTable
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from gramsmith._inputs import Labels, label_of
 from gramsmith._io import limits
 from gramsmith._io.options import Reading
 from gramsmith._io.records import MatrixFile, PairTable
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 _PLAIN_INTEGER = re.compile("0|[1-9][0-9]{0,17}")
 

@@ -19,7 +19,7 @@ from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.rows import Block
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 BANNER = "%%matrixmarket"
 _KIND = re.compile(

@@ -7,7 +7,7 @@ from typing import Any
 from scipy import sparse
 
 from gramsmith._inputs import Labels
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 
 @dataclass

@@ -12,7 +12,7 @@ import numpy as np
 from gramsmith import _inputs
 from gramsmith._errors import InputError
 from gramsmith._inputs import Labels
-from gramsmith._linalg import EPS, Array, eigh, matmul, norm, svd
+from gramsmith._numerics.linalg import EPS, Array, eigh, matmul, norm, svd
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from gramsmith._display import Displayed, Summary
 from gramsmith._errors import InputError
 from gramsmith._inputs import as_real, check_choice, check_integer, check_number
-from gramsmith._linalg import Array, norm, qr
+from gramsmith._numerics.linalg import Array, norm, qr
 
 _FORMS = {"vector": "X c", "asymmetric": "X C Y'", "symmetric": "X C X' + c I"}
 _N_QUERIES = 8

@@ -8,17 +8,17 @@ from gramsmith._errors import ConvergenceWarning, warn
 from gramsmith._inputs import check_choice, check_integer, check_number
 from gramsmith._memory import require_memory
 from gramsmith._progress import Report, reporter
-from gramsmith._repair import driver
-from gramsmith._repair.candidates import Solution
-from gramsmith._repair.conflicts import explain
-from gramsmith._repair.infeasible import Infeasible
-from gramsmith._repair.presolve import presolve
+from gramsmith._repair.presolve.conflicts import explain
+from gramsmith._repair.presolve.findings import presolve
+from gramsmith._repair.problem.statement import Statement, state_problem
+from gramsmith._repair.proof.infeasible import Infeasible
+from gramsmith._repair.proof.verification import clears_floor
 from gramsmith._repair.result import Repair
-from gramsmith._repair.rounding import rounded_solution
+from gramsmith._repair.solve import driver
+from gramsmith._repair.solve.candidates import Solution
+from gramsmith._repair.solve.rounding import rounded_solution
 from gramsmith._repair.solvers.base import Control
 from gramsmith._repair.solvers.choice import SOLVERS
-from gramsmith._repair.statement import Statement, state_problem
-from gramsmith._repair.verification import clears_floor
 
 # Peak memory in n by n matrices, from benchmarks/repair.py.
 _PLAIN_MATRICES, _GENERAL_MATRICES = 10, 40

@@ -8,8 +8,8 @@ import numpy as np
 
 from gramsmith._display import Displayed, Summary, Table, plot_change
 from gramsmith._inputs import Labels, check_integer, label_of, with_labels
-from gramsmith._linalg import Array
-from gramsmith._repair.certificate import Certificate
+from gramsmith._numerics.linalg import Array
+from gramsmith._repair.proof.certificate import Certificate
 from gramsmith._storage import PathLike, save_state
 
 _CHANGES_SHOWN = 5

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.resources import files
 
+from gramsmith._diagnose.findings import Finding
 from gramsmith._display import Table
 from gramsmith._display.heat import ALL_LABELLED, MAX_CELLS, HeatMap
 from gramsmith._display.spectrum import Spectrum
 from gramsmith._display.summary import escaped, facts_html
 from gramsmith._display.text import formatted, printable
 from gramsmith._inputs import Labels
-from gramsmith._repair.diagnosis_findings import Finding
 from gramsmith._report.heat_svg import heat_map_figure
 from gramsmith._report.ordering import grouped_order, is_ordered
 from gramsmith._report.spectrum_svg import spectrum_figure

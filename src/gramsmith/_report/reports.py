@@ -10,13 +10,13 @@ from gramsmith._display.changes import changed_table, count_unknown, filled_tabl
 from gramsmith._display.heat import change_maps, difference_map, value_maps
 from gramsmith._display.spectrum import Spectrum, change_spectra
 from gramsmith._inputs import Labels, symmetrized
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 from gramsmith._report import page
 from gramsmith._report.page import Provenance, paragraph, section
 
 if TYPE_CHECKING:
     from gramsmith._complete.result import Completion
-    from gramsmith._repair.diagnosis import Diagnosis
+    from gramsmith._diagnose.api import Diagnosis
     from gramsmith._repair.result import Repair
 
 _ROWS_LISTED = 20

@@ -7,11 +7,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramsmith._budget.api import approximate_kernel
-from gramsmith._budget.calls import Kernel
+from gramsmith._budget.evaluate.calls import Kernel
 from gramsmith._budget.result import Approximation
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_integer
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 from gramsmith._progress import Report
 from gramsmith._storage import PathLike, save_state
 

@@ -11,7 +11,7 @@ from gramsmith._complete.api import complete
 from gramsmith._complete.result import Completion
 from gramsmith._errors import InputError
 from gramsmith._inputs import as_real, is_frame
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 from gramsmith._storage import PathLike, save_state
 
 

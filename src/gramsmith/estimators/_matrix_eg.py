@@ -10,11 +10,11 @@ from sklearn.utils.validation import column_or_1d
 
 from gramsmith._errors import ConvergenceWarning, InputError, warn
 from gramsmith._inputs import as_real, check_choice, check_integer, check_number
+from gramsmith._kernels.functions import Kernel, Points
 from gramsmith._learn.online import losses, offline
 from gramsmith._learn.online.dictionary import Dictionary
-from gramsmith._learn.online.kernels import Kernel, Points
 from gramsmith._learn.online.matrix_eg import MatrixEG
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 from gramsmith.estimators._streaming import StreamingEstimator
 
 _LARGEST_TARGET = 1e100  # its squared error is still finite

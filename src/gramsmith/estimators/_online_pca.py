@@ -11,7 +11,7 @@ from gramsmith._errors import InputError, warn
 from gramsmith._inputs import check_choice, check_integer, check_number
 from gramsmith._learn.online.dictionary import Dictionary
 from gramsmith._learn.online.pca import CappedPCA, Projection
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 from gramsmith.estimators._streaming import StreamingEstimator
 
 # After this many points, a mean residual this near k(x, x) = 1 shows that the kernel sees no two points as alike.

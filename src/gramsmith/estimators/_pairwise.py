@@ -17,7 +17,7 @@ from gramsmith._learn.pairs.fit import Fit, Options, fit_pairs
 from gramsmith._learn.pairs.kernels import as_kernel
 from gramsmith._learn.pairs.model import SparseModel
 from gramsmith._learn.pairs.objects import split_columns
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 from gramsmith._progress import Report, reporter
 from gramsmith._storage import PathLike, save_state
 

@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramsmith import _inputs
 from gramsmith._errors import InputError, warn
+from gramsmith._kernels.functions import NAMES, BadPointError, Kernel, Points, screen_precomputed
 from gramsmith._learn.decompositions import unwrapped
 from gramsmith._learn.online.dictionary import Dictionary
-from gramsmith._learn.online.kernels import NAMES, BadPointError, Kernel, Points, screen_precomputed
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 from gramsmith._storage import PathLike, save_state
 
 _PLAIN_TYPES = (type(None), bool, int, float, str, bytes)

@@ -6,8 +6,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import PolynomialFeatures
 
 import gramsmith as gs
-from gramsmith import _linalg
 from gramsmith._learn.online import matrix_eg as learner
+from gramsmith._numerics import linalg
 from gramsmith.estimators import MatrixEGRegressor
 from tests.learn.online.explicit import features_of, matrix_eg, quadratic, with_duplicates
 
@@ -107,9 +107,9 @@ def test_an_update_and_a_prediction_decompose_nothing_large(monkeypatch):
     def recorded(decompose):
         return lambda A, **options: sizes.append(len(A)) or decompose(A, **options)
 
-    monkeypatch.setattr(learner, "eigh", recorded(_linalg.eigh))
+    monkeypatch.setattr(learner, "eigh", recorded(linalg.eigh))
     for name in ("eigvalsh", "cholesky"):
-        monkeypatch.setattr(_linalg, name, recorded(getattr(_linalg, name)))
+        monkeypatch.setattr(linalg, name, recorded(getattr(linalg, name)))
     MatrixEGRegressor(feature_dim=1000).fit(X, targets(X) / 4).predict(X[:2])
     assert len(sizes) > 200
     assert max(sizes) < 40

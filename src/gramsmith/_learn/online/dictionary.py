@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramsmith import _linalg
-from gramsmith._learn.online.kernels import INDEFINITE, Kernel, Points, indefinite
-from gramsmith._linalg import Array, matmul
+from gramsmith._kernels.functions import INDEFINITE, Kernel, Points, indefinite
 from gramsmith._memory import require_memory
+from gramsmith._numerics import linalg
+from gramsmith._numerics.linalg import Array, matmul
 
 # Shares of k(x, x) to add to a kernel matrix's diagonal, tried in turn until it has a Cholesky factor.
 JITTERS = (1e-13, 1e-11, 1e-9, 1e-7, 1e-5, INDEFINITE)
@@ -99,7 +99,7 @@ class Dictionary:
 
     def gram(self) -> Array:
         assert self.packed_gram is not None
-        return _linalg.mirror_lower(unpack(self.packed_gram, len(self)))
+        return linalg.mirror_lower(unpack(self.packed_gram, len(self)))
 
     def subset(self, kept: Array, K: Array) -> "Dictionary":
         positions, items = Growing.of(self.positions.values[kept]), Growing.of(self.items.values[kept])
@@ -118,7 +118,7 @@ class Dictionary:
 def jittered_cholesky(K: Array, least: float, row: int) -> tuple[Array, float]:
     """The factor of K with its diagonal raised by a share of at least `least`, and that share."""
     for jitter in (least, *(larger for larger in JITTERS if larger > least)):
-        L = _linalg.cholesky(K, shift=jitter * K.diagonal())
+        L = linalg.cholesky(K, shift=jitter * K.diagonal())
         if L is not None:
             return L, jitter
     raise indefinite(row)
@@ -132,7 +132,7 @@ def thin(K: Array, targets: Array, limit: int, row: int) -> tuple[Array, Array]:
     """
     n = len(K)
     L, jitter = jittered_cholesky(K, _PROJECTION_JITTER, row)
-    H, targets = _linalg.cholesky_inverse(L), np.array(targets, order="C")
+    H, targets = linalg.cholesky_inverse(L), np.array(targets, order="C")
     least_pivot = 0.5 / K.diagonal()  # H[j, j] never falls below 1 / K[j, j], except by round-off
     pivots, is_dropped = H.diagonal().copy(), np.zeros(n, bool)
     downdates = np.zeros((n - limit + int(_SHARE_DROPPED * limit), n))
@@ -148,7 +148,7 @@ def thin(K: Array, targets: Array, limit: int, row: int) -> tuple[Array, Array]:
     L, _ = jittered_cholesky(K[np.ix_(kept, kept)], jitter, row)
     P = np.zeros((len(kept), n))
     P[np.arange(len(kept)), kept] = 1.0
-    P[:, dropped] = _linalg.cholesky_solve(L, K[np.ix_(kept, dropped)])
+    P[:, dropped] = linalg.cholesky_solve(L, K[np.ix_(kept, dropped)])
     return kept, P
 
 

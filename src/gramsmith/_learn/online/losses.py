@@ -8,7 +8,7 @@ import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import as_real
-from gramsmith._linalg import EPS, Array
+from gramsmith._numerics.linalg import EPS, Array
 
 NAMES = ("squared", "absolute")
 _MAX_ROOT_STEPS = 100  # bisection alone would need 53

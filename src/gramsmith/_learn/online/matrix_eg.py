@@ -12,15 +12,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramsmith import _linalg
 from gramsmith._errors import InputError
+from gramsmith._kernels.functions import INDEFINITE, BadPointError, Points, indefinite
 from gramsmith._learn.online import dictionary as dictionaries
 from gramsmith._learn.online.dictionary import JITTERS, Dictionary, Growing, pack, unpack
-from gramsmith._learn.online.kernels import INDEFINITE, BadPointError, Points, indefinite
 from gramsmith._learn.online.losses import Loss
 from gramsmith._learn.online.weights import Weights
-from gramsmith._linalg import EPS, Array, eigh, matmul, packed_multiply
 from gramsmith._memory import require_memory
+from gramsmith._numerics import linalg
+from gramsmith._numerics.linalg import EPS, Array, eigh, matmul, packed_multiply
 
 AUTO_STEP = 4.0  # the first and largest step of eta="auto", as a change in the exponent's eigenvalues
 # Without normalisation nothing undoes a step. One above this changes W by more than double precision can span.
@@ -107,7 +107,7 @@ class MatrixEG:
     def _admit(self, point: Points, row: Array, square: float, i: int) -> Array:
         """Add a point to the dictionary and return its coordinates. Skipping near-duplicates instead is unstable."""
         self.dictionary = self.dictionary.with_point(point, self.n_seen - 1, row, square)
-        inside = _linalg.packed_solve(self.packed_factor.values, row)
+        inside = linalg.packed_solve(self.packed_factor.values, row)
         outside = square * (1 + self.jitter) - float(inside @ inside)
         if outside > self.jitter * square / 2:
             self.rank += outside > max(_NEW_DIRECTION, 100 * self.jitter) * square
@@ -177,14 +177,14 @@ class MatrixEG:
         if self.limit is not None and len(self.dictionary) > self.limit:
             self._thin(self.limit, i)
         if self.is_normalised:
-            exponents = _linalg.eigvalsh(self._exponent(unpack(self.packed_factor, len(self.dictionary))))
+            exponents = linalg.eigvalsh(self._exponent(unpack(self.packed_factor, len(self.dictionary))))
             self.log_trace, self.trace_error = _log_trace(exponents, self.dimension), 0.0
 
     def _exponent(self, G: Array) -> Array:
         """G' D G."""
         block = len(self.dense_steps)
         scaled = np.concatenate([matmul(self.dense_steps, G[:block]), self.steps.values[:, None] * G[block:]])
-        return _linalg.mirror_lower(np.array(matmul(G.T, scaled)))
+        return linalg.mirror_lower(np.array(matmul(G.T, scaled)))
 
     def _rewrite(self, kept: Array, K: Array, D: Array, i: int) -> None:
         self.dictionary, self.dense_steps, self.steps = self.dictionary.subset(kept, K), D, _nothing()
@@ -198,13 +198,13 @@ class MatrixEG:
         rank = fitting_rank(pivots, G, K.diagonal(), self.rank_bound)
         pivots, G = pivots[:rank], G[:, :rank]
         L = G[pivots]
-        D = self._exponent(_linalg.solve_triangular(L, G.T, transpose=True).T)
+        D = self._exponent(linalg.solve_triangular(L, G.T, transpose=True).T)
         if rank == self.dimension:
             # The identity lies in the span, and adding a multiple of it to the exponent does not change W.
-            exponents = _linalg.eigvalsh(self._exponent(G))
+            exponents = linalg.eigvalsh(self._exponent(G))
             log_trace = _log_trace(exponents, rank)
             if log_trace < 0 or exponents[0] > _FAR_FROM_ZERO:
-                D -= (log_trace - math.log(rank) if log_trace < 0 else exponents[0]) * _linalg.cholesky_inverse(L)
+                D -= (log_trace - math.log(rank) if log_trace < 0 else exponents[0]) * linalg.cholesky_inverse(L)
         self._rewrite(pivots, K, D, i)
 
     def _thin(self, limit: int, i: int) -> None:
@@ -236,7 +236,7 @@ class MatrixEG:
         predictions = self.c * squares
         for i, square in enumerate(squares):
             row = self.dictionary.row(points, i)
-            x = _linalg.packed_solve(self.packed_factor.values, row)
+            x = linalg.packed_solve(self.packed_factor.values, row)
             if (inside := float(x @ x)) > EPS**2 * square:
                 predictions[i] = self._quadrature(*eigh(self._tridiagonal(x, row)), inside, square)
         return predictions
@@ -279,12 +279,12 @@ def _lanczos(multiply: Callable[[Array], Array], x: Array, product: Array) -> Ar
     Gauss quadrature with j nodes errs by at most exp(largest eigenvalue) (beta_1 ... beta_j)^2 / (2j)! times x'x.
     The betas do not change when a multiple of x x' is added to S, so the same space serves after the step.
     """
-    length = _linalg.norm(x)
+    length = linalg.norm(x)
     basis, w = np.empty((_USUAL_STEPS, len(x))), product / length
     basis[0] = x / length
     alphas, betas, log_error = list[float](), list[float](), 0.0
     for j in range(1, len(x) + 1):
-        overlaps, w, beta = _linalg.orthogonalise(basis[:j], w)
+        overlaps, w, beta = linalg.orthogonalise(basis[:j], w)
         alphas.append(overlaps[-1])
         if j == len(x) or beta <= EPS * math.hypot(*overlaps[-2:]):
             break

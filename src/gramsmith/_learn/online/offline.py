@@ -14,14 +14,14 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import wrightomega, xlogy
 
-from gramsmith import _linalg
+from gramsmith._kernels.functions import Kernel, Points, indefinite
 from gramsmith._learn.online.dictionary import Dictionary, Growing, spanning_points
-from gramsmith._learn.online.kernels import Kernel, Points, indefinite
 from gramsmith._learn.online.losses import Loss
 from gramsmith._learn.online.matrix_eg import fitting_rank
 from gramsmith._learn.online.weights import Weights
-from gramsmith._linalg import EPS, Array, eigh, inner, matmul, norm
 from gramsmith._memory import require_memory
+from gramsmith._numerics import linalg
+from gramsmith._numerics.linalg import EPS, Array, eigh, inner, matmul, norm
 
 _SPAN_CUTOFF = 1e-13  # of k(x, x): what is left out moves a training prediction by its square root at worst
 _COLUMNS_CHECKED = 8
@@ -144,10 +144,10 @@ class _Graph:
         require_memory(8.0 * (4 * n * width + (2 * _MEMORY + 10) * (r * r + n)), what, 'Use solver="online".')
         if width < n:
             i, j = np.triu_indices(r)
-            self.Q, singular_values, _ = _linalg.svd(Z[:, i] * Z[:, j] * np.where(i == j, 1.0, math.sqrt(2)))
+            self.Q, singular_values, _ = linalg.svd(Z[:, i] * Z[:, j] * np.where(i == j, 1.0, math.sqrt(2)))
             self.spectrum = singular_values**2
         else:
-            self.spectrum, self.Q = eigh(_linalg.gram(Z) ** 2, overwrite=True)
+            self.spectrum, self.Q = eigh(linalg.gram(Z) ** 2, overwrite=True)
             self.spectrum = np.maximum(self.spectrum, 0.0)
 
     def forward(self, M: Array) -> Array:
@@ -185,10 +185,10 @@ class _Anderson:
         self.products = np.zeros((count, count))
         self.products[:-1, :-1] = old[len(old) - count + 1 :, len(old) - count + 1 :]
         self.products[-1] = self.products[:, -1] = [inner(residual, earlier) for earlier in self.residuals]
-        L = _linalg.cholesky(self.products, shift=1e-10 * self.products.diagonal())  # nearly parallel residuals
+        L = linalg.cholesky(self.products, shift=1e-10 * self.products.diagonal())  # nearly parallel residuals
         if L is None:
             return self.images[-1]
-        shares = _linalg.cholesky_solve(L, np.ones(count))
+        shares = linalg.cholesky_solve(L, np.ones(count))
         return np.asarray(sum(share * image for share, image in zip(shares / shares.sum(), self.images, strict=True)))
 
 
@@ -243,7 +243,7 @@ def _split(
     for iteration in range(1, max_iter + 1):
         v, V = eigh(M)
         m, c = entropy.proximal(v, steps[0])
-        W = _linalg.gram(V * np.sqrt(m))
+        W = linalg.gram(V * np.sqrt(m))
         q = loss.proximal(p * squares, y, steps[1] * squares**2, ceiling) / squares
         u = (p - q) / steps[1]  # a subgradient of the loss at q
         if iteration % _CHECK_EVERY == 0 or iteration == max_iter:
@@ -251,7 +251,7 @@ def _split(
             if value < objective:
                 best, objective = (m, V, c), value
             tangent = float(loss(q * squares, y)[0].sum()) - inner(u, q)
-            bound = max(bound, tangent + entropy.least(_linalg.eigvalsh(graph.adjoint(u))))
+            bound = max(bound, tangent + entropy.least(linalg.eigvalsh(graph.adjoint(u))))
             if objective - bound <= tol * max(abs(objective), _EXACT_FIT * loss_scale):
                 return best, objective + constant, max(objective - bound, 0.0), iteration, True
         if iteration % _REBALANCE_EVERY == 0:

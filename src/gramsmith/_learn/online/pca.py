@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from gramsmith._kernels.functions import INDEFINITE, Points, indefinite
 from gramsmith._learn.online.dictionary import Dictionary, thin
-from gramsmith._learn.online.kernels import INDEFINITE, Points, indefinite
 from gramsmith._learn.online.rate import AutoRate
-from gramsmith._linalg import Array, eigh, matmul
+from gramsmith._numerics.linalg import Array, eigh, matmul
 
 # Eigenvalues below this share of the largest are round-off, and their directions arbitrary.
 _NEGLIGIBLE = 1e-14

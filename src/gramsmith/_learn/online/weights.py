@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from gramsmith._kernels.functions import Points
 from gramsmith._learn.online.dictionary import Dictionary
-from gramsmith._learn.online.kernels import Points
-from gramsmith._linalg import Array, matmul, mirror_lower, solve_triangular
+from gramsmith._numerics.linalg import Array, matmul, mirror_lower, solve_triangular
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gramsmith._learn.pairs.cells import times
 from gramsmith._learn.pairs.problem import Problem
-from gramsmith._linalg import Array, matmul
+from gramsmith._numerics.linalg import Array, matmul
 
 
 class Design:

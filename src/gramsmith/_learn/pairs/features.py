@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramsmith._learn.pairs.kernels import Kernel
-from gramsmith._linalg import EPS, Array, eigh, gram, matmul, svd
+from gramsmith._numerics.linalg import EPS, Array, eigh, gram, matmul, svd
 
 # Up to this many training objects, folding a residual diagonal into the coordinates is faster than keeping it apart.
 FOLDED_OBJECTS = 500

@@ -16,7 +16,7 @@ from gramsmith._learn.pairs.objects import Objects, split_columns
 from gramsmith._learn.pairs.problem import Observations, Penalty, Problem, Solution, Stopping
 from gramsmith._learn.pairs.splits import SETTINGS, as_generator
 from gramsmith._learn.pairs.tuning import Trial, tune
-from gramsmith._linalg import Array, inner, norm
+from gramsmith._numerics.linalg import Array, inner, norm
 from gramsmith._progress import Report
 
 PENALTIES = ("auto", "frobenius", "trace", "elastic")

@@ -8,8 +8,8 @@ import numpy as np
 from gramsmith import _inputs
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import Labels
-from gramsmith._linalg import EPS, Array, cholesky, eigh, gram, matmul, norm, pivoted_cholesky
 from gramsmith._memory import require_memory
+from gramsmith._numerics.linalg import EPS, Array, cholesky, eigh, gram, matmul, norm, pivoted_cholesky
 
 _WIDEST_RANGE = 1e8  # beyond it, a typical object keeps under half of its digits beside the largest
 _THIN = 0.85  # below this share of full rank, decomposing a factor is faster than decomposing the matrix

@@ -10,7 +10,7 @@ import numpy as np
 from gramsmith import _inputs
 from gramsmith._errors import InputError
 from gramsmith._inputs import Labels
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 _SAME_LENGTH = 1e-6  # a diagonal this even was meant to be constant
 

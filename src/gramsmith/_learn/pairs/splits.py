@@ -7,7 +7,7 @@ import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_integer
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 
 SETTINGS = ("known", "new_row", "new_col", "both_new")
 

@@ -13,7 +13,7 @@ from gramsmith._learn.pairs.cells import sample
 from gramsmith._learn.pairs.problem import Observations, Penalty, Problem, Stopping
 from gramsmith._learn.pairs.solvers.factored import largest_pull
 from gramsmith._learn.pairs.splits import fold_limit, split_pairs
-from gramsmith._linalg import Array, norm
+from gramsmith._numerics.linalg import Array, norm
 from gramsmith._progress import Report
 
 _FOLDS = 5

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gramsmith._linalg import Array
+from gramsmith._numerics.linalg import Array
 from gramsmith._progress import Report, silent
-from gramsmith._repair.problem import Problem
+from gramsmith._repair.problem.definition import Problem
 
 # The gap is quadratic in the error of the entries. Up to this size, taking them to `tol` as well costs next to nothing.
 POLISH_UP_TO = 150

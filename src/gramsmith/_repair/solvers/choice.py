@@ -9,10 +9,13 @@ import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_choice
-from gramsmith._repair.problem import Problem
-from gramsmith._repair.scaling import Scaling
-from gramsmith._repair.solvers import admm, interior_point, largest_determinant, newton
+from gramsmith._repair.problem.definition import Problem
+from gramsmith._repair.problem.scaling import Scaling
+from gramsmith._repair.solvers import newton
+from gramsmith._repair.solvers.admm import solver as admm
 from gramsmith._repair.solvers.base import Solver
+from gramsmith._repair.solvers.centring import largest_determinant
+from gramsmith._repair.solvers.interior_point import solver as interior_point
 
 _FORMS: dict[str, Literal["auto", "dual", "primal"]] = {
     "interior_point": "auto",

@@ -13,11 +13,11 @@ from functools import cached_property
 
 import numpy as np
 
-from gramsmith import _linalg
-from gramsmith._linalg import Array
-from gramsmith._repair.problem import Problem, diagonal_of
+from gramsmith._numerics import linalg
+from gramsmith._numerics.conjugate_gradients import conjugate_gradients
+from gramsmith._numerics.linalg import Array
+from gramsmith._repair.problem.definition import Problem, diagonal_of
 from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate, allowed_squared_gap, suits_single_precision
-from gramsmith._repair.solvers.krylov import conjugate_gradients
 
 _MAX_STEPS = 200
 _MAX_CG_STEPS = 200
@@ -59,7 +59,7 @@ class _Point:
 
     def diagonal(self, spectrum: Array) -> Array:
         """The diagonal of the matrix with these eigenvectors and this spectrum."""
-        return _linalg.matmul(self.squares, spectrum.astype(self.squares.dtype)).astype(np.float64)
+        return linalg.matmul(self.squares, spectrum.astype(self.squares.dtype)).astype(np.float64)
 
     @cached_property
     def gradient(self) -> Array:
@@ -67,11 +67,11 @@ class _Point:
 
     @cached_property
     def residual(self) -> float:
-        return _linalg.norm(self.gradient) / (_linalg.norm(self.b) or 1.0)
+        return linalg.norm(self.gradient) / (linalg.norm(self.b) or 1.0)
 
     @cached_property
     def theta(self) -> float:
-        return _linalg.norm(self.values[self.n_negative :]) ** 2 / 2 - _linalg.inner(self.b, self.y)
+        return linalg.norm(self.values[self.n_negative :]) ** 2 / 2 - linalg.inner(self.b, self.y)
 
     def factor(self, sign: int) -> Array:
         """F with F F' the positive part, or minus the negative part, in double precision."""
@@ -90,12 +90,12 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
     def decompose(y: Array, single: bool) -> _Point:
         shifted = A.astype(np.float32 if single else np.float64)
         diagonal_of(shifted)[...] = A.diagonal() + y
-        values, vectors = _linalg.eigh(shifted, overwrite=True)
+        values, vectors = linalg.eigh(shifted, overwrite=True)
         point = _Point(y, values.astype(np.float64), vectors, b, fixed)
         return _with_matching_trace(point) if fixed.all() else point
 
     def iterate(point: _Point) -> Iterate:
-        slack, factor = _linalg.gram(point.factor(-1)), point.factor(1)
+        slack, factor = linalg.gram(point.factor(-1)), point.factor(1)
         if vanishing.any():
             slack += A - problem.target
             factor[vanishing] = 0
@@ -138,11 +138,11 @@ def _excess(point: _Point, problem: Problem, tol: float) -> float:
     """The gap to expect once the rows of X are rescaled to the right diagonal, over the gap that is allowed."""
     positive, negative = np.maximum(point.values, 0), np.maximum(-point.values, 0)
     x, s = point.diagonal(positive), point.diagonal(negative)
-    stretch = np.sqrt(point.b[point.fixed] / np.maximum(x[point.fixed], _linalg.EPS * point.b[point.fixed])) - 1
-    gap = _linalg.inner(stretch**2, (point.diagonal(positive**2) + x * s)[point.fixed]) * 1.25
+    stretch = np.sqrt(point.b[point.fixed] / np.maximum(x[point.fixed], linalg.EPS * point.b[point.fixed])) - 1
+    gap = linalg.inner(stretch**2, (point.diagonal(positive**2) + x * s)[point.fixed]) * 1.25
     # X - A = S + diag(y)
-    distance = np.sqrt(max(0.0, _linalg.inner(negative, negative) + _linalg.inner(point.y, point.y + 2 * s)))
-    excess = gap / allowed_squared_gap(distance, tol * max(problem.target_norm, _linalg.norm(positive)))
+    distance = np.sqrt(max(0.0, linalg.inner(negative, negative) + linalg.inner(point.y, point.y + 2 * s)))
+    excess = gap / allowed_squared_gap(distance, tol * max(problem.target_norm, linalg.norm(positive)))
     return max(excess, (10 * point.residual / tol) ** 2) if problem.n <= POLISH_UP_TO else excess
 
 
@@ -158,14 +158,14 @@ def _newton_direction(point: _Point) -> Array:
     def complement(h: Array | float, image: Array) -> Array:
         return np.asarray(h - image if from_negative else image, np.float64)
 
-    diagonal = complement(1.0, np.einsum("ij,ij->i", _linalg.matmul(point.squares, omega), point.squares[:, small]))
+    diagonal = complement(1.0, np.einsum("ij,ij->i", linalg.matmul(point.squares, omega), point.squares[:, small]))
     diagonal = np.maximum(diagonal, 64 * np.finfo(P.dtype).eps if from_negative else 1e-14)
     damping = min(1e-2, point.residual) * 1e-2 * diagonal
 
     def hessian(h: Array) -> Array:
-        rotated = _linalg.matmul(P.T, h.astype(P.dtype)[:, None] * P[:, small])
+        rotated = linalg.matmul(P.T, h.astype(P.dtype)[:, None] * P[:, small])
         rotated *= omega
-        image = np.einsum("ij,ij->i", _linalg.matmul(P, rotated), P[:, small])
+        image = np.einsum("ij,ij->i", linalg.matmul(P, rotated), P[:, small])
         return np.where(point.fixed, complement(h, image) + damping * h, 0.0)
 
     reduction = float(np.clip(point.residual / 4, 1e-6, 0.02))
@@ -178,8 +178,8 @@ def _newton_direction(point: _Point) -> Array:
 def _line_search(
     point: _Point, direction: Array, decompose: Callable[[Array, bool], _Point], single: bool
 ) -> _Point | None:
-    slope = _linalg.inner(point.gradient, direction)
-    noise = 64 * float(np.finfo(point.vectors.dtype).eps) * _linalg.norm(point.values) ** 2
+    slope = linalg.inner(point.gradient, direction)
+    noise = 64 * float(np.finfo(point.vectors.dtype).eps) * linalg.norm(point.values) ** 2
     step = 1.0
     for _ in range(_MAX_BACKTRACKS):
         trial = decompose(point.y + step * direction, single)
@@ -188,9 +188,9 @@ def _line_search(
             if rise <= _SUFFICIENT_DECREASE * step * slope:
                 return trial
         # theta is too flat to tell from its own round-off, but its slope is not.
-        elif trial.residual < 0.9 * point.residual or abs(_linalg.inner(trial.gradient, direction)) < -slope / 4:
+        elif trial.residual < 0.9 * point.residual or abs(linalg.inner(trial.gradient, direction)) < -slope / 4:
             return trial if point.residual > 16 * np.finfo(point.vectors.dtype).eps else None
-        elif _linalg.inner(trial.gradient, direction) < 0 or step < 0.01:
+        elif linalg.inner(trial.gradient, direction) < 0 or step < 0.01:
             return None
-        step *= float(np.clip(slope / (slope - _linalg.inner(trial.gradient, direction) or -1.0), 0.1, 0.7))
+        step *= float(np.clip(slope / (slope - linalg.inner(trial.gradient, direction) or -1.0), 0.1, 0.7))
     return None

@@ -9,10 +9,10 @@ import time
 
 import numpy as np
 
-from gramsmith import _linalg
-from gramsmith._linalg import EPS, Array
-from gramsmith._repair.problem import Box, Equalities, diagonal_of
-from gramsmith._repair.solvers.krylov import conjugate_gradients
+from gramsmith._numerics import linalg
+from gramsmith._numerics.conjugate_gradients import conjugate_gradients
+from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._repair.problem.definition import Box, Equalities, diagonal_of
 
 _MAX_STEPS = 25
 _MAX_CG_STEPS = 100
@@ -45,12 +45,12 @@ def refit(
             held, goal = held | touching, np.where(touching, bound, goal)
     best, least, unimproved = F, np.inf, 0
     for _ in range(_MAX_STEPS):
-        Z = _linalg.gram(F)
+        Z = linalg.gram(F)
         diagonal_of(Z)[...] += margin
         inside = np.clip(Z, lower, upper)
         outside = inside != Z
         unmet = np.zeros(0) if equalities is None else equalities.values - equalities.apply(Z)
-        violation = float(np.hypot(_linalg.norm(inside - Z), _linalg.norm(unmet)))
+        violation = float(np.hypot(linalg.norm(inside - Z), linalg.norm(unmet)))
         unimproved = 0 if violation < least / 2 else unimproved + 1
         if violation < least:
             best, least = F, violation
@@ -70,7 +70,7 @@ def refit(
 
 
 def orthogonal_to(N: Array | None, M: Array) -> Array:
-    return M if N is None else M - _linalg.matmul(N, _linalg.matmul(N.T, M))
+    return M if N is None else M - linalg.matmul(N, linalg.matmul(N.T, M))
 
 
 def _step(
@@ -82,16 +82,16 @@ def _step(
     whatever the spectrum of F, and tau keeps the step short along directions that F barely has.
     """
     n = len(F)
-    size = _linalg.norm(F) ** 2 / n
+    size = linalg.norm(F) ** 2 / n
     if size == 0:
         return np.zeros_like(F)
-    unit = float(np.hypot(_linalg.norm(error), _linalg.norm(unmet)))
+    unit = float(np.hypot(linalg.norm(error), linalg.norm(unmet)))
     relative = min(1.0, unit / size / n**0.5)
-    factor = _linalg.cholesky(_linalg.gram(F.T), shift=size * max(relative**0.75, 1e-9))
+    factor = linalg.cholesky(linalg.gram(F.T), shift=size * max(relative**0.75, 1e-9))
     assert factor is not None, "a Gram matrix with a ridge above its round-off is definite"
-    whitened = _linalg.solve_triangular(factor, F.T)
+    whitened = linalg.solve_triangular(factor, F.T)
     dtype = np.float32 if n > _SINGLE_PRECISION_FROM and N is None else np.float64
-    P, mask = _linalg.gram(whitened.T.astype(dtype)), held.astype(dtype)
+    P, mask = linalg.gram(whitened.T.astype(dtype)), held.astype(dtype)
 
     def spread(unknowns: Array) -> Array:
         G = unknowns[: n * n].reshape(n, n)
@@ -103,7 +103,7 @@ def _step(
     damping = max(relative / 10, 1e-10) * diagonal  # constraints may be redundant, and then inconsistent by round-off
 
     def apply(unknowns: Array) -> Array:
-        half = orthogonal_to(N, _linalg.matmul(spread(unknowns), P))
+        half = orthogonal_to(N, linalg.matmul(spread(unknowns), P))
         change = half + half.T
         image = (change * mask).ravel()
         if equalities is not None:
@@ -114,5 +114,5 @@ def _step(
     b = np.append((error / unit).astype(dtype), (unmet / unit).astype(dtype))
     reduction = float(np.clip(max(relative**0.75, enough), 1e-4, 0.1))
     G = spread(conjugate_gradients(apply, b, diagonal, reduction, _MAX_CG_STEPS))
-    leverage = _linalg.solve_triangular(factor, whitened, transpose=True).T
-    return np.asarray(unit * orthogonal_to(N, _linalg.matmul(G, leverage.astype(dtype)).astype(np.float64)))
+    leverage = linalg.solve_triangular(factor, whitened, transpose=True).T
+    return np.asarray(unit * orthogonal_to(N, linalg.matmul(G, leverage.astype(dtype)).astype(np.float64)))

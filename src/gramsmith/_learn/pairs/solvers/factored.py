@@ -16,8 +16,8 @@ from gramsmith._learn.pairs.cells import times
 from gramsmith._learn.pairs.features import Features
 from gramsmith._learn.pairs.losses import Tangent
 from gramsmith._learn.pairs.problem import Penalty, Problem, Solution, Stopping, singular_triplets
-from gramsmith._linalg import EPS, Array, eigh, gram, inner, matmul, qr
 from gramsmith._memory import require_memory
+from gramsmith._numerics.linalg import EPS, Array, eigh, gram, inner, matmul, qr
 
 _LEAST_HISTORY, _HISTORY, _HISTORY_BYTES = 3, 10, 2**29  # past steps in L-BFGS: fewer where they are large
 # Steps between looks at the gradient, each of which rebalances the factors and so discards the past steps.

@@ -9,8 +9,8 @@ import numpy as np
 from gramsmith._learn.pairs.designs import Design, PrivateDesign
 from gramsmith._learn.pairs.losses import Tangent
 from gramsmith._learn.pairs.problem import Penalty, Problem, Solution, Stopping
-from gramsmith._linalg import EPS, Array, inner, norm
 from gramsmith._memory import require_memory
+from gramsmith._numerics.linalg import EPS, Array, inner, norm
 
 _SINGLE_REDUCTION = 1e-9  # of the squared residual: about what one solve in single precision can deliver
 _SINGLE_CONDITION = 1e7  # above this ratio of curvature to penalty, single precision would lose the penalty

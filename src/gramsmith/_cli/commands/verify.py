@@ -1,0 +1,129 @@
+"""`gramsmith verify`: recheck a result, or a proof that there is none, without any solver."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gramsmith._cli import problem
+from gramsmith._cli.common import ExitCode, JsonOption, finish, in_flags
+from gramsmith._cli.files import ReadOptions, reads_files
+from gramsmith._errors import InputError
+
+if TYPE_CHECKING:
+    from gramsmith._repair.proof.verification import Verification
+
+_Result = Annotated[
+    str | None,
+    typer.Argument(metavar="[RESULT]", help="The repaired matrix. Leave it out for a proof of infeasibility."),
+]
+_Certificate = Annotated[
+    Path | None,
+    typer.Option(
+        "--certificate",
+        metavar="FILE.npz",
+        help="What `--certificate` or `--save` wrote. Without it, only validity is checked.",
+    ),
+]
+
+
+@reads_files
+def verify(
+    context: typer.Context,
+    source: problem.Source,
+    result: _Result = None,
+    certificate: _Certificate = None,
+    correlation: problem.Correlation = False,
+    weights: problem.Weights = None,
+    fixed: problem.Fixed = None,
+    lower: problem.Lower = None,
+    upper: problem.Upper = None,
+    constraint: problem.Constraint = None,
+    keep_diagonal: problem.KeepDiagonal = False,
+    standardize: problem.Standardize = False,
+    min_eigenvalue: problem.MinEigenvalue = None,
+    decimals: problem.Decimals = None,
+    symmetrize: problem.Symmetrize = None,
+    tol: problem.Tol = None,
+    as_json: JsonOption = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Recheck a repair, or a proof that none exists, without running a solver.
+
+    State the problem with the same options that `repair` was given. They are never taken from the certificate, so
+    that a proof of some other problem cannot pass. Exit code 0 means confirmed and 1 not confirmed.
+
+    ```
+    gramsmith repair in.csv -o out.csv --correlation --certificate c.npz
+    gramsmith verify in.csv out.csv --correlation --certificate c.npz
+    ```
+    """
+    from gramsmith._display import Summary
+    from gramsmith._io import read_companion
+    from gramsmith._repair.proof.verification import verify as recheck
+
+    if result is None and certificate is None:
+        raise InputError(
+            "There is nothing to verify. Name the repaired matrix, a --certificate, or both. "
+            "For a single matrix, run `gramsmith check`."
+        )
+    proof, answer = (None, None) if certificate is None else _open_proof(certificate)
+    inputs = problem.read_inputs(context, reading)
+    if result is not None:
+        answer = read_companion(result, reading).matrix
+    verdict = recheck(inputs.matrix, answer, proof, unit_diagonal=correlation, **inputs.keywords)
+
+    confirmed = bool(verdict) if proof is not None else verdict.valid
+    reasons = [] if confirmed else [in_flags(reason) for reason in verdict.reasons]
+    if not confirmed and answer is None:
+        reasons.append("If this is the certificate of a repair, name the repaired matrix after the input.")
+    elif not confirmed and proof is not None:
+        reasons.append("Check too that the options are those of the repair, such as --correlation and --weights.")
+    facts = [] if answer is None else [("distance", f"{verdict.distance:.8g}")]
+    facts += [("proven at least", f"{verdict.lower_bound:.8g}")] if facts and proof is not None else []
+    summary = Summary(_headline(verdict, answer is None, proof is not None), facts, notes=[*inputs.notes, *reasons])
+    record = {
+        "confirmed": confirmed,
+        "claim": "infeasible" if answer is None else "valid" if proof is None else "optimal",
+        "valid": verdict.valid,
+        "optimal": verdict.optimal,
+        "distance": None if answer is None else verdict.distance,
+        "lower_bound": None if answer is None else verdict.lower_bound,
+        "reasons": reasons,
+        "notes": inputs.notes,
+    }
+    finish(summary, record, as_json=as_json, code=ExitCode.DONE if confirmed else ExitCode.INVALID)
+
+
+def _open_proof(path: Path) -> tuple[Any, Any]:
+    """The certificate in a stored file, and the matrix that is stored with it, if any."""
+    from gramsmith._load import load
+    from gramsmith._repair.proof.certificate import Certificate
+    from gramsmith._repair.result import Repair
+
+    stored = load(path)
+    if isinstance(stored, Certificate):
+        return stored, None
+    of_the_input = getattr(stored, "method", None) == "sdp" and stored.gamma is None
+    repair = stored.repair if of_the_input else stored
+    if not isinstance(repair, Repair):
+        raise InputError(
+            f"{path} holds a {type(stored).__name__}, which makes no claim to be nearest to the input. Name a file "
+            "that --certificate wrote, or run `gramsmith check` on the matrix."
+        )
+    return repair.certificate, repair.matrix
+
+
+def _headline(verdict: "Verification", of_infeasibility: bool, has_proof: bool) -> str:
+    if of_infeasibility:
+        if verdict.valid:
+            return "Confirmed: no valid matrix meets these constraints"
+        return "Not confirmed: the certificate does not prove that the constraints are impossible"
+    if not verdict.valid:
+        return "Not valid: the result breaks the problem's constraints"
+    if verdict.optimal:
+        return "Confirmed: the result is valid, and no valid matrix is nearer, within the tolerance"
+    if has_proof:
+        return "Not confirmed: the result is valid, but the certificate does not prove it the nearest"
+    return "Valid. Whether it is the nearest was not checked: that needs --certificate"

@@ -1,0 +1,1 @@
+"""Numerical building blocks, each written once. None of them knows a problem."""

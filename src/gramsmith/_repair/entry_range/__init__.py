@@ -1,0 +1,1 @@
+"""How low and how high one entry can go."""

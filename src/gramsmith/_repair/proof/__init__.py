@@ -1,0 +1,1 @@
+"""Certificates, and the verifier that judges them. Nothing here imports a solver."""

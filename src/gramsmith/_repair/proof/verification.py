@@ -1,0 +1,232 @@
+"""The verifier: the only judge of a matrix. It runs no solver and shares no state with one."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gramsmith import _inputs
+from gramsmith._errors import InputError
+from gramsmith._inputs import entry_name, first_entry
+from gramsmith._numerics import linalg
+from gramsmith._numerics.linalg import Array
+from gramsmith._repair.problem.definition import Problem, diagonal_of, round_off
+from gramsmith._repair.problem.statement import state_problem
+from gramsmith._repair.proof.certificate import (
+    Certificate,
+    InvalidCertificate,
+    empty_certificate,
+    forced_null_space,
+    is_semidefinite,
+    lower_bounds,
+    require_infeasibility,
+)
+
+EQUALITY_SHARE = 0.01  # of `tol`: equalities are held more tightly than the distance
+NEGLIGIBLE = 1e-280  # a distance that is zero in all but name: the Cholesky margin of an all-zero matrix
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` found. It is truthy when the matrix is valid and optimal.
+
+    Attributes
+    ----------
+    valid : bool
+        The matrix meets every constraint. For a proof of infeasibility: the proof holds.
+    optimal : bool
+        The matrix is valid, and the certificate shows that none is closer by more than the tolerance.
+    reasons : list of str
+        What failed, in plain words. Empty on success.
+    distance, lower_bound : float
+        The matrix's distance, and what the certificate proves of every valid matrix's.
+    """
+
+    valid: bool
+    optimal: bool
+    reasons: list[str]
+    distance: float
+    lower_bound: float
+    _definite: bool = field(default=False, repr=False)  # X - floor I is definite beyond round-off
+
+    def __bool__(self) -> bool:
+        return self.valid and self.optimal
+
+
+def verify(
+    A: Any,
+    X: Any,
+    certificate: Certificate | None,
+    *,
+    unit_diagonal: bool = False,
+    weights: Any = None,
+    fixed: Any = None,
+    lower: Any = None,
+    upper: Any = None,
+    constraints: Any = None,
+    keep_diagonal: bool = False,
+    standardize: bool = False,
+    min_eigenvalue: float | None = None,
+    decimals: int | None = None,
+    symmetrize: str | None = None,
+    tol: float = 1e-6,
+    solver: object = None,
+    max_iter: object = None,
+    max_time: object = None,
+    progress: object = None,
+) -> Verification:
+    """Recheck a repair from the problem and the certificate alone, at the cost of two Cholesky factorisations.
+
+    Parameters
+    ----------
+    A
+        The matrix that was repaired.
+    X : (n, n) array or DataFrame, or None
+        The answer to check. None checks the certificate of an `InfeasibleError` instead.
+    certificate : Certificate or None
+        ``result.certificate``. Without one, validity is still checked.
+    unit_diagonal : bool
+        True for a result of `nearest_correlation`.
+    weights, fixed, lower, upper, constraints, keep_diagonal, standardize, min_eigenvalue, decimals, symmetrize, tol
+        As they were given to `nearest_psd`.
+    solver, max_iter, max_time, progress
+        Ignored, so that one dictionary of keywords serves both calls.
+
+    Examples
+    --------
+    >>> import gramsmith as gs
+    >>> A = [[1, 1, 0], [1, 1, 1], [0, 1, 1]]
+    >>> r = gs.nearest_correlation(A)
+    >>> bool(gs.verify(A, r.matrix, r.certificate, unit_diagonal=True))
+    True
+    >>> gs.verify(A, A, r.certificate, unit_diagonal=True).valid
+    False
+    """
+    tol = _inputs.check_number(tol, "tol", minimum=0, strict=True)
+    statement = state_problem(
+        A, unit_diagonal=unit_diagonal, weights=weights, fixed=fixed, lower=lower, upper=upper,
+        constraints=constraints, keep_diagonal=keep_diagonal, standardize=standardize,
+        min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
+    )  # fmt: skip
+    problem = statement.problem
+    if certificate is None:
+        certificate = empty_certificate(problem)
+    elif not isinstance(certificate, Certificate):
+        raise InputError(f"certificate is a {type(certificate).__name__}. Pass a result's or an error's .certificate.")
+    if X is None:
+        try:
+            require_infeasibility(problem, certificate)
+        except InvalidCertificate as flaw:
+            return Verification(False, False, [str(flaw)], np.inf, 0.0)
+        return Verification(True, True, [], np.inf, np.inf)
+    matrix = _inputs.as_companion(X, "X", problem.n, problem.labels)
+    return assess(problem, matrix, certificate, tol, statement.decimals)
+
+
+def assess(
+    problem: Problem,
+    X: Array,
+    certificate: Certificate,
+    tol: float,
+    decimals: int | None = None,
+    *,
+    lifted: bool = False,
+) -> Verification:
+    """Judge a matrix and its certificate. `lifted` judges a solve on the way to rounding, against its raised floor."""
+    if not np.isfinite(X).all():
+        i, j = first_entry(~np.isfinite(X))
+        return Verification(False, False, [f"Entry {entry_name(i, j, problem.labels)} is {X[i, j]}."], np.nan, 0.0)
+    reasons, definite = violations(problem, X, tol, decimals)
+    if lifted and not reasons and not _meets_lift(problem, X, certificate):
+        reasons.append("The matrix does not reach the raised floor.")
+    verdict = Verification(not reasons, False, reasons, problem.distance(X), 0.0, definite)
+    try:
+        solution = X if decimals is None else _unrounded(problem, X, certificate, decimals)
+        bound, lifted_bound = lower_bounds(problem, certificate)
+    except InvalidCertificate as flaw:
+        return replace(verdict, reasons=[*reasons, str(flaw)])
+    distance = verdict.distance if solution is X else problem.distance(solution)
+    gap = distance - (lifted_bound if lifted or decimals is not None else bound)
+    allowed = problem.allowed_gap(solution, tol)
+    if not gap <= allowed + NEGLIGIBLE:
+        hint = (
+            " It is for a rounded matrix: pass decimals."
+            if decimals is None and certificate.unrounded is not None
+            else ""
+        )
+        reasons.append(
+            f"The certificate leaves a gap of {gap:.3g} between the distance and its lower bound, and the tolerance "
+            f"allows {allowed:.3g}.{hint}"
+        )
+    return replace(verdict, optimal=not reasons, lower_bound=min(bound, verdict.distance) if verdict.valid else bound)
+
+
+def violations(problem: Problem, X: Array, tol: float, decimals: int | None = None) -> tuple[list[str], bool]:
+    """Each kind of constraint that the finite X breaks, with an instance; and whether X clears its floor."""
+    reasons, labels = [], problem.labels
+    if not np.array_equal(X, X.T):
+        i, j = first_entry(np.abs(X - X.T))
+        reasons.append(f"The matrix is not symmetric: entry {entry_name(i, j, labels)} differs from its mirror.")
+        X = X / 2 + X.T / 2
+    part = X.diagonal() if problem.box.is_diagonal else X
+    if (part < problem.box.lower).any() or (part > problem.box.upper).any():
+        lower, upper = problem.box.dense()
+        i, j = first_entry(np.maximum(lower - X, X - upper))
+        low, high = float(lower[i, j]), float(upper[i, j])
+        wanted = f"be {low!r}" if low == high else f"lie between {low!r} and {high!r}"
+        reasons.append(f"Entry {entry_name(i, j, labels)} is {float(X[i, j])!r} and must {wanted}.")
+    if decimals is not None and (off_grid := np.round(X, decimals) != X).any():
+        reasons.append(f"Entry {entry_name(*first_entry(off_grid), labels)} has more than {decimals} decimals.")
+    if (equalities := problem.equalities) is not None:
+        found = equalities.apply(X)
+        allowed = max(EQUALITY_SHARE * tol, round_off(problem.n)) * equalities.sizes(X.diagonal())
+        if (broken := np.abs(found - equalities.values) > allowed).any():
+            k = int(np.argmax(broken))
+            reasons.append(f"Constraint {k} gives {found[k]:.12g} and must give {equalities.values[k]:.12g}.")
+    definite = clears_floor(X, problem.floor)
+    if not definite and not meets_floor(X, problem.floor):
+        least = linalg.eigvalsh(X)[0]
+        reasons.append(f"The least eigenvalue is about {least:.3g} and must be at least {problem.floor:g}.")
+    return reasons, definite
+
+
+def clears_floor(X: Array, floor: float) -> bool:
+    """Whether X - floor I is definite by so much that any implementation of Cholesky's method will agree."""
+    return linalg.cholesky(X, shift=-floor - round_off(len(X)) / 2 * np.abs(X.diagonal())) is not None
+
+
+def meets_floor(X: Array, floor: float) -> bool:
+    """Whether X - floor I is semidefinite to round-off, each row judged on its own scale."""
+    allowance = round_off(len(X)) * np.abs(X.diagonal())
+    if floor > 0:
+        X = X.copy()
+        diagonal_of(X)[...] -= floor
+    return is_semidefinite(X, allowance)
+
+
+def largest_lift(n: int, decimals: int) -> float:
+    """A rise of the floor that no rounding can use up, since it moves no eigenvalue by more than half of this."""
+    return n * 10.0**-decimals
+
+
+def _unrounded(problem: Problem, X: Array, certificate: Certificate, decimals: int) -> Array:
+    solution = X if certificate.unrounded is None else np.asarray(certificate.unrounded)
+    if solution.shape != X.shape or not np.array_equal(np.round(solution, decimals), X):
+        raise InvalidCertificate("The matrix is not the rounding of the solution that the certificate carries.")
+    if not 0 <= certificate.lift <= largest_lift(problem.n, decimals):
+        raise InvalidCertificate("The certificate raises the eigenvalue floor by more than rounding can need.")
+    if certificate.lift and not _meets_lift(problem, solution, certificate):
+        raise InvalidCertificate("The solution that the certificate carries does not reach its raised floor.")
+    return solution
+
+
+def _meets_lift(problem: Problem, X: Array, certificate: Certificate) -> bool:
+    """Whether X shows that the raised floor can be met. If it could not, any bound at all would follow from it."""
+    if not certificate.lift:
+        return True
+    if not (np.array_equal(X, X.T) and np.array_equal(problem.box.clip(X.copy()), X)):
+        return False
+    room = X - (problem.floor + certificate.lift) * np.eye(problem.n)
+    if certificate.face is not None:
+        room += certificate.lift * linalg.gram(forced_null_space(problem, certificate.face))
+    return is_semidefinite(room, round_off(problem.n) * np.abs(X.diagonal()))

@@ -1,0 +1,1 @@
+"""From a problem to a judged answer: run solvers, restore feasibility, break ties and round."""

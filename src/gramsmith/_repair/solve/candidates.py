@@ -1,0 +1,80 @@
+"""From what a solver proposes to a judged answer in the user's units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._repair.problem.definition import Problem
+from gramsmith._repair.problem.scaling import Scaling
+from gramsmith._repair.proof.certificate import Certificate, certify
+from gramsmith._repair.proof.verification import Verification, assess
+from gramsmith._repair.solve.restoration import restorations
+from gramsmith._repair.solvers.base import Iterate
+
+_UNLIKE_ROWS = 1e3  # rows whose sizes differ by more are restored again on their own scales
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    matrix: Array
+    certificate: Certificate
+    verdict: Verification
+    solver: str
+    centred: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Makes iterates feasible and has them verified."""
+
+    problem: Problem
+    tol: float
+    definite: bool  # whether a Cholesky margin is wanted
+    face: Certificate | None = None
+    lift: float = 0.0
+    deadline: float = np.inf
+
+    def certificate(self, scaling: Scaling, iterate: Iterate) -> Certificate:
+        scaled = certify(scaling.problem, iterate.slack, iterate.multipliers, iterate.variances())
+        return replace(scaling.unscale_certificate(scaled), face=self.face, lift=self.lift)
+
+    def solution(self, scaling: Scaling, iterate: Iterate, certificate: Certificate, solver: str) -> Solution:
+        """The first restoration of the iterate that is all it should be, or else the best of them."""
+        found = []
+        for X in self._matrices(scaling, iterate):
+            found.append(self.judged(X, certificate, solver, iterate.centred))
+            if self.is_usable(found[-1]):
+                break
+        return max(found, key=self.merit)
+
+    def judged(self, X: Array, certificate: Certificate, solver: str, centred: bool) -> Solution:
+        verdict = assess(self.problem, X, certificate, self.tol, lifted=True)
+        return Solution(X, certificate, verdict, solver, bool(centred) or self.problem.unknown is None)
+
+    def is_usable(self, solution: Solution) -> bool:
+        needs_margin = self.definite and self.problem.null_space is None
+        return solution.verdict.valid and (solution.verdict._definite or not needs_margin)
+
+    def merit(self, solution: Solution) -> tuple[bool, bool, bool, bool, float]:
+        verdict = solution.verdict
+        centred = verdict.optimal and solution.centred
+        return verdict.valid, verdict.optimal, self.is_usable(solution), centred, -verdict.distance
+
+    def _matrices(self, scaling: Scaling, iterate: Iterate) -> Iterator[Array]:
+        for Z in restorations(scaling.problem, iterate, self.definite, self.deadline):
+            yield (X := self._in_users_units(scaling, Z))
+        sizes = np.maximum(Z.diagonal(), scaling.problem.magnitudes)
+        if sizes.max() > _UNLIKE_ROWS * sizes.min():
+            scaling = Scaling(self.problem, 1 / np.sqrt(np.maximum(X.diagonal(), self.problem.magnitudes)), self.lift)
+            for Z in restorations(
+                scaling.problem, Iterate(iterate.slack, matrix=scaling.scale(X)), self.definite, self.deadline
+            ):
+                yield self._in_users_units(scaling, Z)
+
+    def _in_users_units(self, scaling: Scaling, Z: Array) -> Array:
+        X, target = scaling.unscale(Z), self.problem.target
+        if self.problem.unknown is not None:  # known entries of an exact completion come back bit for bit
+            np.copyto(X, target, where=np.abs(X - target) <= 8 * EPS * np.abs(target))
+        return self.problem.box.clip(X)

@@ -1,0 +1,140 @@
+"""Runs solvers until the verifier is satisfied, and keeps the best matrix and the best bound on the way."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gramsmith._errors import InputError
+from gramsmith._numerics.linalg import Array
+from gramsmith._repair.presolve.conflict_search import ConflictSearch
+from gramsmith._repair.problem.definition import Problem
+from gramsmith._repair.problem.scaling import Scaling
+from gramsmith._repair.proof.certificate import (
+    Certificate,
+    InvalidCertificate,
+    empty_certificate,
+    forced_null_space,
+    require_infeasibility,
+)
+from gramsmith._repair.proof.infeasible import Infeasible
+from gramsmith._repair.proof.rays import certify_ray
+from gramsmith._repair.proof.verification import meets_floor
+from gramsmith._repair.solve.candidates import Judge, Solution
+from gramsmith._repair.solve.tie_break import break_ties
+from gramsmith._repair.solvers.base import Control, Iterate, Ray
+from gramsmith._repair.solvers.choice import plan
+
+_TINY_DIAGONAL = 1e-300  # makes the zero matrix definite, at a distance that the verifier calls negligible
+_MOST_DECADES = 140
+_RETRIES_FOR_MARGIN = 3
+_RAYS_BEFORE_SEARCH = (3, 6, 12, 24)  # ADMM points at a slight conflict long before it can prove it
+
+
+def solve(
+    problem: Problem,
+    control: Control,
+    solver: str = "auto",
+    definite: bool = False,
+    *,
+    face: Certificate | None = None,
+    lift: float = 0.0,
+    centre: bool = True,
+    start: Solution | None = None,
+) -> Solution:
+    """The best solution found. Raises `Infeasible`.
+
+    `definite` asks for a Cholesky margin, `face` is presolve's proof of a forced null space, `lift` raises the floor
+    off that null space, and `centre=False` skips the tie-break. `start` is a solution for another `lift`, which is
+    often as good as a new solve once it is moved to this floor.
+    """
+    if face is not None:
+        problem = replace(problem, null_space=forced_null_space(problem, face))
+    stages = plan(problem, solver)
+    judge = Judge(
+        problem, control.tol, definite or (centre and problem.unknown is not None), face, lift, control.deadline
+    )
+    if (trivial := _nearest_in_box(judge, stages[0].name)) is not None:
+        return trivial
+    _require_moderate_scale(problem)
+
+    best: Solution | None = None
+    if start is not None:
+        scaling = Scaling.by_weights(problem, lift)
+        moved = Iterate(start.certificate.dual, matrix=scaling.scale(start.matrix), centred=start.centred)
+        best = judge.solution(scaling, moved, replace(start.certificate, lift=lift), start.solver)
+        # With gaps the centre moves with the floor, so only a limit excuses them from a new solve.
+        if control.limit_reached or (best.verdict.optimal and judge.is_usable(best) and problem.unknown is None):
+            return best
+        best = replace(best, centred=problem.unknown is None)
+    for stage in stages:
+        scaling, retries, rays = stage.scaling(problem, lift), _RETRIES_FOR_MARGIN, 0
+        for proposal in stage.solve(scaling.problem, control):
+            if isinstance(proposal, Ray):
+                rays += 1
+                suspect = _raise_if_infeasible(judge, scaling, proposal)
+                if stage.name == "admm" and not lift and rays in _RAYS_BEFORE_SEARCH:
+                    ConflictSearch(problem, control, solve).refute_near(suspect)
+                continue
+            best = _improved(judge, best, scaling, proposal, stage.name)
+            retries -= best.verdict.optimal
+            if best.verdict.optimal and (judge.is_usable(best) or retries <= 0):
+                break
+        if best is not None and (control.limit_reached or (best.verdict.optimal and judge.is_usable(best))):
+            break
+    assert best is not None, "the last stage always yields an iterate"
+    if centre and best.verdict.optimal and not best.centred:
+        return break_ties(judge, best, control)
+    return best
+
+
+def _nearest_in_box(judge: Judge, solver: str) -> Solution | None:
+    """The answer that needs no solver: the input, moved into the box, if that is already valid."""
+    problem = judge.problem
+    X: Array = problem.box.clip(problem.target.copy())
+    if not X.any() and problem.weights.diagonal().all():
+        X = problem.box.clip(np.eye(problem.n) * (_TINY_DIAGONAL if judge.definite else 0.0))
+    elif problem.unknown is not None or judge.lift or not meets_floor(X, problem.floor):
+        return None
+    solution = judge.judged(X, replace(empty_certificate(problem), face=judge.face), solver, True)
+    if not solution.verdict.optimal:
+        return None
+    if judge.is_usable(solution) or problem.floor > 0:
+        return solution
+    try:
+        np.linalg.cholesky(X)  # the promise names this function, so a borderline input is its to decide
+    except np.linalg.LinAlgError:
+        return None
+    return replace(solution, verdict=replace(solution.verdict, _definite=True))
+
+
+def _require_moderate_scale(problem: Problem) -> None:
+    """The dual holds weights squared times entries, and its products with entries must stay within float64."""
+    size, weight = np.log10(problem.magnitudes.max()), np.log10(float(problem.weights.max()) or 1.0)
+    if max(abs(size), abs(2 * weight), abs(2 * weight + size)) > _MOST_DECADES:
+        raise InputError(
+            f"Entries of about 1e{size:.0f} with weights of about 1e{weight:.0f} would overflow or underflow when "
+            "squared. Rescale them to be nearer 1."
+        )
+
+
+def _improved(judge: Judge, best: Solution | None, scaling: Scaling, iterate: Iterate, solver: str) -> Solution:
+    found = judge.solution(scaling, iterate, judge.certificate(scaling, iterate), solver)
+    if best is None:
+        return found
+    leader = max(found, best, key=judge.merit)
+    prover = max(found, best, key=lambda solution: solution.verdict.lower_bound)
+    if leader.verdict.optimal or prover is leader:
+        return leader
+    return judge.judged(leader.matrix, prover.certificate, leader.solver, leader.centred)
+
+
+def _raise_if_infeasible(judge: Judge, scaling: Scaling, ray: Ray) -> Certificate:
+    """Returns the certificate that fell short."""
+    scaled = certify_ray(scaling.problem, ray.slack, ray.multipliers)
+    certificate = replace(scaling.unscale_certificate(scaled), face=judge.face)
+    try:
+        # A lifted problem is the caller's own device, so its proof need not hold in the user's terms.
+        require_infeasibility(*((scaling.problem, scaled) if judge.lift else (judge.problem, certificate)))
+    except InvalidCertificate:
+        return certificate
+    raise Infeasible(certificate)

@@ -1,0 +1,103 @@
+"""From a solver's nearly feasible matrix to one that meets the constraints."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from gramsmith._numerics import linalg
+from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._repair.problem.definition import Problem, diagonal_of, round_off
+from gramsmith._repair.proof.certificate import off_null_space
+from gramsmith._repair.solvers.admm.entry_step import EqualityProjection
+from gramsmith._repair.solvers.base import Iterate
+from gramsmith._repair.solvers.refit import refit
+
+_MARGIN = 3  # in units of round-off: enough that clipping and a change of units leave the matrix definite
+_TINY_SHARE = 1e-6  # of the largest eigenvalue
+
+
+def restorations(problem: Problem, iterate: Iterate, definite: bool, deadline: float) -> Iterator[Array]:
+    """Matrices to try, the cheapest first, for a scaled problem. The last clip to the box is left to the caller."""
+    if iterate.matrix is not None:
+        clipped = _meeting_constraints(problem, iterate.matrix.astype(np.float64))
+        if iterate.factor is None or linalg.cholesky(clipped) is not None:
+            yield clipped
+    F = iterate.factor
+    if F is None:
+        assert iterate.matrix is not None
+        F = semidefinite_factor(off_null_space(iterate.matrix, problem.null_space))
+    squares = np.einsum("ij,ij->i", F, F)
+    lower, upper = problem.box.diagonal()
+    margin = np.zeros(problem.n)
+    if definite and problem.null_space is None:
+        margin = _MARGIN * round_off(problem.n) * np.minimum(np.maximum(squares, problem.magnitudes), upper)
+    if problem.box.is_diagonal and problem.equalities is None:
+        yield _with_diagonal(F, squares, np.clip(squares + margin, lower, upper), margin)
+        return
+    if not (squares > 0).all():  # a row that has vanished gives Gauss-Newton nothing to move
+        F = np.hstack([F, np.diag(np.sqrt(np.clip(margin, lower, upper).clip(0)))[:, squares == 0]])
+
+    def fitted(F: Array, margin: Array, null_space: Array | None) -> tuple[Array, Array]:
+        F, _ = refit(
+            F, problem.box, equalities=problem.equalities, near=iterate.matrix, margin=margin, null_space=null_space,
+            accuracy=float(margin.min()) / 8, deadline=deadline,
+        )  # fmt: skip
+        Z = linalg.gram(F)
+        diagonal_of(Z)[...] += margin
+        return F, _meeting_constraints(problem, Z)
+
+    F, Z = fitted(F, margin, problem.null_space)
+    yield Z
+    yield from _towards_interior(problem, Z)
+    if time.monotonic() > deadline:
+        return
+    # Every feasible matrix may be singular, whether or not that was proved. A margin is then out of reach, a null
+    # space is known to fewer digits than validity takes, and columns that should vanish slow Gauss-Newton down.
+    for start in _truncations(F):
+        yield fitted(start, np.zeros(problem.n), None)[1]
+
+
+def _towards_interior(problem: Problem, Z: Array) -> Iterator[Array]:
+    """Z blended just enough with the sparsest matrix that meets the box and the equalities, if that is definite."""
+    anchor = _meeting_constraints(problem, np.diag(np.maximum(Z.diagonal(), problem.magnitudes)))
+    L = linalg.cholesky(anchor, shift=-_TINY_SHARE * anchor.diagonal())
+    if L is not None:
+        spectrum = linalg.eigvalsh(linalg.solve_triangular(L, linalg.solve_triangular(L, Z).T))
+        lacking = _MARGIN * round_off(problem.n) * max(1.0, spectrum[-1]) - min(spectrum[0], 0.0)
+        yield Z + lacking / (1 + lacking) * (anchor - Z)
+
+
+def _truncations(F: Array) -> Iterator[Array]:
+    """F without the directions below the widest gap among its tiny singular values, and then F itself."""
+    squares, rotation = linalg.eigh(linalg.gram(F.T))
+    if len(squares) > 1 and squares[-1] > 0:
+        shares = np.maximum(squares / squares[-1], EPS)
+        gaps = shares[1:] / shares[:-1] * (shares[:-1] < _TINY_SHARE)
+        if gaps.any():
+            yield linalg.matmul(F, rotation[:, np.argmax(gaps) + 1 :])
+    yield F
+
+
+def semidefinite_factor(Z: Array) -> Array:
+    """F for which F F' is the positive part of Z."""
+    values, vectors = linalg.eigh(Z.astype(np.float64, copy=False))
+    return np.asarray(vectors[:, values > 0] * np.sqrt(values[values > 0]))
+
+
+def _with_diagonal(F: Array, squares: Array, diagonal: Array, margin: Array) -> Array:
+    """Rescale the rows of F, which leaves F F' semidefinite, so that with the margin it has this diagonal."""
+    wanted = np.maximum(diagonal - margin, 0)
+    Z = linalg.gram(F * np.sqrt(np.divide(wanted, squares, out=np.zeros_like(wanted), where=squares > 0))[:, None])
+    diagonal_of(Z)[...] = diagonal
+    return Z
+
+
+def _meeting_constraints(problem: Problem, Z: Array) -> Array:
+    """The nearest matrix, on the correlation scale, that meets the box and the equalities. Overwrites Z."""
+    if problem.equalities is not None:
+        sizes = np.maximum(Z.diagonal(), 1e-16 * problem.magnitudes)
+        Z = linalg.mirror_lower(
+            EqualityProjection(problem.equalities, problem.box, 1 / np.outer(sizes, sizes)).shift(Z)
+        )
+    return problem.box.clip(Z)

@@ -1,0 +1,55 @@
+"""A rounded matrix that is itself valid: raise the floor, solve, round, check, and repeat."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from gramsmith._errors import InputError
+from gramsmith._numerics import linalg
+from gramsmith._repair.problem.statement import Statement
+from gramsmith._repair.proof.infeasible import Infeasible
+from gramsmith._repair.proof.verification import assess, largest_lift
+from gramsmith._repair.solve.candidates import Solution
+from gramsmith._repair.solvers.base import Control
+
+_MAX_ATTEMPTS = 30
+_MAX_REFUSALS = 6  # raised floors that prove infeasible, each of which halves the room left to try
+_GROWTH = 1.25  # the next solve rounds differently, so its floor goes a little beyond what this one lacked
+
+
+def rounded_solution(
+    statement: Statement, control: Control, solve: Callable[[float, Solution | None], Solution]
+) -> Solution:
+    """`solve(lift, start)` is the unrounded solution with the floor raised by `lift`."""
+    problem, decimals = statement.problem, statement.decimals
+    assert decimals is not None
+    grid, ceiling = 10.0**-decimals, largest_lift(problem.n, decimals)
+    room = problem.box.diagonal()[1] - problem.floor
+    lift, too_high = 0.0, float(room[room > 0].min(initial=np.inf))
+    solution, fallback, refusals = solve(0.0, None), None, 0
+    for _ in range(_MAX_ATTEMPTS):
+        X = np.round(solution.matrix, decimals) + 0.0  # no negative zeros
+        certificate = replace(solution.certificate, unrounded=solution.matrix, lift=lift)
+        verdict = assess(problem, X, certificate, control.tol, decimals)
+        rounded = replace(solution, matrix=X, certificate=certificate, verdict=verdict)
+        needs_margin = statement.wants_definite and certificate.face is None
+        if verdict.valid and (verdict._definite or not needs_margin):
+            return rounded
+        fallback = rounded if verdict.valid else fallback
+        if not solution.verdict.valid:
+            return fallback or rounded
+        lacking = max(problem.floor - linalg.eigvalsh(X)[0], grid / 20)
+        trial = min(_GROWTH * (lift + lacking), ceiling, (lift + too_high) / 2)
+        try:
+            solution, lift = solve(trial, solution), trial
+        except Infeasible:
+            too_high, refusals = trial, refusals + 1
+            if refusals == _MAX_REFUSALS:
+                break
+    if fallback is not None:
+        return fallback
+    raise InputError(
+        f"No valid matrix with {decimals} decimals was found: the constraints leave less room above the eigenvalue "
+        "floor than rounding takes. Raise decimals, or loosen the constraints."
+    )
