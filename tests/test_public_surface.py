@@ -15,16 +15,11 @@ import typer
 
 import gramsmith as gs
 from gramsmith import estimators, sdp
-from gramsmith._budget.result import Approximation
 from gramsmith._cli.app import app
-from gramsmith._complete.result import Completion
-from gramsmith._diagnose.api import Diagnosis
 from gramsmith._repair.proof.certificate import Certificate
-from gramsmith._repair.proof.verification import Verification
-from gramsmith._repair.result import Repair
 
 # Users receive these and never build them, so their constructors are private.
-RESULTS = (Repair, Certificate, Verification, Diagnosis, Completion, Approximation)
+RESULTS = (gs.Repair, Certificate, gs.Verification, gs.Diagnosis, gs.Completion, gs.Approximation)
 
 
 def parameters(name, function):
@@ -78,9 +73,11 @@ def surface():
         for name in module.__all__:
             value, name = getattr(module, name), f"{module.__name__}.{name}"
             lines.add(name)
+            if value in RESULTS:
+                continue
             if inspect.isclass(value):
                 lines.update(members(name, value))
-            if not (inspect.isclass(value) and issubclass(value, Exception)):
+            if not (inspect.isclass(value) and issubclass(value, Exception | str)):
                 lines.update(parameters(name, value))
     for cls in RESULTS:
         lines.update(members(cls.__name__, cls))

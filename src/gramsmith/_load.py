@@ -1,11 +1,12 @@
 """Opening whatever a `save` method stored."""
 
 from importlib import import_module
-from inspect import signature
 from typing import Any
 
 from gramsmith._errors import InputError
-from gramsmith._storage import PathLike, load_state
+from gramsmith._schema import from_state, given_to
+from gramsmith._storage import load_state
+from gramsmith._types import PathLike
 
 # A file names its kind, never a class, so classes can move and a file cannot choose what is imported.
 _CLASS_OF_KIND = {
@@ -22,11 +23,12 @@ _CLASS_OF_KIND = {
 }
 
 
-def load(path: PathLike, **functions: Any) -> Any:
+def load(path: PathLike, **functions: object) -> Any:
     """Open a result, a certificate or a model that its ``save`` method stored.
 
     Stored files hold no code. A model that was built on your own function needs it again, under the keyword that it
-    was first given by: ``load(path, kernel=my_kernel)``.
+    was first given by: ``load(path, kernel=my_kernel)``. Its items are stored if they are made of numbers, text,
+    arrays, lists, tuples and dicts. Others must be given again too, all of them and in their order: ``items=...``.
 
     Raises
     ------
@@ -37,11 +39,13 @@ def load(path: PathLike, **functions: Any) -> Any:
     if not isinstance(kind, str) or kind not in _CLASS_OF_KIND:
         raise InputError(f"{path} holds a {kind!r}, which this gramsmith does not know. Upgrade gramsmith to open it.")
     module, name = _CLASS_OF_KIND[kind].split(":")
-    restore = getattr(import_module(f"gramsmith.{module}"), name)._from_state
+    cls = getattr(import_module(f"gramsmith.{module}"), name)
+    if hasattr(cls, "_from_state"):
+        return cls._from_state(state, **functions)
     for keyword in functions:
-        if keyword not in signature(restore).parameters:
+        if keyword not in given_to(cls):
             raise InputError(f"{path} holds a {name}, which takes no {keyword}. Leave that argument out.")
     try:
-        return restore(state, **functions)
-    except (KeyError, TypeError, IndexError) as error:
+        return from_state((cls,), state, **functions)
+    except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise InputError(f"{path} is damaged: its {name} is incomplete ({error!r}).") from error

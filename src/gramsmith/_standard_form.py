@@ -9,7 +9,7 @@ from gramsmith import _inputs
 from gramsmith._errors import InputError
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 # A number far smaller than its neighbours says nothing of their scale, so each pass trusts such numbers less.
 _SCALING_PASSES = 6

@@ -8,7 +8,6 @@ import json
 import os
 import secrets
 import shutil
-import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -20,11 +19,12 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._errors import InputError
+from gramsmith._inputs.tables import is_instance
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array, Index, PathLike
 
 FORMAT_VERSION = 1
-PathLike = str | os.PathLike[str]
+_Members = dict[int, tuple[str, Array]]  # by identity: the name in the archive, and the array
 
 
 @contextmanager
@@ -50,12 +50,12 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             scratch.unlink()
 
 
-def save_state(path: PathLike, kind: str, state: Mapping[str, Any]) -> None:
+def save_state(path: PathLike, kind: str, state: Mapping[str, object]) -> None:
     """Store a tree of dicts, lists, tuples, scalars, arrays, sparse matrices and pandas indexes."""
-    arrays: dict[str, Any] = {}
+    arrays: _Members = {}
     header = json.dumps({"format": FORMAT_VERSION, "kind": kind, "state": _encode(state, arrays)})
     with atomic_path(path) as scratch, open(scratch, "wb") as file:
-        np.savez(file, header=np.frombuffer(header.encode(), dtype=np.uint8), **arrays)
+        np.savez(file, header=np.frombuffer(header.encode(), dtype=np.uint8), **dict[str, Any](arrays.values()))
 
 
 def load_state(path: PathLike) -> tuple[str, dict[str, Any]]:
@@ -82,7 +82,18 @@ def load_state(path: PathLike) -> tuple[str, dict[str, Any]]:
         ) from error
 
 
-def _encode(node: Any, arrays: dict[str, Array]) -> Any:
+def is_storable(item: Any) -> bool:
+    """Whether a saved file gives this object back as it is, without a pickle."""
+    if type(item) in (list, tuple, dict):
+        return all(map(is_storable, item.items() if type(item) is dict else item))
+    if type(item) is np.ndarray:
+        return not item.dtype.hasobject
+    if isinstance(item, np.generic):
+        return item.dtype.kind in "biufU"
+    return item is None or type(item) in (bool, int, float, str, bytes)
+
+
+def _encode(node: Any, arrays: _Members) -> object:
     if isinstance(node, np.generic) and node.dtype.kind in "biufU":
         node = node.item()
     if node is None or isinstance(node, bool | int | float | str):
@@ -98,12 +109,12 @@ def _encode(node: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(node, np.ndarray):
         if node.dtype == object:
             return {"objects": _encode([node.shape, list(node.ravel())], arrays)}
-        arrays[name := f"array{len(arrays)}"] = node
+        name, _ = arrays.setdefault(id(node), (f"array{len(arrays)}", node))  # one that occurs twice is stored once
         return {"array": name}
     if sparse.issparse(node):
         rows = sparse.csr_array(node)
         return {"csr": _encode([rows.data, rows.indices, rows.indptr, rows.shape], arrays)}
-    if "pandas" in sys.modules and isinstance(node, sys.modules["pandas"].Index):
+    if is_instance(node, "pandas", "Index"):
         return _encode_index(node, arrays)
     raise InputError(
         f"Cannot save a value of type {type(node).__name__}: stored files hold numbers, text and arrays, never "
@@ -111,7 +122,7 @@ def _encode(node: Any, arrays: dict[str, Array]) -> Any:
     )
 
 
-def _encode_index(index: Any, arrays: dict[str, Array]) -> Any:
+def _encode_index(index: Index, arrays: _Members) -> object:
     if index.nlevels > 1:
         return {"levels": _encode([index.get_level_values(k) for k in range(index.nlevels)], arrays)}
     zone = getattr(index, "tz", None)
@@ -122,7 +133,7 @@ def _encode_index(index: Any, arrays: dict[str, Array]) -> Any:
     return {"index": _encode([index.to_numpy(), index.name, zone and str(zone)], arrays)}
 
 
-def _decode(node: Any, members: Any) -> Any:
+def _decode(node: Any, members: Mapping[str, Array]) -> Any:
     if isinstance(node, list):
         return [_decode(item, members) for item in node]
     if not isinstance(node, dict):

@@ -15,17 +15,19 @@ from gramsmith import _inputs
 from gramsmith._errors import ConvergenceWarning, InputError, import_extra, warn
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
 from gramsmith._repair.problem.definition import round_off
+from gramsmith._repair.problem.options import Constraints, RepairOptions
 from gramsmith._repair.problem.statement import state_problem
+from gramsmith._results import Status
 from gramsmith._standard_form import StandardForm, as_block, as_finite, as_list
-from gramsmith._storage import PathLike, atomic_path
+from gramsmith._storage import atomic_path
+from gramsmith._types import Array, MatrixLike, PathLike
 
 __all__ = ["Program", "Solution", "from_completion", "from_lp", "from_qcqp"]
 
 _STATUSES = {  # Clarabel's primal is our dual
-    "Solved": "optimal", "DualInfeasible": "infeasible", "PrimalInfeasible": "unbounded",
-    "MaxIterations": "max_iter", "MaxTime": "max_time",
+    "Solved": Status.OPTIMAL, "DualInfeasible": Status.INFEASIBLE, "PrimalInfeasible": Status.UNBOUNDED,
+    "MaxIterations": Status.MAX_ITER, "MaxTime": Status.MAX_TIME,
 }  # fmt: skip
 
 
@@ -35,7 +37,7 @@ class Solution:
 
     Attributes
     ----------
-    status : str
+    status : Status
         "optimal", "infeasible", "unbounded", or with a `ConvergenceWarning` "max_iter", "max_time" or "stalled".
     value : float
         The objective of the problem that was reduced: infinite if it is infeasible or unbounded.
@@ -47,7 +49,7 @@ class Solution:
         The dual y, for which ``C - sum_k y_k A_k`` is semidefinite.
     """
 
-    status: str
+    status: Status
     value: float
     x: Any
     blocks: list[Array] | None
@@ -107,7 +109,7 @@ class Program:
         clarabel = import_extra("clarabel", "sdp", "Solving a semidefinite program")
         settings = clarabel.DefaultSettings()
         settings.verbose, settings.max_iter = False, _inputs.check_integer(max_iter, "max_iter", minimum=1)
-        tol = _inputs.check_number(tol, "tol", minimum=0, strict=True)
+        tol = _inputs.check_positive(tol, "tol")
         settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tol
         if max_time is not None:
             settings.time_limit = _inputs.check_number(max_time, "max_time", minimum=0)
@@ -125,11 +127,11 @@ class Program:
         found = clarabel.DefaultSolver(
             sparse.csc_matrix((m, m)), -b, sparse.csc_matrix(A.T), c, cones, settings
         ).solve()
-        status = _STATUSES.get(str(found.status), "stalled")
+        status = _STATUSES.get(str(found.status), Status.STALLED)
         if status == "unbounded" and self._c.any():  # a direction of descent proves nothing without a feasible point
             feasibility = _program(form, np.zeros_like(self._c), lambda blocks, value: (blocks, value))
             if feasibility.solve(tol=tol, max_iter=max_iter, max_time=max_time).status == "infeasible":
-                status = "infeasible"
+                status = Status.INFEASIBLE
         if status in ("infeasible", "unbounded"):
             return Solution(status, np.inf if status == "infeasible" else -np.inf, None, None, None)
         if status != "optimal":
@@ -208,14 +210,14 @@ def from_qcqp(
 
 
 def from_completion(
-    A: Any,
+    A: MatrixLike,
     *,
     unit_diagonal: bool = False,
-    weights: Any = None,
-    fixed: Any = None,
-    lower: Any = None,
-    upper: Any = None,
-    constraints: Any = None,
+    weights: MatrixLike | None = None,
+    fixed: MatrixLike | None = None,
+    lower: MatrixLike | None = None,
+    upper: MatrixLike | None = None,
+    constraints: Constraints | None = None,
     keep_diagonal: bool = False,
     standardize: bool = False,
     min_eigenvalue: float | None = None,
@@ -236,10 +238,11 @@ def from_completion(
     >>> round(from_completion([[1, 2], [2, 1]]).solve().value, 6)
     1.0
     """
-    problem = state_problem(
-        A, unit_diagonal=unit_diagonal, weights=weights, fixed=fixed, lower=lower, upper=upper, constraints=constraints,
-        keep_diagonal=keep_diagonal, standardize=standardize, min_eigenvalue=min_eigenvalue, symmetrize=symmetrize,
-    ).problem  # fmt: skip
+    options = RepairOptions(
+        weights=weights, fixed=fixed, lower=lower, upper=upper, constraints=constraints, keep_diagonal=keep_diagonal,
+        standardize=standardize, min_eigenvalue=min_eigenvalue, symmetrize=symmetrize, unit_diagonal=unit_diagonal,
+    )  # fmt: skip
+    problem = state_problem(A, options).problem
     n, floor = problem.n, problem.floor * np.eye(problem.n)
     j, i = np.tril_indices(n)  # the order in which `StandardForm` holds a block
     low, high, target = ((side - floor)[i, j] for side in (*problem.box.dense(), problem.target))

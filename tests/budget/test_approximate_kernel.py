@@ -8,6 +8,7 @@ from scipy import sparse
 import gramsmith as gs
 from gramsmith._budget import api
 from gramsmith._budget.plan import Plan, all_pairs
+from gramsmith._results import details_of
 from tests.budget.kernels import Opaque, Table, error, gaussian, laplacian, linear, points, triangle, whole
 
 STRATEGIES = ["auto", "landmarks", "pivoted_cholesky", "entries"]
@@ -189,7 +190,7 @@ def test_many_objects_give_a_thin_factor_and_no_matrix():
     assert result.factor.shape == (3001, 4) and result.n_evaluations < 7.2 * 3001
     np.testing.assert_allclose(result.entries(np.arange(100), 3000), X[:100] @ X[3000], atol=1e-9)
     np.testing.assert_allclose(result.transform(2 * X[:5]), 2 * result.factor[:5], atol=1e-9)
-    assert result._known_values is None
+    assert "values" not in vars(details_of(result).kernel)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES[1:])

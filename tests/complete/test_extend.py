@@ -88,7 +88,7 @@ def test_labelled_rows_are_matched_by_label():
     np.testing.assert_array_equal(rows, c.extend(NEW[:2, :20]))
     pd.testing.assert_series_equal(c.extend(frame.loc["y"].dropna()), rows.loc["y"])
     assert list(c.embed(frame).index) == ["x", "y"]
-    with pytest.raises(gs.InputError, match="columns for 'stranger'"):
+    with pytest.raises(gs.InputError, match="they add 'stranger'"):
         c.extend(frame.assign(stranger=1.0))
     with pytest.warns(gs.DataWarning, match="no observed pair: 'x', 'y'"):
         assert not c.extend(frame * np.nan).to_numpy().any()

@@ -10,8 +10,7 @@ import gramsmith as gs
 from benchmarks.workloads import hide, sparse_low_rank
 from gramsmith._complete.misfit import DenseMisfit, SparseMisfit
 from gramsmith._complete.observed import Observed
-from gramsmith._complete.reading import read_sparse
-from gramsmith._inputs import as_symmetric, as_weights
+from gramsmith._inputs.matrices import as_symmetric, as_weight_matrix, as_weights
 from tests.complete.kernels import low_rank
 
 N = 4000
@@ -96,6 +95,12 @@ def test_a_thin_file_of_format_1_still_opens():
     np.testing.assert_allclose(c.extend(hide(K, 0.5)[40, :40]), K[40, :40], atol=1e-4)
 
 
+def read_sparse(A, weights, rule):
+    matrix, labels = as_symmetric(A, "K", rule, keep_sparse=True)
+    W = None if weights is None else as_weights(weights, A.shape[0], labels, keep_sparse=True)
+    return Observed.from_sparse(matrix, W, labels)
+
+
 def test_labelled_sparse_weights_are_aligned_by_label():
     W, order = np.abs(low_rank(5, seed=1)), [2, 0, 4, 1, 3]
     A, weights = sparse.csr_array(low_rank(5)), sparse.csr_array(W[np.ix_(order, order)])
@@ -160,7 +165,7 @@ def test_sparse_input_is_read_as_dense_input_is(rule, seed):
     W = rng.integers(3, size=(12, 12))
     weights = [rng.integers(3, size=12), W + W.T, sparse.csr_array(W + W.T)][seed]
     found = read_sparse(A, weights, rule)
-    expected = Observed.from_dense(as_symmetric(A, "K", rule)[0], as_weights(weights, 12, None), None)
+    expected = Observed.from_dense(as_symmetric(A, "K", rule)[0], as_weight_matrix(weights, 12, None), None)
     for name in ("starts", "columns", "values", "precision", "diagonal"):
         np.testing.assert_allclose(getattr(found, name), getattr(expected, name))
 
@@ -172,7 +177,7 @@ def test_sparse_input_is_read_as_dense_input_is(rule, seed):
         ([[1, np.inf], [0, 1]], None, r"infinite at \(0, 1\)"),
         ([[1, 1j], [0, 1]], None, "complex"),
         ([[1, 2, 3]], None, "square"),
-        ([[1, 2], [2, 1]], [1, 2, 3], "weights has shape"),
+        ([[1, 2], [2, 1]], [1, 2, 3], "weights has 3 values"),
         ([[1, 2], [2, 1]], [1, -2], "weight of 1"),
         ([[1, 2], [2, 1]], sparse.csr_array([[1, -2], [0, 1]]), r"weight at \(0, 1\)"),
     ],

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from benchmarks.workloads import hide
-from gramsmith._repair.problem.statement import state_problem
-from gramsmith._repair.solvers.base import Control
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.solvers.centring.dense_newton import centre, system_size
 from tests.repair.problems import correlation, largest_determinant, pattern
+from tests.repair.stated import problem_of
 
 
 def centred(A, Z, null_space=None, **keywords):
-    problem = replace(state_problem(A, **keywords).problem, null_space=null_space)
+    problem = replace(problem_of(A, **keywords), null_space=null_space)
     X, is_centred = centre(problem, Z, Control(1e-6))
     assert is_centred
     assert np.array_equal(X, X.T)
@@ -93,7 +93,7 @@ def test_a_unique_completion_stays_where_it_is():
 
 def test_a_limit_leaves_the_matrix_as_it_was():
     Z, control = correlation(np.random.default_rng(0), 10, samples=11), Control(1e-6, max_iter=2)
-    X, is_centred = centre(state_problem(hide(Z, 0.5)).problem, Z, control)
+    X, is_centred = centre(problem_of(hide(Z, 0.5)), Z, control)
     assert (X is Z, is_centred, control.n_iter) == (True, False, 2)
 
 
@@ -101,4 +101,4 @@ def test_a_limit_leaves_the_matrix_as_it_was():
 def test_the_system_is_in_the_smaller_set_of_entries(observed):
     A = hide(np.eye(30), observed)
     unknown = np.triu(np.isnan(A)).sum()
-    assert system_size(state_problem(A).problem) == min(unknown, 30 * 31 // 2 - unknown)
+    assert system_size(problem_of(A)) == min(unknown, 30 * 31 // 2 - unknown)

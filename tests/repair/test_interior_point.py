@@ -8,10 +8,10 @@ import pytest
 import gramsmith as gs
 from benchmarks.workloads import digits_kernel, hide, weights
 from gramsmith import _memory
-from gramsmith._repair.problem.statement import state_problem
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.proof.infeasible import Infeasible
 from gramsmith._repair.solve import driver
-from gramsmith._repair.solvers.base import Control, Iterate
+from gramsmith._repair.solvers.base import Iterate
 from gramsmith._repair.solvers.interior_point import solver as interior_point
 from gramsmith._repair.solvers.interior_point.cones import SemidefinitePair
 from gramsmith._repair.solvers.interior_point.newton import Newton, Point
@@ -19,6 +19,7 @@ from gramsmith._repair.solvers.interior_point.normal_equations import NormalMatr
 from gramsmith._repair.solvers.interior_point.rows import Rows
 from gramsmith._repair.solvers.interior_point.systems import build_system
 from tests.repair.problems import assert_meets_constraints, correlation, indefinite, oracle, random_problem, repair
+from tests.repair.stated import problem_of
 
 FORMS = ("dual", "primal")
 both_forms = pytest.mark.parametrize("solver", [f"interior_point_{form}" for form in FORMS])
@@ -36,7 +37,7 @@ def with_fixed_block(block, n=10):
 
 
 def without_presolve(A, keywords, solver, control):
-    return driver.solve(state_problem(A, **keywords).problem, control, solver)
+    return driver.solve(problem_of(A, **keywords), control, solver)
 
 
 def problem_with_every_kind_of_row(n=6):
@@ -45,7 +46,7 @@ def problem_with_every_kind_of_row(n=6):
     A[0, 1], A[1, 0], fixed[0, 1] = 0.3, 0.3, True
     keywords = {"lower": -0.5, "upper": np.where(np.tri(n, k=-3) + np.tri(n, k=-3).T, 0.4, np.nan), "fixed": fixed}
     constraints = [(rng.normal(size=(n, n)), 0.5), (np.eye(n), n)]
-    return state_problem(A, weights=weights("uniform", n), constraints=constraints, **keywords).problem
+    return problem_of(A, weights=weights("uniform", n), constraints=constraints, **keywords)
 
 
 @pytest.mark.parametrize("seed", range(2000, 2025))
@@ -177,7 +178,7 @@ def test_infeasibility_is_proved_early(solver, keywords):
 
 @pytest.mark.parametrize("max_iter", [1, 5, 9])
 def test_the_iteration_limit_is_kept(max_iter):
-    problem, control = state_problem(hide(xor_kernel(20), 0.4)).problem, Control(1e-9, max_iter=max_iter)
+    problem, control = problem_of(hide(xor_kernel(20), 0.4)), Control(1e-9, max_iter=max_iter)
     *_, last = interior_point.solve(problem, control)
     assert control.n_iter == max_iter
     assert isinstance(last, Iterate)
@@ -185,7 +186,7 @@ def test_the_iteration_limit_is_kept(max_iter):
 
 
 def test_a_solver_that_is_resumed_improves_and_then_ends():
-    problem, control = state_problem(hide(xor_kernel(16), 0.6)).problem, Control(1e-4)
+    problem, control = problem_of(hide(xor_kernel(16), 0.6)), Control(1e-4)
     distances = [problem.distance(iterate.matrix) for iterate in interior_point.solve(problem, control)]
     assert distances[0] > 1e-7 > 1e-10 > min(distances)
     assert control.n_iter < 80
@@ -194,7 +195,7 @@ def test_a_solver_that_is_resumed_improves_and_then_ends():
 def test_system_sizes_count_known_and_free_entries():
     A = hide(digits_kernel(300), 0.7)
     known, total = int(np.triu(~np.isnan(A)).sum()), 300 * 301 // 2
-    weighted, fixed = (state_problem(A, fixed=mask).problem for mask in (None, ~np.isnan(A)))
+    weighted, fixed = (problem_of(A, fixed=mask) for mask in (None, ~np.isnan(A)))
     sizes = [[interior_point.system_size(p, form) for form in (*FORMS, "auto")] for p in (weighted, fixed)]
     assert sizes == [[known, total, known], [known, total - known, total - known]]
 

@@ -9,9 +9,9 @@ import pytest
 import gramsmith as gs
 from gramsmith._repair.presolve.cliques import Graph
 from gramsmith._repair.presolve.findings import presolve
-from gramsmith._repair.problem.statement import state_problem
 from gramsmith._repair.proof.certificate import forced_null_space
 from gramsmith._repair.proof.infeasible import Infeasible
+from tests.repair.stated import problem_of
 
 N = 10
 I, ONES = np.eye(N), np.ones((N, N))
@@ -118,7 +118,7 @@ ORDINARY = {
 def test_cheap_contradictions(name, unit, unlike):
     case = in_units(IMPOSSIBLE[name], unit, unlike)
     with pytest.raises(Infeasible) as caught:
-        presolve(state_problem(**case).problem)
+        presolve(problem_of(**case))
     assert gs.verify(X=None, certificate=caught.value.certificate, **case)
 
 
@@ -126,7 +126,7 @@ def test_cheap_contradictions(name, unit, unlike):
 @pytest.mark.parametrize("name", SINGULAR)
 def test_forced_null_spaces_are_found_and_solved(name, unit, unlike):
     case, nullity = in_units(SINGULAR[name][0], unit, unlike), SINGULAR[name][1]
-    problem = state_problem(**case).problem
+    problem = problem_of(**case)
     assert forced_null_space(problem, presolve(problem)).shape == (N, nullity)
     result = gs.nearest_psd(**case)
     assert gs.verify(X=result.matrix, certificate=result.certificate, **case)
@@ -135,7 +135,7 @@ def test_forced_null_spaces_are_found_and_solved(name, unit, unlike):
 @UNITS
 @pytest.mark.parametrize("name", ORDINARY)
 def test_ordinary_problems_pass(name, unit, unlike):
-    assert presolve(state_problem(**in_units(ORDINARY[name], unit, unlike)).problem) is None
+    assert presolve(problem_of(**in_units(ORDINARY[name], unit, unlike))) is None
 
 
 @pytest.mark.parametrize("pattern", ["random", "shuffled band", "chain", "star"])
@@ -150,7 +150,7 @@ def test_overlapping_blocks_expose_the_whole_null_space(pattern):
         "star": (np.outer(order == 0, np.ones(n)), 1),
     }[pattern]
     K = low_rank(n, rank)
-    problem = state_problem(K, fixed=fixed, keep_diagonal=True).problem
+    problem = problem_of(K, fixed=fixed, keep_diagonal=True)
     null_space = forced_null_space(problem, presolve(problem))
     assert null_space.shape[1] == n - rank
     assert np.abs(K @ null_space).max() < 1e-10
@@ -172,7 +172,7 @@ def test_the_sweep_finds_every_maximal_clique_of_a_chordal_graph():
 def test_a_face_proves_nothing_of_a_problem_that_does_not_force_it():
     case = IMPOSSIBLE["covariance of a constant with a free variance"]
     with pytest.raises(Infeasible) as caught:
-        presolve(state_problem(**case).problem)
+        presolve(problem_of(**case))
     proof = caught.value.certificate
     assert not gs.verify(X=None, certificate=replace(proof, face=None), **case)
     assert not gs.verify(X=None, certificate=proof, **holding({(0, 0): 1e-9, (0, 1): 1}, diagonal=False))
@@ -181,5 +181,5 @@ def test_a_face_proves_nothing_of_a_problem_that_does_not_force_it():
 def test_overlapping_blocks_of_a_smooth_kernel_force_nothing():
     x = np.linspace(0, 1, 24)
     K = np.exp(-0.3 * np.subtract.outer(x, x) ** 2)
-    assert presolve(state_problem(K, fixed=np.abs(np.subtract.outer(x, x)) < 0.35).problem) is None
-    assert presolve(state_problem(K, fixed=np.outer(x < 0.5, x < 0.5)).problem) is not None
+    assert presolve(problem_of(K, fixed=np.abs(np.subtract.outer(x, x)) < 0.35)) is None
+    assert presolve(problem_of(K, fixed=np.outer(x < 0.5, x < 0.5))) is not None

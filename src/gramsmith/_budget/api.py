@@ -1,27 +1,30 @@
 """`approximate_kernel`."""
 
 import os
-import secrets
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from gramsmith._budget.evaluate.calls import Kernel
 from gramsmith._budget.evaluate.evaluator import Roster, Source, open_evaluator
-from gramsmith._budget.evaluate.items import as_items, first_occurrences
-from gramsmith._budget.evaluate.workers import check_workers
+from gramsmith._budget.evaluate.identity import kernel_name
+from gramsmith._budget.evaluate.items import ItemsLike, as_items, first_occurrences
+from gramsmith._budget.evaluate.launch import check_workers
+from gramsmith._budget.evaluate.workers import Executor
 from gramsmith._budget.plan import SCALES, STRATEGIES, Plan, calls_allowed
+from gramsmith._budget.record import Approximated
 from gramsmith._budget.result import Approximation
 from gramsmith._budget.strategies import Run
 from gramsmith._errors import ConvergenceWarning, InputError, warn
-from gramsmith._inputs import check_choice, check_integer, check_number
+from gramsmith._inputs import check_choice, check_flag, check_integer, check_positive
 from gramsmith._kernels.factored import DENSE_LIMIT
+from gramsmith._numerics.seeds import as_seed
 from gramsmith._progress import Report, reporter
-from gramsmith._storage import PathLike
+from gramsmith._types import PathLike, RandomState
 
 
 def approximate_kernel(
-    items: Any,
+    items: ItemsLike,
     kernel: Kernel,
     *,
     budget: float | int = 0.1,
@@ -33,9 +36,9 @@ def approximate_kernel(
     target_error: float | None = None,
     cache: PathLike | None = None,
     kernel_id: str | None = None,
-    executor: Any = None,
+    executor: Executor | None = None,
     n_jobs: int | None = None,
-    random_state: Any = 0,
+    random_state: RandomState = 0,
     progress: bool | Report = False,
 ) -> Approximation:
     """A valid kernel close to the n by n matrix of `kernel` on `items`, from a budget of its entries.
@@ -46,7 +49,8 @@ def approximate_kernel(
     Parameters
     ----------
     items : sequence of n objects
-        The rows of an array or a sparse matrix are items. A dict, a Series or a DataFrame also labels the result.
+        The rows of an array or a sparse matrix are items. So are those of a table, which also
+        labels the result, as a dict or a Series does.
     kernel : function
         A symmetric similarity, which need not be semidefinite. A pair on which it raises, or gives no finite number,
         is reported and treated as unknown.
@@ -110,7 +114,7 @@ def approximate_kernel(
         raise InputError("items is empty. Pass at least one object.")
     is_dense = len(held) <= DENSE_LIMIT
     _check_model(strategy, scale, max_landmarks, is_dense)
-    check_choice(normalize, "normalize", (True, False))
+    check_flag(normalize, "normalize")
     calls = calls_allowed(budget, len(held))
 
     digests = held.digests(required=cache is not None)
@@ -123,11 +127,9 @@ def approximate_kernel(
         strategy=strategy,
         scale=scale if is_dense else "linear",
         max_landmarks=None if max_landmarks is None else check_integer(max_landmarks, "max_landmarks", minimum=1),
-        target_error=None
-        if target_error is None
-        else check_number(target_error, "target_error", minimum=0, strict=True),
+        target_error=None if target_error is None else check_positive(target_error, "target_error"),
         normalize=normalize,
-        seed=_seed(random_state),
+        seed=as_seed(random_state),
         is_dense=is_dense,
     )
     plan.require_enough(budget)
@@ -139,20 +141,13 @@ def approximate_kernel(
                 "in it is used. Their pairs are added beside the old ones."
             )
         built = Run(plan, evaluator, np.bincount(inverse), report).build()
-    result = Approximation(
-        built,
-        source=source,
-        inverse=inverse,
-        labels=held.labels,
-        digests=roster.digests,
-        items=distinct,
-        anchors=distinct.subset(built.placer.anchors),
-        n_evaluations=evaluator.n_evaluations,
-        n_cached=evaluator.n_cached,
-        failures=evaluator.failures,
-    )
+    details = Approximated(
+        built, replace(source, executor=None, n_jobs=None),  # the workers may not outlive the run
+        kernel_name(kernel), inverse, held.labels, roster.digests, distinct if None in roster.digests else None,
+        distinct.subset(built.placer.anchors), evaluator.n_evaluations, evaluator.n_cached, evaluator.failures,
+    )  # fmt: skip
     evaluator.warn_of_failures(" The result's failures lists them all.")
-    if not result._meets(target_error):
+    if not details.built.meets(target_error):
         reached = "unknown" if built.relative_error is None else f"{built.relative_error:.3g}"
         remedy = "No valid kernel is closer" if built.strategy == "exact" else "Raise the budget"
         warn(
@@ -160,15 +155,22 @@ def approximate_kernel(
             f"target_error={target_error:g}. {remedy}.",
             ConvergenceWarning,
         )
-    return result
+    return Approximation(details)
 
 
-def _checked_source(kernel: Any, batch: Any, cache: Any, kernel_id: Any, executor: Any, n_jobs: Any) -> Source:
+def _checked_source(
+    kernel: Kernel,
+    batch: bool,
+    cache: PathLike | None,
+    kernel_id: str | None,
+    executor: Executor | None,
+    n_jobs: int | None,
+) -> Source:
     if not callable(kernel):
         raise InputError(
             f"kernel must be a function of two items, not {repr(kernel)[:60]}. For a matrix with gaps, use complete."
         )
-    check_choice(batch, "batch", (True, False))
+    check_flag(batch, "batch")
     if cache is not None and not (isinstance(cache, str | os.PathLike) and os.fspath(cache)):
         raise InputError(f'cache must be the path of a file, such as "pairs.sqlite", not {cache!r}.')
     if kernel_id is not None and not (isinstance(kernel_id, str) and kernel_id):
@@ -189,11 +191,3 @@ def _check_model(strategy: str, scale: str, max_landmarks: int | None, is_dense:
             f'scale="log" gives a kernel of full rank, so it is limited to {DENSE_LIMIT:,} items. Use scale="linear", '
             "or approximate a subset and place the others with transform."
         )
-
-
-def _seed(random_state: Any) -> int:
-    if random_state is None:
-        return secrets.randbits(32)
-    if isinstance(random_state, np.random.Generator | np.random.RandomState):
-        return int.from_bytes(random_state.bytes(4))
-    return check_integer(random_state, "random_state")

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from gramsmith._budget.evaluate.evaluator import Evaluator
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _SHUFFLED_UP_TO = 3000  # objects; beyond, listing every pair costs more than drawing with repeats
 _STREAMS = {"order": 0, "landmarks": 1, "pivots": 2, "pairs": 3, "rows": 4}

@@ -20,7 +20,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramsmith._numerics.linalg import EPS, Array, cholesky, cholesky_inverse, cholesky_solve, eigh, gram, matmul
+from gramsmith._numerics.linalg import EPS, cholesky, cholesky_inverse, cholesky_solve, eigh, gram, matmul, row_squares
+from gramsmith._schema import stored
+from gramsmith._types import Array
 
 _IMPUTATION_ROUNDS = 4
 _IMPUTATION_RIDGE = 1e-6  # of the mean variance; keeps the covariance of dependent columns invertible
@@ -66,6 +68,7 @@ def _scaled(cosines: Array, floor: float | None) -> Array:
     return cosines.copy() if floor is None else np.log(np.where(cosines <= 0, floor, cosines))
 
 
+@stored("floor", "mean", "precision")
 @dataclass(frozen=True)
 class Scale:
     """Takes cosines to the model's scale, and fills failed ones by regression on the object's others."""
@@ -92,12 +95,13 @@ class Scale:
         rows = _scaled(cosines, self.floor)
         for i in np.flatnonzero(np.isnan(rows).any(axis=1)):
             gaps = np.isnan(rows[i])
-            pull = matmul(self.precision[gaps], np.where(gaps, 0.0, rows[i] - self.mean))
+            shift = matmul(self.precision[gaps], np.where(gaps, 0.0, rows[i] - self.mean))
             root = cholesky(self.precision[np.ix_(gaps, gaps)])
-            rows[i, gaps] = self.mean[gaps] - (0.0 if root is None else cholesky_solve(root, pull))
+            rows[i, gaps] = self.mean[gaps] - (0.0 if root is None else cholesky_solve(root, shift))
         return rows
 
 
+@stored("z", "residuals", "unexplained")
 class Places(NamedTuple):
     """Objects as the model sees them."""
 
@@ -110,7 +114,7 @@ class Places(NamedTuple):
         """From rows on the model's scale."""
         rows, distances = (rows, None) if centre is None else centred(rows, centre)
         z = matmul(rows, projection)
-        squares = _squares(z)
+        squares = row_squares(z)
         if distances is None:
             # Only an indefinite kernel makes an object longer than it is, and cutting it back keeps the diagonal.
             z /= np.sqrt(np.maximum(squares, 1.0))[:, None]
@@ -130,14 +134,10 @@ class Places(NamedTuple):
         return self._compared(self, products, i, j)
 
     def _compared(self, others: "Places", products: Array, i: Any, j: Any) -> "Comparison":
-        distances = np.maximum(_squares(self.z)[i] + _squares(others.z)[j] - 2 * products, 0.0)
+        distances = np.maximum(row_squares(self.z)[i] + row_squares(others.z)[j] - 2 * products, 0.0)
         if self.residuals is not None and others.residuals is not None:
             products = np.exp(-(distances + (self.residuals[i] + others.residuals[j])) / 2)
         return Comparison(products, distances, self.unexplained[i] * others.unexplained[j])
-
-
-def _squares(z: Array) -> Array:
-    return np.asarray(np.einsum("ik,ik->i", z, z))
 
 
 class Comparison(NamedTuple):
@@ -151,6 +151,7 @@ class Comparison(NamedTuple):
         return np.asarray(self.unexplained * np.exp(-decay * self.distances))
 
 
+@stored("centre", "projection", "share", "decay", scale=Scale)
 @dataclass(frozen=True)
 class LandmarkModel:
     scale: Scale

@@ -25,11 +25,11 @@ class Pivots:
         self._rank = 0
         self._intact = sample.eligible.copy()  # objects whose residual no failed call has spoilt
         self._draws = stream(choices.seed, "pivots").random(sample.n)
-        self.alarm: tuple[int, float] | None = None
+        self.negative_residual: tuple[int, float] | None = None
 
     @property
     def is_usable(self) -> bool:
-        return self.alarm is None and bool(2 * self._intact.sum() > self._sample.eligible.sum())
+        return self.negative_residual is None and bool(2 * self._intact.sum() > self._sample.eligible.sum())
 
     @property
     def is_exhausted(self) -> bool:
@@ -68,6 +68,6 @@ class Pivots:
         residual = np.where(self._intact, self._residual - step**2, 0.0)
         shares = np.divide(residual, diagonal, out=np.zeros_like(residual), where=self._intact)
         if shares.min() < -_ALARM:
-            self.alarm = int(shares.argmin()), float(residual[shares.argmin()])
+            self.negative_residual = int(shares.argmin()), float(residual[shares.argmin()])
         self._residual = np.where(shares > _EXPLAINED, residual, 0.0)
         self._residual[pivot] = 0.0

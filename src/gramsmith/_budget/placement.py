@@ -1,18 +1,25 @@
 """New objects: from their kernel values with a few anchors to features beside the factor."""
 
-from dataclasses import asdict, dataclass, fields
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from gramsmith._budget.model import LandmarkModel, Places, Scale
+from gramsmith._budget.model import LandmarkModel, Places
 from gramsmith._budget.sample import inverse_or_zero, lengths_of
+from gramsmith._complete.result import Completion
 from gramsmith._kernels.factored import FactoredKernel
-from gramsmith._numerics.linalg import Array, matmul
+from gramsmith._numerics.linalg import matmul, row_squares
+from gramsmith._schema import stored
+from gramsmith._types import Array
 
 _NUMBERS_AT_A_TIME = 2**22  # of predicted rows, so that many new objects need no matrix of their own
 
 
+@stored(
+    "anchors", "lengths", "divisors", "typical_length", "damping",
+    model=LandmarkModel, places=Places, completion=Completion,
+)  # fmt: skip
 @dataclass(frozen=True)
 class Placer:
     """Predicts a new object's row by the landmark `model`, or by a `completion`; with neither, the row is whole."""
@@ -23,7 +30,7 @@ class Placer:
     typical_length: float
     model: LandmarkModel | None = None
     places: Places | None = None  # only beside a dense kernel; a thin factor is these places itself
-    completion: Any = None
+    completion: Completion | None = None
     damping: float = 0.0
 
     @property
@@ -41,13 +48,12 @@ class Placer:
             if self.places is None:
                 return np.asarray(self.model.place(rows).z * lengths[:, None])
 
-        features = np.empty((len(rows), kernel._factor.shape[1]))
-        dual = None if self.completion is not None else self._dual_basis(kernel)
-        step = max(1, _NUMBERS_AT_A_TIME // kernel._n)
+        features = np.empty((len(rows), kernel.factor.shape[1]))
+        embed = partial(matmul, B=self._dual_basis(kernel)) if self.completion is None else self.completion.embed
+        step = max(1, _NUMBERS_AT_A_TIME // kernel.n)
         for start in range(0, len(rows), step):
             span = slice(start, start + step)
-            whole = self._whole_rows(kernel, rows[span], lengths[span])
-            features[span] = self.completion.embed(whole) if dual is None else matmul(whole, dual)
+            features[span] = embed(self._whole_rows(kernel, rows[span], lengths[span]))
         return features
 
     def _whole_rows(self, kernel: FactoredKernel, rows: Array, lengths: Array) -> Array:
@@ -55,8 +61,8 @@ class Placer:
             cosines = self.model.cosines(self.model.place(rows).against(self.places))
             return np.asarray(cosines * lengths[:, None] * self.lengths)
         if self.completion is None:
-            return np.where(np.isnan(rows), kernel._values.mean(axis=0), rows)
-        whole = np.full((len(rows), kernel._n), np.nan)
+            return np.where(np.isnan(rows), kernel.values.mean(axis=0), rows)
+        whole = np.full((len(rows), kernel.n), np.nan)
         whole[:, self.anchors] = rows
         return whole
 
@@ -66,28 +72,7 @@ class Placer:
         Restoring and repairing moved the kernel from the model that predicts the row. Directions weaker than that
         move would magnify the difference, so they are damped.
         """
-        divisors = inverse_or_zero(np.sqrt(kernel._values.diagonal()))[:, None]
-        directions = kernel._factor * divisors  # orthogonal columns
-        eigenvalues = np.einsum("ik,ik->k", directions, directions)
+        divisors = inverse_or_zero(np.sqrt(kernel.values.diagonal()))[:, None]
+        directions = kernel.factor * divisors  # orthogonal columns
+        eigenvalues = row_squares(directions.T)
         return np.asarray(directions * divisors * (eigenvalues / (eigenvalues**2 + self.damping**2)))
-
-    def to_state(self) -> dict[str, Any]:
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return state | {
-            "model": self.model and asdict(self.model),
-            "places": self.places and self.places._asdict(),
-            "completion": None if self.completion is None else self.completion._to_state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Placer":
-        parts = dict(state)
-        if model := state["model"]:
-            parts["model"] = LandmarkModel(**model | {"scale": Scale(**model["scale"])})
-        if state["places"]:
-            parts["places"] = Places(**state["places"])
-        if state["completion"]:
-            from gramsmith._complete.result import Completion
-
-            parts["completion"] = Completion._from_state(state["completion"])
-        return cls(**parts)

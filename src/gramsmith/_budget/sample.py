@@ -6,7 +6,7 @@ from gramsmith._budget.choices import stream
 from gramsmith._budget.evaluate.evaluator import Evaluator
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import list_names
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _PAIRS_A_REQUEST = 2**21  # bounds the index arrays of a large block of columns
 _RUNS_A_COLUMN = 8  # so the diagonal's values outnumber the failures of several runs
@@ -61,7 +61,7 @@ class Sample:
     def _mixed(self, count: int, run: int) -> Array:
         """An order of evaluation in which bad items that stand together do not look like a broken kernel.
 
-        Short runs stay in sequence, because the cache writes neighbours far faster than strangers.
+        Short runs stay in sequence, because the cache writes neighbours far faster than scattered pairs.
         """
         run = max(1, run)
         order = (self._mixer.permutation(-(-count // run))[:, None] * run + np.arange(run)).ravel()
@@ -134,7 +134,7 @@ class Sample:
         i, j = np.divmod(self._codes[known], self.n)
         return i, j, self._scattered[known]
 
-    def warn_of_strangers(self) -> None:
+    def warn_of_unpaired_items(self) -> None:
         """Of objects whose every pair with another failed or was never drawn."""
         i, j, _ = self.scattered()
         known = ~np.isnan(self.columns)

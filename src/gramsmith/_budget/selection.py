@@ -8,7 +8,8 @@ import numpy as np
 from gramsmith._budget.choices import stream
 from gramsmith._budget.model import Comparison, Core, LandmarkModel, Places, Scale, Truncation, centred
 from gramsmith._budget.sample import Sample, inverse_or_zero
-from gramsmith._numerics.linalg import Array, inner, matmul
+from gramsmith._numerics.linalg import inner, matmul
+from gramsmith._types import Array
 
 _ROWS_SCORED = 2000
 _COLUMNS_SCORED = 96
@@ -53,7 +54,9 @@ def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool, i
         mapping = Scale.fit(typical, is_log=is_log)
         block, others = np.split(mapping.apply(typical), [len(landmarks)])
         core = Core(block, is_log=is_log)
-        trial = _Trial(block, others, cosines[rows], np.outer(lengths[rows], lengths[landmarks]), is_log=is_log)
+        trial = _LeftOutLandmarks(
+            block, others, cosines[rows], np.outer(lengths[rows], lengths[landmarks]), is_log=is_log
+        )
         truncation = trial.best_truncation(_candidates(core.eigenvalues))
         error, share, decay = trial.best_local_term(truncation, () if is_thin else _DECAYS)
         finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(truncation), share, decay)))
@@ -96,7 +99,7 @@ def _candidates(eigenvalues: Array) -> list[Truncation]:
     return [Truncation(), *(Truncation(float(t), gradual) for t in thresholds for gradual in (False, True))]
 
 
-class _Trial:
+class _LeftOutLandmarks:
     """Predicts the columns of left-out landmarks from the other landmarks, as if they were any other objects."""
 
     def __init__(self, block: Array, rows: Array, truth: Array, weights: Array, *, is_log: bool) -> None:

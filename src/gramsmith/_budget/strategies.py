@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,12 +15,16 @@ from gramsmith._budget.placement import Placer
 from gramsmith._budget.plan import Plan, all_pairs
 from gramsmith._budget.sample import Sample, inverse_or_zero
 from gramsmith._budget.selection import Fit, fit_landmarks
+from gramsmith._complete.api import complete
 from gramsmith._errors import InputError, warn
 from gramsmith._kernels.factored import FactoredKernel
 from gramsmith._memory import available_memory, require_memory
-from gramsmith._numerics.linalg import Array, norm
+from gramsmith._numerics.linalg import norm, row_squares
 from gramsmith._progress import Report
 from gramsmith._repair.api import nearest_psd
+from gramsmith._results import details_of
+from gramsmith._schema import stored
+from gramsmith._types import Array
 
 _TARGET_MARGIN = 0.9  # stopping at the first estimate below the target would favour those that are too low
 _UNEVEN_DIAGONAL = 1 / 3  # the effective share of objects that carry the trace, below which uniform draws miss them
@@ -28,6 +33,7 @@ _PAIRS_FOR_NORM = 20_000
 _COLUMN_COPIES, _DENSE_MATRICES, _BYTES_A_PAIR = 6, 14, 120
 
 
+@stored("strategy", "scale", "heldout_rmse", "relative_error", kernel=FactoredKernel, placer=Placer)
 @dataclass(frozen=True)
 class Built:
     """A valid kernel of the distinct objects, and how it came about."""
@@ -38,6 +44,16 @@ class Built:
     scale: str
     heldout_rmse: float | None
     relative_error: float | None
+
+    def meets(self, target_error: float | None) -> bool:
+        return target_error is None or (self.relative_error is not None and self.relative_error <= target_error)
+
+    @classmethod
+    def _restore(cls, kernel: FactoredKernel, placer: Placer, **facts: Any) -> Self:
+        if placer.completion is not None:
+            kernel, factor = details_of(placer.completion).kernel, kernel.factor
+            kernel.factor = factor
+        return cls(kernel, placer, **facts)
 
 
 class Run:
@@ -75,7 +91,7 @@ class Run:
 
     def build(self) -> Built:
         built = self._spend()
-        self._sample.warn_of_strangers()
+        self._sample.warn_of_unpaired_items()
         return built
 
     def _spend(self) -> Built:
@@ -135,7 +151,7 @@ class Run:
         scale = "linear" if fit.model.centre is None else "log"
         if not plan.is_dense:
             factor = fit.places.z * sample.lengths[:, None]
-            residual = np.maximum(sample.diagonal - np.einsum("ik,ik->i", factor, factor), 0.0)
+            residual = np.maximum(sample.diagonal - row_squares(factor), 0.0)
             kernel = FactoredKernel(factor=factor, residual=residual)
             error = self._relative_error(fit.rmse, kernel.entries, residual=residual)
             return Built(kernel, self._placer(fit.landmarks, model=fit.model), strategy, scale, fit.rmse, error)
@@ -150,14 +166,14 @@ class Run:
         sample = self._sample
         if pivots is not None and pivots.is_usable:
             pivots.extend_to(count)
-            self._sound_alarm(pivots)
+            self._warn_if_indefinite(pivots)
         if pivots is None or not pivots.is_usable:
             drawn = self._choices.landmarks(count, sample.eligible)
             sample.add_landmarks(drawn[~np.isin(drawn, sample.landmarks)][: count - len(sample.landmarks)])
 
-    def _sound_alarm(self, pivots: Pivots) -> None:
-        if pivots.alarm is not None and self._plan.strategy != "auto":
-            item, residual = pivots.alarm
+    def _warn_if_indefinite(self, pivots: Pivots) -> None:
+        if pivots.negative_residual is not None and self._plan.strategy != "auto":
+            item, residual = pivots.negative_residual
             warn(
                 f"The kernel is indefinite: after {len(self._sample.landmarks)} pivots, the residual diagonal of item "
                 f"{self._evaluator.name(item)!r} is {residual:.3g}. Pivoted Cholesky does not apply, so the other "
@@ -192,12 +208,10 @@ class Run:
             built = self._completed("exact", n_anchors=n)
             return built if step == len(codes) else replace(built, strategy="entries")
         kernel, damping, error = self._restored(known, 0.0)
-        rmse = norm(kernel._values - known) / n
+        rmse = norm(kernel.values - known) / n
         return Built(kernel, self._placer(np.arange(n), damping=damping), "exact", "linear", rmse, error)
 
     def _completed(self, strategy: str, n_anchors: int) -> Built:
-        from gramsmith._complete.api import complete
-
         plan, sample = self._plan, self._sample
         if plan.is_dense or strategy == "exact":
             known = sample.dense()
@@ -213,25 +227,22 @@ class Run:
             # The calls are paid for by now, so a result is worth more than an error.
             warn(f"The linear scale is used instead: {refusal}")
             completion = complete(known, scale="linear", random_state=plan.seed, progress=self._report)
-        rmse, error = None if completion._estimate is None else completion._estimate.rmse, None
-        if rmse is not None:
-            rmse = self._with_unlinked(rmse)
-        if rmse is not None and completion._is_dense:
-            error = self._restored_error(completion._values, sample.dense(), rmse)
+        kernel, error = details_of(completion).kernel, None
+        rmse = None if completion.heldout_rmse is None else self._with_unlinked(completion.heldout_rmse)
+        if rmse is not None and kernel.dense is not None:
+            error = self._restored_error(kernel.dense, sample.dense(), rmse)
         elif rmse is not None:
-            error = self._relative_error(rmse, completion.entries, residual=completion._residual)
+            error = self._relative_error(rmse, kernel.entries, residual=kernel.residual)
         anchors = np.sort(stream(plan.seed, "landmarks").permutation(plan.n)[:n_anchors])
         placer = self._placer(anchors, completion=completion)
-        return Built(completion, placer, strategy, completion.scale or "linear", rmse, error)
+        return Built(kernel, placer, strategy, completion.scale or "linear", rmse, error)
 
     def _with_unlinked(self, rmse: float) -> float:
         """Between objects that no chain of known pairs joins, the whole entry is the error."""
         n, (i, j, values) = self._plan.n, self._sample.scattered()
         if len(self._sample.landmarks) or not (gaps := all_pairs(n - 1) - len(values)):
             return rmse
-        groups = connected_components(sparse.coo_array((np.ones(len(i), bool), (i, j)), shape=(n, n)), directed=False)[
-            1
-        ]
+        _, groups = connected_components(sparse.coo_array((np.ones(len(i), bool), (i, j)), (n, n)), directed=False)
         share = (n**2 - np.sum(np.bincount(groups) ** 2)) / 2 / gaps
         return float(np.hypot(np.sqrt(1 - share) * rmse, np.sqrt(share / len(values)) * norm(values)))
 
@@ -246,7 +257,7 @@ class Run:
         values = nearest_psd(merged, keep_diagonal=True, min_eigenvalue=0, progress=self._report).matrix
         divisors = inverse_or_zero(np.sqrt(self._sample.diagonal))
         damping = norm((values - predicted) * divisors[:, None] * divisors) / np.sqrt(len(values))
-        return FactoredKernel(values=values), damping, self._restored_error(values, known, rmse)
+        return FactoredKernel(dense=values), damping, self._restored_error(values, known, rmse)
 
     def _restored_error(self, values: Array, known: Array, rmse: float) -> float:
         """The relative Frobenius error: as it is where the kernel is known, and as estimated elsewhere."""

@@ -13,6 +13,7 @@ from gramsmith._cli.files import OUTPUT_HELP
 from gramsmith._cli.invocation import provenance
 from gramsmith._cli.outputs import staged_outputs
 from gramsmith._errors import InputError
+from gramsmith._results import details_of
 
 if TYPE_CHECKING:
     from gramsmith._repair.result import Repair
@@ -90,9 +91,13 @@ NOT_WRITTEN = "Nothing was written, because the best matrix so far is not valid.
 
 
 def _factor_table(result: Any) -> dict[str, Any]:
-    objects = range(result._n) if result._labels is None else result._labels
-    features = {f"f{k + 1}": column for k, column in enumerate(result._factor.T)}
-    return {"object": list(objects), **features, "residual_diagonal": result._residual}
+    objects = (
+        range(details_of(result).kernel.n)
+        if details_of(result).kernel.labels is None
+        else details_of(result).kernel.labels
+    )
+    features = {f"f{k + 1}": column for k, column in enumerate(details_of(result).kernel.factor.T)}
+    return {"object": list(objects), **features, "residual_diagonal": details_of(result).kernel.residual}
 
 
 def repair_record(repair: "Repair") -> dict[str, Any]:

@@ -2,30 +2,29 @@
 
 from typing import Any
 
-import numpy as np
-
 from gramsmith._complete import methods
 from gramsmith._complete.automatic import by_prediction
 from gramsmith._complete.observed import warn_of_unlinked
 from gramsmith._complete.request import check_request
 from gramsmith._complete.result import Completion
-from gramsmith._inputs import check_integer
+from gramsmith._numerics.seeds import as_generator
 from gramsmith._progress import Report, reporter
+from gramsmith._types import MatrixLike, RandomState
 
 
 def complete(
-    K: Any,
+    K: MatrixLike,
     *,
     method: str = "auto",
     rank: int | None = None,
     ridge: float | None = None,
     scale: str = "auto",
     absent: str = "unknown",
-    weights: Any = None,
+    weights: MatrixLike | None = None,
     distances: bool | str = False,
     gamma: float | None = None,
     symmetrize: str | None = None,
-    random_state: int | np.random.Generator | np.random.RandomState | None = 0,
+    random_state: RandomState = 0,
     progress: bool | Report = False,
     **repair_options: Any,
 ) -> Completion:
@@ -36,7 +35,7 @@ def complete(
 
     Parameters
     ----------
-    K : (n, n) array, masked array, DataFrame or sparse matrix
+    K : (n, n) array, masked array, table, sparse matrix or result
         NaN, a masked entry and an entry that a sparse matrix does not store are gaps. Zero is a value.
     method : {"auto", "low_rank", "sdp", "spectral"}
         "low_rank" fits a ridge-penalised factor model to the entries off the diagonal. "sdp" is `nearest_psd`, which
@@ -85,7 +84,7 @@ def complete(
     >>> c.method, round(float(c.entries(0, 2)), 3)
     ('sdp', 0.4)
     """
-    rng = _generator(random_state)
+    rng = as_generator(random_state)
     request = check_request(
         K, method=method, rank=rank, ridge=ridge, scale=scale, absent=absent, weights=weights, distances=distances,
         gamma=gamma, symmetrize=symmetrize, repair_options=repair_options,
@@ -97,11 +96,3 @@ def complete(
         if request.method == "sdp":
             return methods.by_sdp(request, report)
         return by_prediction(request, rng, report)
-
-
-def _generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31))
-    if random_state is not None and not isinstance(random_state, np.random.Generator):
-        check_integer(random_state, "random_state")
-    return np.random.default_rng(random_state)

@@ -13,10 +13,12 @@ from gramsmith._complete.request import Request
 from gramsmith._complete.result import Completion, Estimate
 from gramsmith._complete.selection import Scorer, fit_factor_model, relative_standard_error
 from gramsmith._errors import ConvergenceWarning, warn
-from gramsmith._numerics.linalg import Array, eigvalsh, norm
+from gramsmith._numerics.linalg import eigvalsh, norm
 from gramsmith._progress import Report
 from gramsmith._repair.api import nearest_psd
-from gramsmith._repair.result import Repair
+from gramsmith._repair.result import Repaired
+from gramsmith._results import details_of
+from gramsmith._types import Array
 
 # "sdp" competes where it is cheap and can win: on small problems, in which the diagonal counts for much; on mostly
 # observed ones whose flat spectrum defeats the factor model; and at exactly low rank, which it recovers to round-off.
@@ -61,12 +63,12 @@ def _sdp_may_win(observed: Observed, model: FactorModel, holdout: Holdout, error
     return has_low_rank and scorer.is_within(errors, _ALL_BUT_EXACT)
 
 
-def _trial_sdp(request: Request, hidden: Array | None = None) -> Repair:
+def _trial_sdp(request: Request, hidden: Array | None = None) -> Repaired:
     """The method "sdp" without some entries. Its result is only looked at, so it need not converge."""
     assert request.values is not None
     values = request.values if hidden is None else np.where(request.observed.scattered(hidden), np.nan, request.values)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return nearest_psd(values, weights=request.weights, max_iter=_CONTEST_ITERATIONS)
+        return details_of(nearest_psd(values, weights=request.weights, max_iter=_CONTEST_ITERATIONS))
 
 
 def _sdp_errors(request: Request, holdout: Holdout, report: Report) -> tuple[Holdout, Array]:
@@ -75,7 +77,7 @@ def _sdp_errors(request: Request, holdout: Holdout, report: Report) -> tuple[Hol
     folds = holdout.folds[: min(_CONTEST_FOLDS, 1 + _CONTEST_ENTRIES // len(holdout.folds[0].entries))]
     for done, fold in enumerate(folds):
         report('Trying "sdp" on held-out entries', done, len(folds), "")
-        predictions = _trial_sdp(request, fold.hidden)._values
+        predictions = _trial_sdp(request, fold.hidden).values
         pairs = observed.rows[fold.entries], observed.columns[fold.entries]
         errors.append(predictions[pairs] - observed.values[fold.entries])
     return Holdout(folds, holdout.gaps_are_random), np.concatenate(errors)
@@ -84,8 +86,8 @@ def _sdp_errors(request: Request, holdout: Holdout, report: Report) -> tuple[Hol
 def _is_determined(request: Request) -> bool:
     """Whether the completion of largest rank fits exactly with fewer free numbers than there are observed entries."""
     repair, observed = _trial_sdp(request), request.observed
-    X = repair._values
-    if norm(np.nan_to_num(X - repair._original)) > _EXACT * norm(X):
+    X = repair.values
+    if norm(np.nan_to_num(X - repair.original)) > _EXACT * norm(X):
         return False
     spectrum = eigvalsh(X)
     rank = int(np.count_nonzero(spectrum > _EXACT * spectrum[-1]))

@@ -7,13 +7,15 @@ import numpy as np
 from gramsmith._complete.observed import Observed
 from gramsmith._errors import InputError
 from gramsmith._inputs import entry_name
-from gramsmith._numerics.linalg import Array
+from gramsmith._schema import stored
+from gramsmith._types import Array
 
 POWER_OF = {"gaussian": 2, "laplacian": 1}
 # Distances computed through inner products are zero only to the square root of the round-off.
 _ZERO_DISTANCE = 1e-6
 
 
+@stored("kind", "gamma")
 @dataclass(frozen=True)
 class Decay:
     """The kernel ``exp(-gamma * distance ** power)``."""

@@ -1,16 +1,17 @@
 """Rows of new objects, treated as the completion treated its own: the gaps are filled, and the repair is repeated."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from gramsmith._complete.model import FactorModel
 from gramsmith._complete.observed import Observed, row_sums
 from gramsmith._kernels.factored import FactoredKernel
-from gramsmith._numerics.linalg import Array, cholesky, cholesky_solve, eigh, matmul, norm
-from gramsmith._repair.result import Repair
+from gramsmith._numerics.linalg import cholesky, cholesky_solve, eigh, matmul, norm, row_squares
+from gramsmith._repair.result import Repaired
+from gramsmith._schema import Key, stored
+from gramsmith._types import Array, Sparse
 
 _MATERIAL_REPAIR = 1e-7  # relative change above which a repair did more than add its Cholesky margin
 _CLIPPED = 1e-7  # of the largest eigenvalue: how near to the floor solvers leave a direction that they removed
@@ -19,6 +20,7 @@ _SAME_VALUE = 1e-6  # relative; it allows for a round trip through single precis
 _HASHED_ROWS = 256  # at a time, so that the temporaries stay in cache
 
 
+@stored("fill", "fingerprints", "groups", "repair_weights", model=FactorModel, survival=Key(optional=True))
 @dataclass(frozen=True, eq=False)
 class Extension:
     """What a completion keeps, beside its kernel, in order to take in new objects."""
@@ -30,36 +32,29 @@ class Extension:
     repair_weights: Array | None = None
     survival: float = 1.0  # the share of an observed entry's departure from the model that outlived the repair
 
-    def to_state(self) -> dict[str, Any]:
-        return vars(self) | {"model": self.model and self.model.to_state()}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Extension":
-        return replace(cls(**state), model=state["model"] and FactorModel.from_state(state["model"]))
-
 
 class Extender:
     """Applies an `Extension` to CSR rows of observed kernel entries."""
 
-    def __init__(self, extension: Extension, kernel: FactoredKernel, repair: Repair | None) -> None:
+    def __init__(self, extension: Extension, kernel: FactoredKernel, repair: Repaired | None) -> None:
         self.extension, self.kernel, self.repair = extension, kernel, repair
 
-    def rows(self, new: Any) -> Array:
+    def rows(self, new: Sparse) -> Array:
         new_objects, twins = self._twins(new)
-        if self.kernel._is_dense:
+        if self.kernel.dense is not None:
             rows = self._within_range(self._filled(new))
-            rows[new_objects] = self.kernel._values[twins]
+            rows[new_objects] = self.kernel.values[twins]
         else:
-            rows = matmul(self.features(new), self.kernel._factor.T)
-            rows[new_objects, twins] += self.kernel._residual[twins]
+            rows = matmul(self.features(new), self.kernel.factor.T)
+            rows[new_objects, twins] += self.kernel.residual[twins]
         return rows
 
-    def features(self, new: Any) -> Array:
-        factor, model = self.kernel._factor, self.extension.model
-        if self.kernel._is_dense:
+    def features(self, new: Sparse) -> Array:
+        factor, model = self.kernel.factor, self.extension.model
+        if self.kernel.dense is not None:
             features = matmul(self.rows(new), self._dual_factor)
         elif model is None:
-            lengths = np.einsum("ik,ik->k", factor, factor)
+            lengths = row_squares(factor.T)
             features = (new @ factor) / np.where(lengths > 0, lengths, 1.0)
         else:
             features = np.zeros((new.shape[0], factor.shape[1]))
@@ -69,7 +64,7 @@ class Extender:
         features[new_objects] = factor[twins]
         return features
 
-    def _twins(self, new: Any) -> tuple[Array, Array]:
+    def _twins(self, new: Sparse) -> tuple[Array, Array]:
         """The rows that repeat a training object's, self-similarity and gaps included; and those objects."""
         known, order = self.extension.fingerprints, self._fingerprint_order
         found = _row_hashes(new.indptr, new.indices, new.data)
@@ -81,7 +76,7 @@ class Extender:
     def _fingerprint_order(self) -> Array:
         return np.argsort(self.extension.fingerprints, kind="stable")
 
-    def _filled(self, new: Any) -> Array:
+    def _filled(self, new: Sparse) -> Array:
         model, groups = self.extension.model, self.extension.groups
         filled = np.zeros(new.shape)
         for row, (columns, values) in zip(filled, _each_row(new), strict=True):
@@ -110,13 +105,13 @@ class Extender:
     @cached_property
     def _diagonal(self) -> Array:
         if self.repair is not None:
-            return self.repair._original.diagonal()
-        everyone = np.arange(self.kernel._n)
+            return self.repair.original.diagonal()
+        everyone = np.arange(self.kernel.n)
         return np.asarray(self.kernel.entries(everyone, everyone))
 
     def _conditional(self, columns: Array, values: Array) -> Array:
         """X[:, N] X[N, N]^-1 k[N], which maximises the determinant of the bordered matrix whatever its corner."""
-        X, root = self.kernel._values, self._root
+        X, root = self.kernel.values, self._root
         correlations, nugget = X[np.ix_(columns, columns)] / root[columns] / root[columns, None], self._nugget
         while (lower := cholesky(correlations, shift=nugget)) is None:
             nugget *= 100
@@ -124,14 +119,14 @@ class Extender:
 
     @cached_property
     def _root(self) -> Array:
-        diagonal = self.kernel._values.diagonal()
+        diagonal = self.kernel.values.diagonal()
         return np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
 
     @cached_property
     def _nugget(self) -> float:
         """New entries are as noisy as the repair found the old ones, and the noise competes with each direction."""
         assert self.repair is not None
-        changes = (self.repair._values - self.repair._original) / self._root / self._root[:, None]
+        changes = (self.repair.values - self.repair.original) / self._root / self._root[:, None]
         rank = len(changes) - self._removed_directions.shape[1]
         known = changes[~np.isnan(changes)]
         return max(_LEAST_NUGGET, rank * float(np.mean(np.minimum(known**2, 1.0))) if len(known) else 0.0)
@@ -146,14 +141,14 @@ class Extender:
     @property
     def _repair_weights(self) -> Array:
         weights = self.extension.repair_weights
-        return np.ones(self.kernel._n) if weights is None else weights
+        return np.ones(self.kernel.n) if weights is None else weights
 
     @cached_property
     def _removed_directions(self) -> Array:
         assert self.repair is not None
-        X, settings, weights = self.repair._values, self.repair._settings, self._repair_weights
+        X, settings, weights = self.repair.values, self.repair.settings, self._repair_weights
         scaling = np.outer(weights, weights)
-        if norm(np.nan_to_num(X - self.repair._original) * scaling) <= _MATERIAL_REPAIR * norm(X * scaling):
+        if norm(np.nan_to_num(X - self.repair.original) * scaling) <= _MATERIAL_REPAIR * norm(X * scaling):
             return np.zeros((len(X), 0))
         floor = settings.get("min_eigenvalue") or 0.0
         if settings.get("decimals") is not None:
@@ -164,11 +159,11 @@ class Extender:
     @cached_property
     def _dual_factor(self) -> Array:
         """Turns kernel rows into features. The factor's columns are orthogonal on the correlation scale."""
-        standardized = self.kernel._factor / self._root[:, None]
-        return np.asarray(standardized / np.einsum("ik,ik->k", standardized, standardized) / self._root[:, None])
+        standardized = self.kernel.factor / self._root[:, None]
+        return np.asarray(standardized / row_squares(standardized.T) / self._root[:, None])
 
 
-def _each_row(new: Any) -> list[tuple[Array, Array]]:
+def _each_row(new: Sparse) -> list[tuple[Array, Array]]:
     return [(new.indices[a:b], new.data[a:b]) for a, b in zip(new.indptr[:-1], new.indptr[1:], strict=True)]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._complete.observed import Observed
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _FEWEST_PAIRS = 100  # with fewer, a comparison of methods is decided by chance
 _MANY_PAIRS = 20_000  # from here a twentieth is held out at a time, not a tenth, which biases the estimate less

@@ -12,7 +12,7 @@ from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 LANES = 8
 _LOOKAHEAD = 12  # entries: about the time that a row takes to arrive from memory

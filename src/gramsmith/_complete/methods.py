@@ -1,6 +1,7 @@
 """The ways to complete a kernel, each from a checked request to a result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,17 @@ from gramsmith._complete.model import FactorModel, object_units
 from gramsmith._complete.observed import Observed
 from gramsmith._complete.path import leading_eigenpairs
 from gramsmith._complete.request import Request
-from gramsmith._complete.result import Completion, Estimate
+from gramsmith._complete.result import Completed, Completion, Estimate
 from gramsmith._complete.selection import MAX_RANK
 from gramsmith._errors import warn
 from gramsmith._inputs import with_labels
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import EPS, Array, inner, norm
+from gramsmith._numerics.linalg import EPS, inner, norm, row_squares
 from gramsmith._progress import Report
-from gramsmith._repair.api import nearest_psd
+from gramsmith._repair import run
+from gramsmith._repair.result import Repair
+from gramsmith._results import details_of
+from gramsmith._types import Array
 
 _FULLY_TRUSTED = 0.75  # quantile of the weights from which an observed entry replaces its prediction outright
 _TOLERABLE_EXCESS = 0.1  # of the entries' norm: noise overshoots a true diagonal by less, a wrong diagonal by more
@@ -27,8 +31,7 @@ _MOSTLY_KEPT = 0.5  # of the observed entries' squared norm; a thin truncation t
 
 def by_sdp(request: Request, report: Report, estimate: Estimate | None = None) -> Completion:
     assert request.values is not None, '"sdp" is always dense'
-    labelled = with_labels(request.values, request.observed.labels)
-    repair = nearest_psd(labelled, weights=request.weights, progress=report, **request.repair_options)
+    repair = _repaired(request, request.values, report, weights=request.weights)
     return _completion(request, "sdp", _extension(request, "conditional"), repair=repair, estimate=estimate)
 
 
@@ -47,8 +50,7 @@ def by_zero_fill(request: Request, rng: np.random.Generator, report: Report) -> 
     np.fill_diagonal(filled, diagonal)
     if weights is not None and weights.any():
         weights = np.where(weights > 0, weights, np.median(weights[weights > 0]))
-    labelled = with_labels(filled, observed.labels)
-    repair = nearest_psd(labelled, weights=weights, progress=report, **request.repair_options)
+    repair = _repaired(request, filled, report, weights=weights)
     # With no gap left there is no factor model to fit, whatever was asked for.
     method = "spectral" if request.method != "sdp" and weights is None else "sdp"
     return _completion(request, method, extension, repair=repair)
@@ -63,7 +65,7 @@ def from_factor_model(
         factor = np.zeros((observed.n, min(request.choices.rank or model.rank, observed.n)))
         factor[:, : model.rank] = model.factor
         factor *= model.feature_unit * (1.0 if model.scale.units is None else model.scale.units[:, None])
-        residual = _residual(_with_predicted_diagonal(observed, np.einsum("ik,ik->i", factor, factor)), factor)
+        residual = _residual(_with_predicted_diagonal(observed, row_squares(factor)), factor)
         extension = _extension(request, "model", model=model)
         estimate = None if estimator is None else estimator(0.0)
         return _completion(request, "low_rank", extension, factor=factor, residual=residual, estimate=estimate)
@@ -77,33 +79,33 @@ def from_factor_model(
     filled[pairs] = _restored(observed, predictions)
     np.fill_diagonal(filled, _with_predicted_diagonal(observed, filled.diagonal()))
 
-    options: dict[str, Any] = {"keep_diagonal": _diagonal_is_credible(observed)} | request.repair_options
-    if options["keep_diagonal"] and np.isnan(observed.diagonal).any():  # an estimate is free to move
-        options |= {"keep_diagonal": False, "fixed": np.diag(~np.isnan(observed.diagonal))}
-    units = None if options.get("standardize") else object_units(observed.diagonal)
+    keep = request.options.keep_diagonal if request.says_keep_diagonal else _diagonal_is_credible(observed)
+    fixed = np.diag(~np.isnan(observed.diagonal)) if keep and np.isnan(observed.diagonal).any() else None
+    units = None if request.options.standardize else object_units(observed.diagonal)
     weights = None if units is None else 1 / units
-    repair = nearest_psd(with_labels(filled, observed.labels), weights=weights, progress=report, **options)
-    survival = _survival(filled[pairs] - predictions, repair._values[pairs] - predictions)
+    # An estimated diagonal entry is free to move.
+    repair = _repaired(request, filled, report, weights=weights, fixed=fixed, keep_diagonal=fixed is None and keep)
+    survival = _survival(filled[pairs] - predictions, details_of(repair).values[pairs] - predictions)
     extension = _extension(request, "model", model=model, groups=groups, repair_weights=weights, survival=survival)
-    moves = repair._values - filled
+    moves = details_of(repair).values - filled
     moves[pairs] = moves[np.diag_indices(observed.n)] = 0.0
     estimate = None if estimator is None else estimator(norm(moves) / np.sqrt(max(1, 2 * observed.n_gaps)))
     return _completion(request, "low_rank", extension, repair=repair, estimate=estimate)
 
 
+def _repaired(request: Request, values: Array, report: Report, **changes: Any) -> Repair:
+    return run.repair(with_labels(values, request.observed.labels), replace(request.options, **changes), report)
+
+
 def _extension(request: Request, fill: str, **parts: Any) -> Extension:
-    if (
-        request.values is not None
-        and request.repair_options.get("standardize")
-        and (request.observed.diagonal > 0).all()
-    ):
+    if request.values is not None and request.options.standardize and (request.observed.diagonal > 0).all():
         parts["repair_weights"] = 1 / np.sqrt(request.observed.diagonal)
     return Extension(fill, fingerprints_of(request.observed), **parts)
 
 
 def _completion(request: Request, method: str, extension: Extension, **parts: Any) -> Completion:
     observed = request.observed
-    return Completion(method, observed.n_pairs, extension, labels=observed.labels, decay=request.decay, **parts)
+    return Completion(Completed(method, observed.n_pairs, extension, observed.labels, request.decay, **parts))
 
 
 def _restored(observed: Observed, predictions: Array) -> Array:
@@ -148,7 +150,7 @@ def _with_predicted_diagonal(observed: Observed, explained: Array) -> Array:
 
 
 def _residual(diagonal: Array, factor: Array) -> Array:
-    return np.asarray(np.maximum(diagonal - np.einsum("ik,ik->i", factor, factor), 0.0))
+    return np.asarray(np.maximum(diagonal - row_squares(factor), 0.0))
 
 
 def _truncated_spectrum(observed: Observed, diagonal: Array, rank: int | None, rng: np.random.Generator) -> Array:
@@ -164,7 +166,7 @@ def _truncated_spectrum(observed: Observed, diagonal: Array, rank: int | None, r
     positive = values > observed.n * EPS
     factor = vectors[:, positive] * np.sqrt(values[positive])
     # For Ritz pairs, the kept part of the squared norm is the sum of the squared values.
-    kept = np.sum(values[positive] ** 2) - np.sum(np.einsum("ik,ik->i", factor, factor) ** 2)
+    kept = np.sum(values[positive] ** 2) - np.sum(row_squares(factor) ** 2)
     if kept < _MOSTLY_KEPT * (total := norm(observed.values / unit) ** 2):
         warn(
             f"A factor of rank {factor.shape[1]} keeps only about {max(kept, 0) / total:.0%} of the observed entries' "

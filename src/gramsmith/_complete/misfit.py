@@ -9,7 +9,8 @@ import numpy as np
 
 from gramsmith._complete.observed import Observed
 from gramsmith._kernels.factored import DENSE_LIMIT
-from gramsmith._numerics.linalg import Array, inner, matmul
+from gramsmith._numerics.linalg import inner, matmul
+from gramsmith._types import Array
 
 _ALWAYS_DENSE = 1000  # objects; up to here a whole fit through BLAS takes about as long as loading the compiled loops
 _DENSE_SHARE = 0.25  # of entries observed, above which BLAS wins although it also computes the gaps

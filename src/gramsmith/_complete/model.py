@@ -1,12 +1,13 @@
 """The factor model: the scale on which it fits, its predictions, and new objects."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from gramsmith._complete.observed import Observed
-from gramsmith._numerics.linalg import EPS, Array, cholesky, cholesky_solve, gram, matmul
+from gramsmith._numerics.linalg import EPS, cholesky, cholesky_solve, gram, matmul
+from gramsmith._schema import stored
+from gramsmith._types import Array
 
 _OUTSIZED = 4.0  # times the median diagonal entry: from here on, large objects would dominate the fit
 _MOST_NOT_POSITIVE = 0.2  # of the entries, for the log scale to be worth a trial
@@ -28,6 +29,7 @@ def suits_log_scale(observed: Observed) -> bool:
     return bool(observed.n_pairs and np.mean(observed.values <= 0) <= _MOST_NOT_POSITIVE)
 
 
+@stored("name", "has_offsets", "units", "typical", "least", "largest", "centre", "spread")
 @dataclass(frozen=True, eq=False)
 class Scale:
     """The map from kernel entries to targets of unit spread, and back."""
@@ -64,7 +66,7 @@ class Scale:
             spread = abs(mean) or 1.0
         return replace(scale, centre=mean if has_offsets else 0.0, spread=spread)
 
-    def unit_of(self, i: Any, j: Any) -> Any:
+    def unit_of(self, i: Array, j: Array) -> Array | float:
         return 1.0 if self.units is None else self.units[i] * self.units[j]
 
     def targets(self, values: Array) -> Array:
@@ -91,6 +93,7 @@ class Scale:
         return np.asarray(np.log(np.where(values > 0, values, self.least)) - np.log(self.typical))
 
 
+@stored("factor", "offsets", "ridge", "ridges", scale=Scale)
 @dataclass(frozen=True, eq=False)
 class FactorModel:
     """Predicts the target of objects i and j as ``factor[i] @ factor[j] + offsets[i] + offsets[j]``."""
@@ -146,10 +149,3 @@ class FactorModel:
     def feature_unit(self) -> float:
         """What turns rows of a linear model without offsets into features of the kernel."""
         return float(np.sqrt(self.scale.spread * self.scale.typical))
-
-    def to_state(self) -> dict[str, Any]:
-        return vars(self) | {"scale": vars(self.scale)}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "FactorModel":
-        return replace(cls(**state), scale=Scale(**state["scale"]))

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from gramsmith._errors import warn
-from gramsmith._inputs import Labels, label_of, list_names
-from gramsmith._numerics.linalg import Array
+from gramsmith._inputs import label_of, list_names
+from gramsmith._inputs.tables import row_of_each
+from gramsmith._types import Array, Labels, Sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +35,14 @@ class Observed:
         return cls(starts, columns, values[known], precision, diagonal, labels)
 
     @classmethod
-    def from_sparse(cls, matrix: Any, weights: Array | None, labels: Labels) -> "Observed":
-        """From a symmetric, canonical CSR matrix without NaN, and the weight of each of its stored entries."""
+    def from_sparse(cls, matrix: Sparse, weights: Array | Sparse | None, labels: Labels) -> "Observed":
+        """From a symmetric, canonical CSR matrix without NaN, and what `as_weights` gives."""
         n = matrix.shape[0]
         rows = row_of_each(matrix.indptr)
+        if weights is not None and weights.ndim == 1:
+            weights = weights[rows] * weights[matrix.indices]
+        elif weights is not None:
+            weights = np.asarray(weights[rows, matrix.indices]) if len(rows) else np.zeros(0)
         kept = rows != matrix.indices
         on_diagonal = np.flatnonzero(~kept if weights is None else ~kept & (weights > 0))
         diagonal = np.full(n, np.nan)
@@ -75,7 +79,7 @@ class Observed:
     def neighbours(self, i: int) -> Array:
         return self.columns[self.starts[i] : self.starts[i + 1]]
 
-    def as_sparse(self) -> Any:
+    def as_sparse(self) -> Sparse:
         starts = self.starts.astype(np.int32) if len(self.values) < 2**31 else self.starts
         return sparse.csr_array((self.values, self.columns, starts), shape=(self.n, self.n))
 
@@ -85,13 +89,8 @@ class Observed:
         dense[self.rows, self.columns] = per_entry
         return dense
 
-    def names(self, positions: Any) -> str:
+    def names(self, positions: Array) -> str:
         return list_names(label_of(int(i), self.labels) for i in positions)
-
-
-def row_of_each(starts: Array) -> Array:
-    """The row of each entry of compressed rows."""
-    return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
 
 def row_sums(per_entry: Array, starts: Array) -> Array:

@@ -16,14 +16,17 @@ import numpy as np
 from gramsmith._complete.misfit import misfit_for, working_precision
 from gramsmith._complete.model import FactorModel, Scale
 from gramsmith._complete.observed import Observed, row_sums
-from gramsmith._numerics.lbfgs import descend
-from gramsmith._numerics.linalg import Array, eigh, gram, inner, matmul
+from gramsmith._numerics.lbfgs import minimise
+from gramsmith._numerics.linalg import eigh, gram, inner, matmul, orthogonal_to
+from gramsmith._types import Array
 
 _RELIEF = 3.0  # a column whose strength is so many ridges has its ridge halved
 _DEAD = 1e-2  # strength, in ridges, below which the penalty has removed a column
 _FIRST_COLUMNS = 24  # later stages may double the rank
 _KRYLOV_BLOCKS = 3
 _RITZ_SHORTFALL = 0.7  # so short a Krylov space finds about this share of an eigenvalue
+_MEMORY = 5
+_BACKTRACKS = 8, 0.25  # after so many cuts, only round-off is in the way
 _ITERATIONS = 15  # a stage; the next one starts warm, and so carries on the work
 _TOLERANCE = 1e-3  # gain of a step, relative to the objective, below which predictions no longer move
 
@@ -77,13 +80,16 @@ class Path:
         inverse_curvature = 1 / (self.degrees[:, None] * mean_squares + (ridges + ridge / 2))
 
         def objective(X: Array) -> tuple[float, Array]:
-            error, pull = self._misfit_at(X)
+            error, descent = self._misfit_at(X)
             gradient = X * ridges
             penalty = float(np.einsum("ik,ik->k", gradient, X).sum(dtype=np.float64))
-            gradient -= pull
+            gradient -= descent
             return error / 4 + penalty / 2, gradient
 
-        X = descend(objective, self._parameters(Z), inverse_curvature, _ITERATIONS, _TOLERANCE)
+        X, _, _ = minimise(
+            objective, self._parameters(Z), inverse_curvature.__mul__,
+            max_steps=_ITERATIONS, memory=_MEMORY, backtracks=_BACKTRACKS, least_gain=_TOLERANCE,
+        )  # fmt: skip
         offsets = X[:, 0].copy() if self.n_offsets else self.model.offsets
         Z, squares = self._principal(X[:, self.n_offsets :], ridge)
         self.model = FactorModel(self.model.scale, Z, offsets, ridge, self._relieved(ridge, squares))
@@ -131,7 +137,7 @@ def leading_eigenpairs(
     basis, images = like[:, :0], []
     for _ in range(n_blocks):
         for _ in range(2):  # one pass leaves the round-off of a nearly dependent block
-            block = _orthonormal(block - matmul(basis, matmul(basis.T, block)), inner(block, block))
+            block = _orthonormal(orthogonal_to(basis, block), inner(block, block))
         basis = np.hstack([basis, block])
         block = np.ascontiguousarray(times(block))
         images.append(block)

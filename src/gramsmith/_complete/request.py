@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gramsmith import _inputs
 from gramsmith._complete.distances import POWER_OF, Decay, from_distances
 from gramsmith._complete.observed import Observed
-from gramsmith._complete.reading import attached_labels, read_sparse
 from gramsmith._complete.selection import Choices
 from gramsmith._errors import InputError, warn
+from gramsmith._inputs import as_symmetric, as_weight_matrix, check_choice, check_integer, check_positive
+from gramsmith._inputs.matrices import as_weights
 from gramsmith._kernels.factored import DENSE_LIMIT
-from gramsmith._numerics.linalg import Array
+from gramsmith._repair.problem.options import HARD, OF_THE_SOLVER, RepairOptions
+from gramsmith._types import Array, MatrixLike
 
 METHODS = ("auto", "low_rank", "sdp", "spectral")
-HARD_CONSTRAINTS = ("fixed", "lower", "upper", "constraints")
-# Keywords of `nearest_psd` that any dense result can honour in its final repair, and those that only steer a solver.
-_OF_THE_RESULT = ("keep_diagonal", "standardize", "min_eigenvalue", "decimals")
-_OF_THE_SOLVER = ("solver", "tol", "max_iter", "max_time")
+_PASSED_ON = [name for name in vars(RepairOptions()) if name not in ("unit_diagonal", "weights", "symmetrize")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,45 +30,47 @@ class Request:
     choices: Choices
     absent_is_small: bool
     decay: Decay | None
-    repair_options: dict[str, Any]
+    options: RepairOptions
+    says_keep_diagonal: bool  # either way; otherwise the method chooses
 
 
 def check_request(
-    K: Any,
+    K: MatrixLike,
     *,
     method: str,
     rank: int | None,
     ridge: float | None,
     scale: str,
     absent: str,
-    weights: Any,
+    weights: MatrixLike | None,
     distances: bool | str,
     gamma: float | None,
     symmetrize: str | None,
     repair_options: dict[str, Any],
 ) -> Request:
-    _inputs.check_choice(method, "method", METHODS)
-    _inputs.check_choice(scale, "scale", ("auto", "linear", "log"))
-    _inputs.check_choice(absent, "absent", ("unknown", "small"))
-    _inputs.check_choice(distances, "distances", (False, True, *POWER_OF))
+    check_choice(method, "method", METHODS)
+    check_choice(scale, "scale", ("auto", "linear", "log"))
+    check_choice(absent, "absent", ("unknown", "small"))
+    check_choice(distances, "distances", (False, True, *POWER_OF))
     if gamma is not None and not distances:
         raise InputError("gamma says how distances become a kernel. Pass distances=True with it, or leave it out.")
-    gamma = None if gamma is None else _inputs.check_number(gamma, "gamma", minimum=0, strict=True)
+    gamma = None if gamma is None else check_positive(gamma, "gamma")
     choices = Choices(
-        None if rank is None else _inputs.check_integer(rank, "rank", minimum=1),
-        None if ridge is None else _inputs.check_number(ridge, "ridge", minimum=0, strict=True),
+        None if rank is None else check_integer(rank, "rank", minimum=1),
+        None if ridge is None else check_positive(ridge, "ridge"),
         scale,
     )
     options, is_small = _known_options(repair_options), absent == "small"
     method = _settled_method(method, choices, options, is_small, weights is not None)
 
-    if sparse.issparse(K) and K.shape[0] > DENSE_LIMIT and method != "sdp":
-        observed, values, W = read_sparse(K, weights, symmetrize), None, None
+    stays_sparse = sparse.issparse(K) and np.shape(K)[0] > DENSE_LIMIT and method != "sdp"  # type: ignore[arg-type]
+    given, labels = as_symmetric(K, "K", symmetrize, keep_sparse=stays_sparse)
+    if stays_sparse:
+        W = None if weights is None else as_weights(weights, given.shape[0], labels, keep_sparse=True)
+        observed, values, W = Observed.from_sparse(given, W, labels), None, None
     else:
-        values, labels = _inputs.as_symmetric(K, "K", symmetrize)
-        labels = attached_labels(K) if labels is None else labels
-        W = None if weights is None else _inputs.as_weights(weights, len(values), labels)
-        observed = Observed.from_dense(values, W, labels)
+        values, W = given, None if weights is None else as_weight_matrix(weights, len(given), labels)
+        observed = Observed.from_dense(given, W, labels)
 
     decay = None
     if distances:
@@ -86,22 +86,22 @@ def check_request(
     if observed.n > DENSE_LIMIT and method != "sdp":
         _require_fit_for_thin(observed.n, choices, options, is_small and weights is not None)
         values = W = None
-    return Request(observed, values, W, method, choices, is_small, decay, options)
+    says_keep_diagonal = repair_options.get("keep_diagonal") is not None
+    return Request(observed, values, W, method, choices, is_small, decay, options, says_keep_diagonal)
 
 
-def _known_options(options: dict[str, Any]) -> dict[str, Any]:
-    known = HARD_CONSTRAINTS + _OF_THE_RESULT + _OF_THE_SOLVER
+def _known_options(options: dict[str, Any]) -> RepairOptions:
     for name in options:
-        if name not in known:
-            close = get_close_matches(name, [*known, "method", "rank", "ridge", "absent", "weights", "distances"], 1)
+        if name not in _PASSED_ON:
+            close = get_close_matches(name, [*_PASSED_ON, "method", "rank", "ridge", "absent", "weights", "distances"])
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise TypeError(f"complete() got an unexpected keyword argument {name!r}.{hint}")
-    return {name: value for name, value in options.items() if value is not None}
+    return RepairOptions(**{name: value for name, value in options.items() if value is not None})
 
 
-def _settled_method(method: str, choices: Choices, options: dict[str, Any], is_small: bool, weighted: bool) -> str:
+def _settled_method(method: str, choices: Choices, options: RepairOptions, is_small: bool, weighted: bool) -> str:
     """The method as far as the keywords decide it. Refuses a keyword that the method would have to ignore."""
-    hard = [name for name in HARD_CONSTRAINTS if name in options]
+    hard = [name for name in HARD if name in options.given()]
     of_model = [name for name, value in vars(choices).items() if value not in (None, "auto")]
     if is_small and (idle := [name for name in of_model if name != "rank"]):
         raise InputError(f'{idle[0]} has no use with absent="small", which leaves nothing to predict. Leave it out.')
@@ -124,8 +124,8 @@ def _settled_method(method: str, choices: Choices, options: dict[str, Any], is_s
     return method
 
 
-def _require_fit_for_thin(n: int, choices: Choices, options: dict[str, Any], weighs_absent: bool) -> None:
-    refused = [name for name in _OF_THE_RESULT if options.get(name, False) is not False]
+def _require_fit_for_thin(n: int, choices: Choices, options: RepairOptions, weighs_absent: bool) -> None:
+    refused = [name for name in options.given() if name not in OF_THE_SOLVER]
     refused += ['scale="log"'] * (choices.scale == "log") + ['weights with absent="small"'] * weighs_absent
     if refused:
         raise InputError(

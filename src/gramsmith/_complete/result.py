@@ -2,24 +2,26 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gramsmith._complete.distances import Decay
 from gramsmith._complete.extension import Extender, Extension
-from gramsmith._complete.reading import read_rows
-from gramsmith._display import Displayed, Summary, plot_matrix, shown_positions
+from gramsmith._display import Summary
 from gramsmith._errors import InputError, warn
-from gramsmith._inputs import Labels, label_of, list_names, with_labels
+from gramsmith._inputs import features_with_labels, label_of, list_names, with_labels
+from gramsmith._inputs.matrices import as_rows
 from gramsmith._kernels.factored import FactoredKernel
+from gramsmith._kernels.result import KernelResult
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import Array
 from gramsmith._repair.result import Repair
-from gramsmith._storage import PathLike, save_state
+from gramsmith._results import details_of
+from gramsmith._schema import stored
+from gramsmith._types import Array, DataFrame, Labels, MatrixLike, Series, Sparse
 
 
+@stored("rmse", "doubt")
 @dataclass(frozen=True)
 class Estimate:
     """The error on held-out entries, and the reason to doubt it, if there is one."""
@@ -28,7 +30,32 @@ class Estimate:
     doubt: str | None
 
 
-class Completion(FactoredKernel, Displayed):
+@stored(
+    "method", "n_pairs", "labels", "factor", "residual",
+    extension=Extension, decay=Decay, repair=Repair, estimate=Estimate,
+)  # fmt: skip
+@dataclass(frozen=True, eq=False)
+class Completed:
+    """A dense result has a `repair`, and a thin one a `factor` and a `residual`."""
+
+    method: str
+    n_pairs: int
+    extension: Extension
+    labels: Labels
+    decay: Decay | None
+    repair: Repair | None = None
+    factor: Array | None = None
+    residual: Array | None = None
+    estimate: Estimate | None = None
+
+    @cached_property
+    def kernel(self) -> FactoredKernel:
+        dense = None if self.repair is None else details_of(self.repair).values
+        return FactoredKernel(dense=dense, factor=self.factor, residual=self.residual, labels=self.labels)
+
+
+@stored(inline={"_details": Completed})
+class Completion(KernelResult):
     """A completed kernel, and how it was found.
 
     Attributes
@@ -50,32 +77,20 @@ class Completion(FactoredKernel, Displayed):
         The certified repair that gave `matrix`; None for a thin result.
     """
 
-    def __init__(
-        self,
-        method: str,
-        n_pairs: int,
-        extension: Extension,
-        *,
-        repair: Repair | None = None,
-        factor: Array | None = None,
-        residual: Array | None = None,
-        labels: Labels = None,
-        estimate: Estimate | None = None,
-        decay: Decay | None = None,
-    ) -> None:
-        values = None if repair is None else repair._values
-        super().__init__(values=values, factor=factor, residual=residual, labels=labels)
-        self._n_pairs, self._extension, self._estimate, self._decay = n_pairs, extension, estimate, decay
-        model = extension.model
-        self.method, self.repair = method, repair
-        self.rank = (model and model.rank) if factor is None else factor.shape[1]
+    _kind, _title = "completion", "Completed kernel"
+    _details: Completed
+
+    def __init__(self, _details: Completed) -> None:
+        self._details, model, estimate = _details, _details.extension.model, _details.estimate
+        self.method, self.repair = _details.method, _details.repair
+        self.rank = (model and model.rank) if _details.factor is None else _details.factor.shape[1]
         self.ridge = model and model.ridge
         self.scale = model and model.scale.name
-        self.heldout_rmse = estimate and estimate.rmse
+        self.heldout_rmse = None if estimate is None else estimate.rmse
         self.heldout_reliable = estimate is not None and estimate.doubt is None
-        self.gamma = decay and decay.gamma
+        self.gamma = _details.decay and _details.decay.gamma
 
-    def extend(self, new_rows: Any) -> Any:
+    def extend(self, new_rows: MatrixLike) -> Array | DataFrame | Series:
         """The completed kernel between new objects and the n old ones, of shape (m, n).
 
         The gaps are filled as `method` fills them, and whatever the repair removed from the kernel is removed from the
@@ -83,7 +98,7 @@ class Completion(FactoredKernel, Displayed):
 
         Parameters
         ----------
-        new_rows : (m, n) or (n,) array, masked array, DataFrame or sparse matrix
+        new_rows : (m, n) or (n,) array, masked array, table or sparse matrix
             Observed values, or distances if the input was distances, with gaps marked as in `complete`.
             Labelled columns are matched by label, and objects without a column are unknown.
 
@@ -92,81 +107,46 @@ class Completion(FactoredKernel, Displayed):
         InputError
             If the columns are not the kernel's objects, or the result would not fit in memory.
         """
-        new, labels = self._read(new_rows)
-        require_memory(
-            24.0 * new.shape[0] * self._n, f"Extending by {new.shape[0]:,} rows", "Pass fewer at a time, or use embed."
-        )
-        rows = self._extender.rows(new)
-        rows = with_labels(rows, labels, range(self._n) if self._labels is None else self._labels)
-        return _first_row(rows) if np.ndim(new_rows) == 1 else rows
+        new, labels, is_single = self._read(new_rows)
+        n, columns = self.shape[0], self._details.labels
+        remedy = "Pass fewer at a time, or use embed."
+        require_memory(24.0 * new.shape[0] * n, f"Extending by {new.shape[0]:,} rows", remedy)
+        rows = with_labels(self._extender.rows(new), labels, range(n) if columns is None else columns)
+        return _first_row(rows) if is_single else rows
 
-    def embed(self, new_rows: Any) -> Any:
+    def embed(self, new_rows: MatrixLike) -> Array | DataFrame | Series:
         """Features of new objects, of shape (m, r), for a model trained on `factor`.
 
         It takes what `extend` takes, and ``embed(rows) @ factor.T`` is ``extend(rows)``.
         """
-        new, labels = self._read(new_rows)
-        features = self._features_with_labels(self._extender.features(new), labels)
-        return _first_row(features) if np.ndim(new_rows) == 1 else features
-
-    def plot(self) -> Any:
-        """A Matplotlib figure of the kernel. Needs the extra "plot"."""
-        shown = shown_positions(self._n)
-        labels = None if self._labels is None else self._labels[shown]
-        return plot_matrix(self.entries(shown[:, None], shown), labels, title="Completed kernel", n_total=self._n)
-
-    def save(self, path: PathLike) -> None:
-        """Store the result, with all that `extend` needs, as an .npz file for `gramsmith.load`."""
-        save_state(path, "completion", self._to_state())
+        new, labels, is_single = self._read(new_rows)
+        features = features_with_labels(self._extender.features(new), labels)
+        return _first_row(features) if is_single else features
 
     @cached_property
     def _extender(self) -> Extender:
-        return Extender(self._extension, self, self.repair)
+        repaired = None if self.repair is None else details_of(self.repair)
+        return Extender(self._details.extension, self._details.kernel, repaired)
 
-    def _read(self, new_rows: Any) -> tuple[Any, Labels]:
-        new, labels = read_rows(new_rows, self._n, self._labels)
+    def _read(self, new_rows: MatrixLike) -> tuple[Sparse, Labels, bool]:
+        new, labels, is_single = as_rows(new_rows, "new_rows", self.shape[0], self._details.labels)
         if len(empty := np.flatnonzero(np.diff(new.indptr) == 0)):
             warn(
                 f"Some new objects have no observed pair: {list_names(label_of(int(i), labels) for i in empty)}. "
                 "Their similarity to every object is given as 0."
             )
-        if self._decay is not None:
-            if (new.data < 0).any():
-                raise InputError(
-                    f"new_rows holds the distance {new.data.min():g}. Use NaN, not a negative, for unknown."
-                )
-            new = sparse.csr_array((self._decay(new.data), new.indices, new.indptr), shape=new.shape)
-        return new, labels
-
-    def _to_state(self) -> dict[str, Any]:
-        return {
-            "method": self.method,
-            "n_pairs": self._n_pairs,
-            "extension": self._extension.to_state(),
-            "repair": self.repair and self.repair._to_state(),
-            "factor": None if self._is_dense else self._factor,
-            "residual": self._residual,
-            "labels": self._labels,
-            "estimate": self._estimate and vars(self._estimate),
-            "decay": self._decay and vars(self._decay),
-        }
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Completion":
-        parts: dict[str, Any] = {
-            "extension": Extension.from_state(state["extension"]),
-            "repair": state["repair"] and Repair._from_state(state["repair"]),
-            "estimate": state["estimate"] and Estimate(**state["estimate"]),
-            "decay": state["decay"] and Decay(**state["decay"]),
-        }
-        return cls(**state | parts)
+        if (decay := self._details.decay) is not None:
+            if (least := new.data.min(initial=0.0)) < 0:
+                raise InputError(f"new_rows holds the distance {least:g}. Use NaN, not a negative, for unknown.")
+            new = sparse.csr_array((decay(new.data), new.indices, new.indptr), shape=new.shape)
+        return new, labels, is_single
 
     def _summary(self) -> Summary:
-        n, notes = self._n, []
-        share = self._n_pairs / max(1, n * (n - 1) // 2)
+        n, details, notes = self.shape[0], self._details, []
+        share = details.n_pairs / max(1, n * (n - 1) // 2)
         facts = [
-            ("observed", f"{self._n_pairs:,} pairs ({100 * share:.3g}%)"),
-            ("kernel", self._decay and f"{self._decay} of the distances d"),
+            ("observed", f"{details.n_pairs:,} pairs ({100 * share:.3g}%)"),
+            ("kernel", details.decay and f"{details.decay} of the distances d"),
             ("method", self.method),
             ("rank", self.rank),
             ("ridge", self.ridge),
@@ -174,12 +154,12 @@ class Completion(FactoredKernel, Displayed):
             ("held-out RMSE", self.heldout_rmse),
             ("repair", self.repair and f"{self.repair.status}, distance {self.repair.distance:.3g}"),
         ]
-        if self._estimate is not None and self._estimate.doubt is not None:
-            notes.append(f"The held-out RMSE cannot be trusted: {self._estimate.doubt}.")
-        if not self._is_dense:
+        if details.estimate is not None and details.estimate.doubt is not None:
+            notes.append(f"The held-out RMSE cannot be trusted: {details.estimate.doubt}.")
+        if self.repair is None:
             notes.append("The kernel is held as a thin factor, so observed entries are approximated too.")
         return Summary(f"Completion of a {n:,} by {n:,} kernel", [f for f in facts if f[1] is not None], [], notes)
 
 
-def _first_row(rows: Any) -> Any:
+def _first_row(rows: Array | DataFrame) -> Array | Series:
     return rows[0] if isinstance(rows, np.ndarray) else rows.iloc[0]

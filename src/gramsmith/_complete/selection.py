@@ -11,8 +11,9 @@ from gramsmith._complete.observed import Observed
 from gramsmith._complete.path import Path, Targets
 from gramsmith._errors import InputError
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import Array, norm
+from gramsmith._numerics.linalg import norm, row_squares
 from gramsmith._progress import Report
+from gramsmith._types import Array
 
 MAX_RANK = 128  # by default; with up to 30% of a real kernel observed, 200 columns gained under 1%
 _MAX_DENSE_RANK = 384
@@ -63,7 +64,7 @@ class Scorer:
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _FoldFits:
     targets: Targets
     models: list[FactorModel]  # one for each fold
     errors: Array
@@ -137,16 +138,16 @@ class _Search:
     rng: np.random.Generator
     report: Report
 
-    def from_scratch(self, targets: Targets, max_rank: int) -> _Trial:
+    def from_scratch(self, targets: Targets, max_rank: int) -> _FoldFits:
         paths = [Path(targets, fold.hidden, self.rng) for fold in self.holdout.folds]
         return self._follow(targets, paths, targets.first_ridge, max_rank, ())
 
-    def at_spectral_gap(self, trial: _Trial) -> _Trial:
+    def at_spectral_gap(self, trial: _FoldFits) -> _FoldFits:
         """Refit without the columns beyond a gap in their lengths, in case the kernel has low rank and they are noise.
 
         Without them a smaller ridge is safe, and the descent converges quickly.
         """
-        squares = np.einsum("ik,ik->k", trial.models[0].factor, trial.models[0].factor)
+        squares = row_squares(trial.models[0].factor.T)
         for rank in (np.flatnonzero(squares[:-1] > _GAP * squares[1:]) + 1).tolist():
             models = [model.truncated(rank) for model in trial.models]
             if self.scorer.score(self.scorer.errors(models)) <= _WORTH_A_REFIT * trial.score:
@@ -156,7 +157,7 @@ class _Search:
                 return refit if refit.score <= (1 + _WORTH_A_STAGE) * trial.score else trial
         return trial
 
-    def steadied(self, trial: _Trial) -> tuple[Holdout, Array]:
+    def steadied(self, trial: _FoldFits) -> tuple[Holdout, Array]:
         """Repeat the chosen fit on spare folds while a few errors rule the estimate."""
         holdout, errors = self.holdout, trial.errors
         if self.scorer.is_within(errors, _ROUND_OFF):
@@ -175,7 +176,7 @@ class _Search:
 
     def _follow(
         self, targets: Targets, paths: list[Path], first: float, max_rank: int, stages: tuple[tuple[float, int], ...]
-    ) -> _Trial:
+    ) -> _FoldFits:
         """Lower the ridge on all folds in step, for as long as that pays."""
         best = None
         for ridge in _ridges(first, self.ridge, _MOST_STAGES):
@@ -186,7 +187,7 @@ class _Search:
             self.report(f"Fitting on the {targets.scale.name} scale", len(stages), None, detail)
             score, previous = self.scorer.score(errors), np.inf if best is None or self.ridge else best.score
             if best is None or score < previous:
-                best = _Trial(targets, models, errors, score, stages)
+                best = _FoldFits(targets, models, errors, score, stages)
             # Below a strong component the error may rest for some stages, until the ridge admits the next one.
             is_waiting = rank <= rank_before < max_rank and ridge > paths[0].noise_level / 2
             if len(stages) >= _FEWEST_STAGES and score >= (1 - _WORTH_A_STAGE) * previous and not is_waiting:

@@ -1,12 +1,13 @@
 """What single entries and their pattern reveal. All of it works on a list of pairs, so a sparse matrix stays sparse."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gramsmith._numerics.linalg import Array
+from gramsmith._inputs.symmetry import half_gaps, object_sizes, settled
+from gramsmith._inputs.tables import row_of_each
+from gramsmith._types import Array, Sparse
 
 # An entry may pass the root of its two diagonal entries by this many round-offs before it is called impossible.
 _MINOR_SLACK = 16
@@ -39,7 +40,8 @@ class KnownPairs:
         return cls(values.diagonal().copy(), i, j, values[listed], values.T[listed])
 
     @classmethod
-    def of_stored(cls, n: int, rows: Array, columns: Array, values: Array) -> "KnownPairs":
+    def of_stored(cls, matrix: Sparse) -> "KnownPairs":
+        n, rows, columns, values = matrix.shape[0], row_of_each(matrix.indptr), matrix.indices, matrix.data
         diagonal = np.full(n, np.nan)
         diagonal[rows[rows == columns]] = values[rows == columns]
         keep = (rows != columns) & ~np.isnan(values)
@@ -70,37 +72,23 @@ def examine_asymmetry(pairs: KnownPairs, round_off: float) -> Asymmetry:
     if not differs.size:
         return Asymmetry(0, n_one_sided, 0.0, None, None)
     i, j, upper, lower = (part[differs] for part in (pairs.i, pairs.j, pairs.upper, pairs.lower))
-    half_gap = np.abs(upper / 2 - lower / 2)
-    root = np.sqrt(_own_scales(pairs))
-    allowed = round_off * np.maximum(root[i] * root[j], np.maximum(np.abs(upper), np.abs(lower)))
-    real = half_gap > allowed / 2
-    largest = 2 * float(half_gap.max())
-    if not real.any():
+    sizes = object_sizes(pairs.diagonal, pairs.i, pairs.j, pairs.upper, pairs.lower)
+    gaps, largest = half_gaps(sizes, i, j, upper, lower, round_off), 2 * float(np.abs(upper / 2 - lower / 2).max())
+    if not gaps.any():
         return Asymmetry(0, n_one_sided, largest, None, None)
-    k = int(np.argmax(np.where(real, half_gap, 0)))
+    k = int(np.argmax(gaps))
     empty = [not np.nan_to_num(side).any() for side in (pairs.lower, pairs.upper)]
     triangle = "upper" if empty[0] else "lower" if empty[1] else None
-    return Asymmetry(int(real.sum()), n_one_sided, largest, (int(i[k]), int(j[k]), upper[k], lower[k]), triangle)
-
-
-def _own_scales(pairs: KnownPairs) -> Array:
-    """Each object's diagonal entry, or its largest entry where that gives no scale, as the input checks take it."""
-    scales = np.nan_to_num(np.abs(pairs.diagonal))
-    if (scales > 0).all():
-        return np.asarray(scales)
-    largest, sizes = np.zeros(pairs.n), np.fmax(np.abs(pairs.upper), np.abs(pairs.lower))
-    for ends in (pairs.i, pairs.j):
-        np.maximum.at(largest, ends, sizes)
-    return np.where(scales > 0, scales, largest)
+    return Asymmetry(
+        int(np.count_nonzero(gaps)), n_one_sided, largest, (int(i[k]), int(j[k]), upper[k], lower[k]), triangle
+    )
 
 
 def symmetric_values(pairs: KnownPairs, rule: str | None) -> Array:
     """One value for each pair: the mean of its sides, unless `rule` names a triangle."""
     upper = np.where(np.isnan(pairs.upper), pairs.lower, pairs.upper)
     lower = np.where(np.isnan(pairs.lower), pairs.upper, pairs.lower)
-    if rule in ("upper", "lower"):
-        return upper if rule == "upper" else lower
-    return np.where(upper == lower, upper, upper / 2 + lower / 2)
+    return settled(upper, lower, True, rule)
 
 
 @dataclass(frozen=True)
@@ -127,7 +115,7 @@ def examine_gaps(pairs: KnownPairs) -> Gaps:
     from scipy.sparse.csgraph import connected_components
 
     partners = np.bincount(pairs.i, minlength=n) + np.bincount(pairs.j, minlength=n)
-    graph: Any = sparse.coo_array((np.ones(len(pairs.i), bool), (pairs.i, pairs.j)), shape=(n, n))
+    graph = sparse.coo_array((np.ones(len(pairs.i), bool), (pairs.i, pairs.j)), shape=(n, n))
     isolated = np.flatnonzero(partners == 0)
     n_groups = int(connected_components(graph, directed=False)[0]) - len(isolated)
     bandwidth = int((pairs.j - pairs.i).max(initial=0))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gramsmith._diagnose import entries, spectrum
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import numpy as np
 from gramsmith._diagnose.entries import Asymmetry, Diagonal, Gaps, ImpossibleEntries
 from gramsmith._diagnose.spectrum import Definiteness, Precision
 from gramsmith._display.text import counted, shortened
-from gramsmith._inputs import Labels, label_of
+from gramsmith._inputs import label_of
 from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._types import Labels
 
 # Beyond this condition number a solve loses half of its digits.
 _ILL_CONDITIONED = 1e8
@@ -40,7 +41,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Narrator:
+class Describer:
     """Words findings, naming objects by label or else by position."""
 
     labels: Labels

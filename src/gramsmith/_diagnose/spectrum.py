@@ -8,7 +8,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from gramsmith._numerics.linalg import EPS, Array, cholesky, cholesky_inverse, eigh, eigvalsh, matmul, norm
+from gramsmith._numerics.linalg import EPS, cholesky, cholesky_inverse, eigh, eigvalsh, matmul, norm, row_squares
+from gramsmith._types import Array
 
 # Round-offs that forming an entry may take, as in a sum of products followed by an exponential.
 _ROUND_OFFS = 8
@@ -110,7 +111,7 @@ def _rescaled(A: Array, root: Array) -> Array:
 def _round_off(C: Array, eigenvalues: Array, epsilon: float) -> float:
     """How far from zero an eigenvalue that is truly zero may be found."""
     stored = epsilon / 2 * norm(C)  # a bound
-    formed = _ROUND_OFFS * epsilon * np.sqrt(np.einsum("ij,ij->i", C, C).max())  # errors of independent signs
+    formed = _ROUND_OFFS * epsilon * np.sqrt(row_squares(C).max())  # errors of independent signs
     decomposed = (np.sqrt(len(C)) + _ROUND_OFFS) * EPS * np.abs(eigenvalues).max()
     return float(stored + formed + decomposed)
 

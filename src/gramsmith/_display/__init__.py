@@ -2,7 +2,7 @@
 
 from gramsmith._display.heat import shown_positions
 from gramsmith._display.plots import plot_change, plot_matrix
-from gramsmith._display.summary import Displayed, Summary, Table
+from gramsmith._display.summary import Displayed, Summary, Table, summary_of
 from gramsmith._display.text import counted
 
-__all__ = ["Displayed", "Summary", "Table", "counted", "plot_change", "plot_matrix", "shown_positions"]
+__all__ = ["Displayed", "Summary", "Table", "counted", "plot_change", "plot_matrix", "shown_positions", "summary_of"]

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from gramsmith._display.summary import Table
-from gramsmith._inputs import Labels, label_of
-from gramsmith._numerics.linalg import Array
+from gramsmith._inputs import label_of
+from gramsmith._types import Array, Labels
 
 # Changes this small beside their row's and column's scale are a solver's last digits, and not worth a table.
 _LAST_DIGITS = 1e-7
 _MOST_PLACES = 8
+CHANGE_COLUMNS = ("row", "column", "before", "after", "change")
 
 
-def _largest(sizes: Array, top: int) -> list[tuple[int, int]]:
-    """The positions, on or above the diagonal, of the largest positive sizes."""
+def largest_entries(sizes: Array, top: int) -> tuple[Array, Array]:
+    """The rows and columns, on or above the diagonal, of the largest positive sizes."""
     flat = np.triu(np.nan_to_num(sizes)).ravel()
     candidates = np.flatnonzero(flat > 0)
-    if len(candidates) > top:
+    if len(candidates) > top > 0:
         candidates = candidates[flat[candidates] >= np.partition(flat[candidates], -top)[-top]]
-    chosen = candidates[np.argsort(-flat[candidates], kind="stable")[:top]]
-    return [divmod(int(k), len(sizes)) for k in chosen]
+    return np.divmod(candidates[np.argsort(-flat[candidates], kind="stable")[:top]], len(sizes))
 
 
 def _places(values: Sequence[float]) -> int | None:
@@ -40,10 +40,9 @@ def _real_changes(before: Array, after: Array) -> Array:
 def changed_table(before: Array, after: Array, labels: Labels, top: int) -> Table:
     rows = [
         (label_of(i, labels), label_of(j, labels), before[i, j], after[i, j], after[i, j] - before[i, j])
-        for i, j in _largest(_real_changes(before, after), top)
+        for i, j in zip(*largest_entries(_real_changes(before, after), top), strict=True)
     ]
-    columns = ("row", "column", "before", "after", "change")
-    return Table("Largest changes", columns, rows, n_labels=2, decimals=_places([row[-1] for row in rows]))
+    return Table("Largest changes", CHANGE_COLUMNS, rows, n_labels=2, decimals=_places([row[-1] for row in rows]))
 
 
 def moved_rows_table(before: Array, after: Array, labels: Labels, top: int) -> Table:
@@ -58,7 +57,10 @@ def moved_rows_table(before: Array, after: Array, labels: Labels, top: int) -> T
 def filled_table(before: Array, after: Array, labels: Labels, top: int) -> Table:
     # A filled zero is still worth listing, hence the floor.
     sizes = np.where(np.isnan(before), np.maximum(np.abs(after), np.finfo(float).tiny), 0.0)
-    rows = [(label_of(i, labels), label_of(j, labels), after[i, j]) for i, j in _largest(sizes, top)]
+    rows = [
+        (label_of(i, labels), label_of(j, labels), after[i, j])
+        for i, j in zip(*largest_entries(sizes, top), strict=True)
+    ]
     title = "Entries filled in" if len(rows) == count_unknown(before) else "Largest entries filled in"
     decimals = _places([row[-1] / 10 for row in rows[:1]])
     return Table(title, ("row", "column", "value"), rows, n_labels=2, decimals=decimals)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 MAX_CELLS = 500  # along one side: about the pixels that a panel gets
 DISTINCT_CELLS = 300  # along one side: the most that each get a pixel of their own

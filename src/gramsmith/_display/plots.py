@@ -9,23 +9,24 @@ from gramsmith._display.heat import ALL_LABELLED, UNKNOWN_COLOUR, HeatMap, chang
 from gramsmith._display.spectrum import Spectrum, change_spectra, linear_threshold
 from gramsmith._display.text import shortened
 from gramsmith._errors import import_extra
-from gramsmith._inputs import Labels, label_of
-from gramsmith._numerics.linalg import Array
+from gramsmith._inputs import label_of
+from gramsmith._types import Array, Figure, Labels
 
 _LABEL_WIDTH = 16
 _LEVELS = 255
 _RESCALED = "on the correlation scale"
 
 
-def _new_figure(width: float, height: float) -> Any:
+def _new_figure(width: float, height: float) -> Figure:
     pyplot = import_extra("matplotlib.pyplot", "plot", "Plotting")
-    return pyplot.figure(figsize=(width, height), layout="constrained")
+    figure: Figure = pyplot.figure(figsize=(width, height), layout="constrained")
+    return figure
 
 
-def plot_change(before: Array, after: Array, labels: Labels = None) -> Any:
+def plot_change(before: Array, after: Array, labels: Labels = None) -> Figure:
     """A figure of both matrices, their difference and their eigenvalues. NaN in `before` is unknown."""
     figure = _new_figure(12, 5.7 if labels is None else 6.2)
-    axes = figure.subplot_mosaic([["before", "after", "change"], ["spectrum"] * 3], height_ratios=(2, 1))
+    axes: Any = figure.subplot_mosaic([["before", "after", "change"], ["spectrum"] * 3], height_ratios=(2, 1))
     maps, rescaled = change_maps(before, after)
     for heat, name in zip(maps, ("before", "after", "change"), strict=True):
         _draw_heat_map(axes[name], heat, labels, _RESCALED if rescaled else "")
@@ -33,7 +34,7 @@ def plot_change(before: Array, after: Array, labels: Labels = None) -> Any:
     return figure
 
 
-def plot_matrix(matrix: Array, labels: Labels = None, *, title: str = "Kernel", n_total: int | None = None) -> Any:
+def plot_matrix(matrix: Array, labels: Labels = None, *, title: str = "Kernel", n_total: int | None = None) -> Figure:
     """A figure of one matrix and its eigenvalues. `n_total` is the number of objects that these were sampled from."""
     figure = _new_figure(11, 5)
     left, right = figure.subplots(1, 2)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramsmith._display.heat import AFTER_COLOUR, BEFORE_COLOUR
-from gramsmith._numerics.linalg import Array, eigvalsh
+from gramsmith._numerics.linalg import eigvalsh
+from gramsmith._types import Array
 
 # An axis that spans more powers of ten than this spends its height on round-off.
 _DECADES = 6

@@ -117,3 +117,8 @@ class Displayed:
 
     def _repr_html_(self) -> str:
         return self._summary().html()
+
+
+def summary_of(result: Displayed) -> Summary:
+    """For a command that adds to it. A method for it would be public for ever."""
+    return result._summary()

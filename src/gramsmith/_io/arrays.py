@@ -11,13 +11,13 @@ from numpy.lib import format as npy
 from scipy import sparse
 
 from gramsmith._errors import GramsmithError, InputError
-from gramsmith._inputs import Labels, list_names
+from gramsmith._inputs import list_names
 from gramsmith._io import limits
 from gramsmith._io.assembly import assemble
 from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading
 from gramsmith._io.records import MatrixFile, PairTable
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array, Labels
 
 
 @contextmanager

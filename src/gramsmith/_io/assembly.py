@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._errors import InputError
-from gramsmith._inputs import Labels, label_of
+from gramsmith._inputs import label_of
 from gramsmith._io import limits
 from gramsmith._io.options import Reading
 from gramsmith._io.records import MatrixFile, PairTable
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array, Labels
 
 _PLAIN_INTEGER = re.compile("0|[1-9][0-9]{0,17}")
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._io.options import NeedsOption, Reading, quoted
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 SEPARATOR = "\x01"  # joins the cells of a row, whatever the file used; decoding removes it from the text
 _UNKNOWN = ("", "NA", "N/A", "#N/A", "NaN", "-NaN", "<NA>", "NULL", "None", "?", ".", "-", "--", "---")

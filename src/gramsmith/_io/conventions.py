@@ -10,7 +10,7 @@ from gramsmith._inputs import entry_name, first_entry
 from gramsmith._io.labels import describe_difference, require_distinct, share_labels
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import MatrixFile
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _PERCENT_SLACK = 1e-4  # how far from 100 a diagonal in single precision, or a rounded one, may lie
 _TYPICAL_PERCENTAGE = 10  # a median above this cannot be blamed on a few bad correlations

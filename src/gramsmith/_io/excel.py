@@ -18,7 +18,7 @@ from gramsmith._io.arrays import damage_reported
 from gramsmith._io.cells import SEPARATOR, Numbers
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.rows import Row
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 MAX_COLUMNS = 2**14
 _MAX_TEXT = 2**15 - 1

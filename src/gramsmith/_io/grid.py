@@ -19,7 +19,7 @@ from gramsmith._io.options import NeedsOption, Reading
 from gramsmith._io.records import MatrixFile
 from gramsmith._io.rows import Row
 from gramsmith._io.spaced_labels import with_whole_labels
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _CELLS_AT_ONCE = 2**16  # enough to hide the cost of calling pandas, few enough to stay in the cache
 _THREADS = 3  # pandas parses without the GIL; the joining between its calls keeps more threads waiting

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gramsmith._io.labels import tidy
 from gramsmith._io.options import Reading
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 MAX_PACKED_BYTES = 64  # every id of a block is padded to the longest, so longer ones are looked up as text
 _WORD = 8

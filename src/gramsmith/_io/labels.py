@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from gramsmith._errors import InputError
-from gramsmith._inputs import Labels, list_names
+from gramsmith._inputs import list_names
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import MatrixFile
+from gramsmith._types import Labels
 
 # What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
 _FORMULA = re.compile(r"[\s']*[=+\-@\uff1d\uff0b\uff0d\uff20]")

@@ -16,7 +16,7 @@ from gramsmith._io.cells import SEPARATOR, Numbers, is_integer, is_padded
 from gramsmith._io.labels import counts_up
 from gramsmith._io.options import NeedsOption, Reading, quoted
 from gramsmith._io.rows import Row
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 EXPLICIT_CORNER = "row/column"  # written where numeric labels would otherwise pass for values
 _CORNER_NAMES = re.compile(r"(.*[ _.])?(id|name|index)|label|unnamed: 0|row/column", re.IGNORECASE)

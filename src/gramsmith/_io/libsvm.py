@@ -11,7 +11,7 @@ from gramsmith._io.cells import SEPARATOR, Numbers, is_integer
 from gramsmith._io.options import Reading
 from gramsmith._io.records import MatrixFile
 from gramsmith._io.rows import Block
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _START = re.compile(r"\s*[^\s:,;]+\s+\d+:[^\s:]+(\s+\d+:[^\s:]+|\s*$)")
 _LINE = re.compile(r"\s*(?P<label>[^\s:]++)\s++0:(?P<serial>[^\s:]++)(?P<entries>(?:\s++[0-9]{1,9}:[^\s:]++)*+)\s*")

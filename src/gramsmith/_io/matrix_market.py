@@ -11,7 +11,6 @@ from itertools import chain
 import numpy as np
 
 from gramsmith._errors import InputError
-from gramsmith._inputs import Labels
 from gramsmith._io import limits
 from gramsmith._io.assembly import assemble
 from gramsmith._io.cells import SEPARATOR, Numbers
@@ -19,7 +18,7 @@ from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.rows import Block
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array, Labels
 
 BANNER = "%%matrixmarket"
 _KIND = re.compile(

@@ -13,7 +13,7 @@ from gramsmith._io.options import Reading
 from gramsmith._io.pair_columns import PairColumns, is_comment
 from gramsmith._io.records import PairTable
 from gramsmith._io.rows import Block, Row, split_rows
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _BULK_LINES = 500  # below this, Python is done before pandas has started
 _PAIRS_BETWEEN_CHECKS = 2**20

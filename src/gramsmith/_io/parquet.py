@@ -14,7 +14,7 @@ from gramsmith._io.pair_columns import SAMPLE_ROWS, find_pair_columns
 from gramsmith._io.pair_lists import PairCollector
 from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.rows import Row
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _ROWS_AT_ONCE = 2**18
 _MAX_LONG_COLUMNS = 64

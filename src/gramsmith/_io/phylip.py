@@ -12,7 +12,7 @@ from gramsmith._io.labels import as_index, tidy
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import MatrixFile
 from gramsmith._io.rows import Block, Row
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _NAME_WIDTH = 10
 _MAX_DIGITS = 18

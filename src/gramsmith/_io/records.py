@@ -6,8 +6,7 @@ from typing import Any
 
 from scipy import sparse
 
-from gramsmith._inputs import Labels
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array, Labels
 
 
 @dataclass

@@ -25,7 +25,7 @@ from gramsmith._io.phylip import phylip_lines
 from gramsmith._io.sinks import check_output, number_cells, open_sink, text_cell
 from gramsmith._io.source import suffix_of
 from gramsmith._io.tables import write_table
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _MAX_DECIMALS = 30  # Excel's limit, and far more than a float holds
 _ENTRIES_AT_ONCE = 2**16

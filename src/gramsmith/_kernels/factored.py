@@ -1,13 +1,13 @@
-"""What completed and approximated kernels have in common."""
+"""A kernel held whole or as a factor."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from gramsmith._errors import InputError
-from gramsmith._inputs import Labels, with_labels
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import EPS, Array, eigh, gram
+from gramsmith._numerics.linalg import EPS, diagonal_of, eigh, gram
+from gramsmith._schema import Key, stored
+from gramsmith._types import Array, Labels
 
 # Up to this many objects a result is a repaired dense matrix; above it, a thin factor. The limit is part of the
 # documented behaviour, so it does not follow the machine's memory.
@@ -15,117 +15,63 @@ DENSE_LIMIT = 3000
 _GATHERED_NUMBERS = 2**18  # factor entries copied at a time by `entries`, few enough to stay in cache
 
 
+# The factor is always stored, since a model trained on it needs the very same columns wherever the file is opened.
+@stored("factor", values=Key("dense", optional=True), residual=Key(optional=True), labels=Key(optional=True))
 class FactoredKernel:
-    """A positive semidefinite kernel, ``matrix = factor @ factor.T + diag(residual_diagonal)``.
-
-    It is held either as dense `values` or as a `factor` with its `residual`; the other form is built on first use.
-    """
+    """``values = factor @ factor.T + diag(residual)``. Given as `dense` or as `factor`, it builds the other on use."""
 
     def __init__(
-        self,
-        *,
-        values: Array | None = None,
-        factor: Array | None = None,
-        residual: Array | None = None,
+        self, *, dense: Array | None = None, factor: Array | None = None, residual: Array | None = None,
         labels: Labels = None,
-    ) -> None:
-        held = values if values is not None else factor
-        if held is None:
-            raise TypeError("A kernel needs its values or its factor.")
-        self._n = len(held)
-        self._is_dense = values is not None
-        self._known_values = values
-        self._known_factor = factor
-        self._residual = np.zeros(self._n) if residual is None else residual
-        self._labels = labels
+    ) -> None:  # fmt: skip
+        self.dense, self.labels = dense, labels
+        if factor is not None:
+            self.factor = factor
+        self.n = len(self.factor if dense is None else dense)
+        self.residual = np.zeros(self.n) if residual is None else residual
+        self._taken_from: tuple[FactoredKernel, Array | slice] | None = None
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The shape of `matrix`, without building it."""
-        return self._n, self._n
+    @cached_property
+    def values(self) -> Array:
+        return self.fresh_values() if self.dense is None else self.dense
 
-    @property
-    def matrix(self) -> Any:
-        """The n by n kernel. A thin result builds it on access, and raises `InputError` if it would not fit."""
-        return with_labels(self._values, self._labels)
+    @cached_property
+    def factor(self) -> Array:
+        if self._taken_from is None:
+            return principal_factor(self.values)
+        whole, positions = self._taken_from
+        return whole.factor[positions]
 
-    @property
-    def factor(self) -> Any:
-        """Features of shape (n, rank), a row for each object, whose inner products are the kernel."""
-        return self._features_with_labels(self._factor, self._labels)
-
-    @property
-    def residual_diagonal(self) -> Any:
-        """The non-negative part of each object's self-similarity that `factor` leaves out, of shape (n,)."""
-        if self._labels is None:
-            return self._residual
-        import pandas as pd
-
-        return pd.Series(self._residual, index=self._labels)
-
-    def entries(self, i: Any, j: Any) -> Any:
-        """``matrix[i, j]`` for positions, or arrays of positions that broadcast, without building the matrix."""
-        rows, columns = self._positions(i, "i"), self._positions(j, "j")
-        try:
-            rows, columns = np.broadcast_arrays(rows, columns)
-        except ValueError as error:
-            raise InputError(
-                f"i has shape {rows.shape} and j has shape {columns.shape}, which do not broadcast. "
-                "For a block of the matrix, pass i[:, None] and j."
-            ) from error
-        require_memory(8.0 * rows.size, f"{rows.size:,} entries", "Ask for fewer at a time.")
-        if self._is_dense:
-            return self._values[rows, columns]
-        found = np.empty(rows.size)
-        step = max(1, _GATHERED_NUMBERS // max(1, self._factor.shape[1]))
-        for start in range(0, rows.size, step):
-            first, second = rows.flat[start : start + step], columns.flat[start : start + step]
-            products = np.einsum("ik,ik->i", self._factor.take(first, axis=0), self._factor.take(second, axis=0))
-            found[start : start + step] = products + np.where(first == second, self._residual[first], 0.0)
-        return found.reshape(rows.shape)[()]
-
-    def _positions(self, value: Any, name: str) -> Array:
-        positions = np.asarray(value)
-        if positions.dtype.kind not in "iu" and positions.size:
-            raise InputError(
-                f"{name} must hold whole-number positions, not {positions.ravel()[:1].tolist()[0]!r}. "
-                "For labels, find their positions with factor.index.get_indexer(labels)."
-            )
-        outside = (positions >= self._n) | (positions < -self._n)
-        if outside.any():
-            raise InputError(f"{name} holds position {positions[outside][0]}, and there are only {self._n} objects.")
-        return np.asarray(positions.astype(np.intp) % self._n)
-
-    @property
-    def _values(self) -> Array:
-        if self._known_values is None:
-            self._known_values = self._expanded()
-        return self._known_values
-
-    def _expanded(self) -> Array:
-        require_memory(
-            8.0 * self._n**2,
-            f"The {self._n:,} by {self._n:,} matrix",
-            "Use factor and residual_diagonal, or entries(i, j), which need no such array.",
-        )
-        values = gram(self._factor)
-        np.einsum("ii->i", values)[...] += self._residual
+    def fresh_values(self) -> Array:
+        """The matrix, for the caller to keep or to overwrite."""
+        if self.dense is not None:
+            return self.dense.copy()
+        remedy = "Use factor and residual_diagonal, or entries(i, j), which need no such array."
+        require_memory(8.0 * self.n**2, f"The {self.n:,} by {self.n:,} matrix", remedy)
+        values = gram(self.factor)
+        diagonal_of(values)[...] += self.residual
         return values
 
-    @property
-    def _factor(self) -> Array:
-        if self._known_factor is None:
-            self._known_factor = principal_factor(self._values)
-        return self._known_factor
+    def with_copies(self, positions: Array, labels: Labels) -> "FactoredKernel":
+        """The kernel of a list in which these objects first occur in their order, and may recur. It shares `factor`."""
+        rows = positions if len(positions) > self.n else slice(None)
+        if self.dense is None or len(positions) > max(self.n, DENSE_LIMIT):
+            return FactoredKernel(factor=self.factor[rows], residual=self.residual[rows], labels=labels)
+        kernel = FactoredKernel(dense=self.dense[:, rows][rows], labels=labels)
+        kernel._taken_from = self, rows
+        return kernel
 
-    @staticmethod
-    def _features_with_labels(features: Array, labels: Labels) -> Any:
-        return with_labels(features, labels, range(features.shape[1]))
-
-    def _kernel_state(self) -> dict[str, Any]:
-        """The keywords that rebuild this kernel, for `save_state`."""
-        held = {"values": self._values} if self._is_dense else {"factor": self._factor, "residual": self._residual}
-        return {**held, "labels": self._labels}
+    def entries(self, rows: Array, columns: Array) -> Array:
+        """At positions from 0, in two arrays of one shape."""
+        if self.dense is not None:
+            return self.dense[rows, columns]
+        found = np.empty(rows.size)
+        step = max(1, _GATHERED_NUMBERS // max(1, self.factor.shape[1]))
+        for start in range(0, rows.size, step):
+            first, second = rows.flat[start : start + step], columns.flat[start : start + step]
+            products = np.einsum("ik,ik->i", self.factor.take(first, axis=0), self.factor.take(second, axis=0))
+            found[start : start + step] = products + np.where(first == second, self.residual[first], 0.0)
+        return found.reshape(rows.shape)[()]
 
 
 def principal_factor(values: Array) -> Array:

@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import as_real, first_entry
-from gramsmith._numerics.linalg import Array, cholesky, matmul
+from gramsmith._numerics.linalg import cholesky, matmul, row_squares
+from gramsmith._types import Array
 
 NAMES = ("rbf", "laplacian", "linear", "poly", "polynomial", "cosine", "precomputed")
 # A kernel that is negative in some direction by this share of k(x, x) is indefinite, not merely rounded.
@@ -125,7 +126,7 @@ class Kernel:
             return np.asarray(X.any(axis=1), dtype=float)
         else:
             with np.errstate(over="ignore"):
-                values = self._of_inner_products(np.einsum("ij,ij->i", X, X))
+                values = self._of_inner_products(row_squares(X))
         _checked(values[:, None], 0)
         if (values < 0).any():
             raise indefinite(int(np.argmax(values < 0)))
@@ -172,7 +173,7 @@ def _checked(values: Array, first_row: int) -> Array:
 
 def _unit_rows(X: Array) -> Array:
     X = X / np.maximum(np.abs(X).max(axis=1, keepdims=True), np.finfo(float).tiny)
-    lengths = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
+    lengths = np.sqrt(row_squares(X))[:, None]
     return np.asarray(X / np.where(lengths > 0, lengths, 1.0))
 
 
@@ -180,7 +181,7 @@ def _squared_distances(A: Array, B: Array, gamma: float) -> Array:
     if min(*A.shape, len(B)) >= _EXPANSION_SIZE:
         centre = B.mean(axis=0)
         left, right = A - centre, B - centre
-        a, b = np.einsum("ij,ij->i", left, left), np.einsum("ij,ij->i", right, right)
+        a, b = row_squares(left), row_squares(right)
         if gamma * max(a.max(), b.max()) <= _EXPANSION_LOSS:
             return np.asarray(np.maximum(a[:, None] + b - 2 * matmul(left, right.T), 0.0))
     return np.asarray(cdist(A, B, "sqeuclidean"))

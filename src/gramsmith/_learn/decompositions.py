@@ -11,8 +11,10 @@ import numpy as np
 
 from gramsmith import _inputs
 from gramsmith._errors import InputError
-from gramsmith._inputs import Labels
-from gramsmith._numerics.linalg import EPS, Array, eigh, matmul, norm, svd
+from gramsmith._inputs import aligned
+from gramsmith._inputs.labels import is_default_index
+from gramsmith._numerics.linalg import EPS, eigh, matmul, norm, svd
+from gramsmith._types import Array, Labels
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ def _labelled(vectors: Array, labels: Labels) -> Any:
 def _span_of(K: Any, name: str) -> _Span:
     K = unwrapped(K)
     values, labels = _inputs.as_square(K, name)
-    _inputs.require_finite(values, name, labels)
+    _inputs.require_finite(values, name, labels, labels)
     round_off = _inputs.round_off_of(K)
     remedy = 'Repair it first: nearest_psd(K, symmetrize="mean").'
     values = _inputs.symmetrized(values, name, labels, round_off=round_off, remedy=remedy)
@@ -175,8 +177,8 @@ def _coefficients(C: Any, x: _Span, y: _Span) -> Array:
     if values.shape != shape:
         raise InputError(f"C has shape {np.shape(C)}, and the kernels call for {shape}: one coefficient for each pair.")
     for axis, (found, labels) in enumerate(zip(axes, (x.labels, y.labels), strict=False)):
-        if labels is not None and (not _inputs._is_default_index(found) or labels.isin(found).all()):
-            values = values.take(_inputs.positions_of(labels, found, "The labels of C"), axis=axis)
+        if labels is not None and (not is_default_index(found) or labels.isin(found).all()):
+            values = aligned(values, found, labels, "The labels of C", axis=axis)
     if not np.isfinite(values).all():
         i, j = _inputs.first_entry(~np.isfinite(values))
         entry = _inputs.label_of(i, x.labels), _inputs.label_of(j, y.labels)

@@ -13,8 +13,9 @@ import numpy as np
 
 from gramsmith._display import Displayed, Summary
 from gramsmith._errors import InputError
-from gramsmith._inputs import as_real, check_choice, check_integer, check_number
-from gramsmith._numerics.linalg import Array, norm, qr
+from gramsmith._inputs import as_real, check_choice, check_integer, check_positive
+from gramsmith._numerics.linalg import norm, qr
+from gramsmith._types import Array
 
 _FORMS = {"vector": "X c", "asymmetric": "X C Y'", "symmetric": "X C X' + c I"}
 _N_QUERIES = 8
@@ -213,7 +214,7 @@ def check_kernelizable(
     check_choice(labels, "labels", ("signs", "real", "positive"))
     if not callable(algorithm) or not (weights is None or callable(weights)):
         raise InputError("Pass functions: algorithm(instances, labels, queries), and weights(instances, labels).")
-    tol, widths = check_number(tol, "tol", minimum=0, strict=True), _widths(n_features, instances)
+    tol, widths = check_positive(tol, "tol"), _widths(n_features, instances)
     sizes = [max(2, min(widths) // 2), 2 * max(widths) + 6]
     sizes = sizes if n_instances is None else [check_integer(n_instances, "n_instances", minimum=2)]
     rng = np.random.default_rng(random_state)

@@ -1,11 +1,10 @@
-"""Anderson acceleration (type II) of a fixed-point iteration on matrices."""
-
-from typing import Any
+"""Anderson acceleration (type II) of a fixed-point iteration."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _RIDGE = 1e-7  # relative; the history is held in float32, so nothing below this is signal
 
@@ -13,7 +12,7 @@ _RIDGE = 1e-7  # relative; the history is held in float32, so nothing below this
 class Anderson:
     """Extrapolates from the last few points and their residuals."""
 
-    def __init__(self, size: int, memory: int, dtype: Any) -> None:
+    def __init__(self, size: int, memory: int, dtype: DTypeLike) -> None:
         self._shape, self._dtype = (2, memory, size), dtype
         self._gram = np.zeros((memory, memory))
         self.reset()
@@ -23,6 +22,14 @@ class Anderson:
         self._count = 0
         self._history: Array | None = None
         self._last: tuple[Array, Array] | None = None
+
+    def retreat(self, residual: Array) -> Array | None:
+        """If the last extrapolation led to a larger residual, the plain point that it replaced; and a fresh start."""
+        if self._last is None or self._count == 0 or linalg.norm(residual) <= linalg.norm(self._last[1]):
+            return None
+        plain = self._last[0]
+        self.reset()
+        return plain
 
     def extrapolate(self, image: Array, residual: Array) -> Array:
         """The next point, given the plain next point `image` and the residual that led to it."""
@@ -47,4 +54,4 @@ class Anderson:
             return image
         overlap = linalg.matmul(changes, residual.ravel().astype(changes.dtype, copy=False))
         mixture = linalg.cholesky_solve(factor, overlap.astype(np.float64)).astype(changes.dtype)
-        return linalg.mirror_lower(image - linalg.matmul(image_changes.T, mixture).reshape(image.shape))
+        return np.asarray(image - linalg.matmul(image_changes.T, mixture).reshape(image.shape))

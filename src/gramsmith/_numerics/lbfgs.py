@@ -1,58 +1,65 @@
-"""Limited-memory BFGS with a diagonal preconditioner."""
+"""Preconditioned limited-memory BFGS, for objectives that are never negative."""
 
 from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
-from gramsmith._numerics.linalg import Array, inner
+from gramsmith._numerics.linalg import inner
+from gramsmith._types import Array
 
-_MEMORY = 5
-_SUFFICIENT_DECREASE = 1e-4  # Armijo's constant
-_BACKTRACKS = 8  # each cuts the step to a quarter; after so many, only round-off is in the way
-_FIRST_STEP = 0.5  # both objects of a pair move at once, and the preconditioner supposes that one does
+SUFFICIENT_DECREASE = 1e-4  # Armijo's constant
+_FIRST_STEP = 0.5  # both factors of a product move at once, and a preconditioner supposes that one does
 
 
-def descend(
-    objective: Callable[[Array], tuple[float, Array]], x: Array, inverse_curvature: Array, max_iter: int, tol: float
-) -> Array:
-    """Minimise from x until a step gains less than `tol` of the value. `objective` is last called at the result."""
-    value, gradient = objective(x)
-    history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
-    scaling = _FIRST_STEP
-    for _ in range(max_iter):
-        step = _direction(gradient, history, inverse_curvature, scaling)
-        for _ in range(_BACKTRACKS):
-            trial = x + step
-            new_value, new_gradient = objective(trial)
-            if new_value < value + _SUFFICIENT_DECREASE * min(inner(step, gradient), 0.0):
+def minimise(
+    objective: Callable[[Array], tuple[float, Array]],
+    x: Array,
+    precondition: Callable[[Array], Array],
+    *,
+    max_steps: int,
+    memory: int,
+    backtracks: tuple[int, float],
+    start: tuple[float, Array] | None = None,
+    least_gain: float = -np.inf,
+    least_promise: float = -np.inf,
+    round_off: float = 0.0,
+) -> tuple[Array, float, int]:
+    """The last point, the decrease that the last direction promised, and the steps tried.
+
+    `objective` gives the value and the gradient, which at x are `start` if they are known; it is last called at the
+    result. `backtracks` says how often, and by what factor, a step may be cut. The descent ends at a step that gains or
+    promises less than the given share of the value, which is itself known only to the share `round_off`.
+    """
+    value, gradient = start or objective(x)
+    history: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
+    scale, scratch = _FIRST_STEP, np.empty_like(gradient)
+    for used in range(1, max_steps + 1):
+        step, shares = -gradient, []
+        for past, change, curvature in reversed(history):
+            shares.append(inner(past, step) / curvature)
+            step -= np.multiply(change, shares[-1], out=scratch)
+        step = precondition(step)
+        step *= scale
+        for past, change, curvature in history:
+            step += np.multiply(past, shares.pop() - inner(change, step) / curvature, out=scratch)
+        slope = inner(step, gradient)
+        if (promised := -slope / 2) <= least_promise * value and used > 1:
+            break
+        for _ in range(backtracks[0]):
+            new_value, new_gradient = objective(trial := x + step)
+            if new_value < value + SUFFICIENT_DECREASE * min(slope, 0.0) + round_off * value:
                 break
-            step *= 0.25
+            step *= backtracks[1]
+            slope *= backtracks[1]
         else:
             objective(x)
             break
         change = new_gradient - gradient
-        if (curvature := inner(step, change)) > 0 and (size := inner(change, inverse_curvature * change)) > 0:
+        if (curvature := inner(step, change)) > 0 and (size := inner(change, precondition(change))) > 0:
             history.append((step, change, curvature))
-            scaling = curvature / size
-        gain = value - new_value
-        x, value, gradient = trial, new_value, new_gradient
-        if gain <= tol * value:
+            scale = curvature / size
+        x, gain, value, gradient = trial, value - new_value, new_value, new_gradient
+        if gain <= least_gain * value:
             break
-    return x
-
-
-def _direction(
-    gradient: Array, history: deque[tuple[Array, Array, float]], inverse_curvature: Array, scaling: float
-) -> Array:
-    """The two-loop recursion."""
-    direction, scratch = -gradient, np.empty_like(gradient)
-    shares = []
-    for step, change, curvature in reversed(history):
-        shares.append(inner(step, direction) / curvature)
-        direction -= np.multiply(change, shares[-1], out=scratch)
-    direction *= inverse_curvature
-    direction *= scaling
-    for (step, change, curvature), share in zip(history, reversed(shares), strict=True):
-        direction += np.multiply(step, share - inner(change, direction) / curvature, out=scratch)
-    return direction
+    return x, promised, used

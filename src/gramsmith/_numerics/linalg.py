@@ -5,14 +5,12 @@ Alternating between the two makes them fight for the cores, so a loop that facto
 multiply through it. Arrays keep their precision, float32 or float64.
 """
 
-from typing import Any
-
 import numpy as np
 import scipy.linalg
-from numpy.typing import NDArray
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-Array = NDArray[Any]
+from gramsmith._types import Array as Array
+
 EPS = float(np.finfo(np.float64).eps)
 _BLOCK = 128  # rows of a tile whose transpose stays in cache
 
@@ -61,6 +59,21 @@ def mirror_lower(A: Array) -> Array:
         np.copyto(tile, tile.T.copy(), where=~np.tri(len(tile), dtype=bool))
         A[start:stop, stop:] = A[stop:, start:stop].T
     return A
+
+
+def diagonal_of(X: Array) -> Array:
+    """The diagonal as a writeable view."""
+    return np.asarray(np.einsum("ii->i", X))
+
+
+def row_squares(F: Array) -> Array:
+    """The squared length of each row, which is the diagonal of F F'."""
+    return np.asarray(np.einsum("ij,ij->i", F, F))
+
+
+def orthogonal_to(N: Array | None, M: Array) -> Array:
+    """M without its part in the span of N's orthonormal columns."""
+    return M if N is None else M - matmul(N, matmul(N.T, M))
 
 
 def inner(A: Array, B: Array) -> float:
@@ -114,7 +127,7 @@ def cholesky(A: Array, *, shift: float | Array = 0.0) -> Array | None:
     work = np.array(_column_major(A)[0], order="F")
     if work.size == 0:
         return work
-    np.einsum("ii->i", work)[...] += shift
+    diagonal_of(work)[...] += shift
     factor, info = get_lapack_funcs("potrf", (work,))(work, lower=1, overwrite_a=1)
     return factor if info == 0 and np.isfinite(factor.diagonal()).all() else None
 

@@ -1,37 +1,22 @@
-"""`nearest_psd` and `nearest_correlation`."""
+"""`nearest_psd`, `nearest_correlation` and `verify`: the keywords spelled out and documented."""
 
-from typing import Any
-
-import numpy as np
-
-from gramsmith._errors import ConvergenceWarning, warn
-from gramsmith._inputs import check_choice, check_integer, check_number
-from gramsmith._memory import require_memory
-from gramsmith._progress import Report, reporter
-from gramsmith._repair.presolve.conflicts import explain
-from gramsmith._repair.presolve.findings import presolve
-from gramsmith._repair.problem.statement import Statement, state_problem
-from gramsmith._repair.proof.infeasible import Infeasible
-from gramsmith._repair.proof.verification import clears_floor
+from gramsmith._progress import Report
+from gramsmith._repair.problem.options import Constraints, RepairOptions
+from gramsmith._repair.proof.certificate import Certificate
+from gramsmith._repair.proof.verification import Verification, recheck
 from gramsmith._repair.result import Repair
-from gramsmith._repair.solve import driver
-from gramsmith._repair.solve.candidates import Solution
-from gramsmith._repair.solve.rounding import rounded_solution
-from gramsmith._repair.solvers.base import Control
-from gramsmith._repair.solvers.choice import SOLVERS
-
-# Peak memory in n by n matrices, from benchmarks/repair.py.
-_PLAIN_MATRICES, _GENERAL_MATRICES = 10, 40
+from gramsmith._repair.run import repair
+from gramsmith._types import MatrixLike
 
 
 def nearest_psd(
-    A: Any,
+    A: MatrixLike,
     *,
-    weights: Any = None,
-    fixed: Any = None,
-    lower: Any = None,
-    upper: Any = None,
-    constraints: Any = None,
+    weights: MatrixLike | None = None,
+    fixed: MatrixLike | None = None,
+    lower: MatrixLike | None = None,
+    upper: MatrixLike | None = None,
+    constraints: Constraints | None = None,
     keep_diagonal: bool = False,
     standardize: bool = False,
     min_eigenvalue: float | None = None,
@@ -49,7 +34,7 @@ def nearest_psd(
 
     Parameters
     ----------
-    A : (n, n) array, masked array, DataFrame or sparse matrix
+    A : (n, n) array, masked array, table, sparse matrix or result
         NaN, a masked entry and an entry that a sparse matrix does not store are unknown. Zero is a value.
     weights : (n, n) or (n,), optional
         They multiply the difference. A vector w means ``W_ij = w_i w_j``. Weight zero makes an entry unknown.
@@ -100,17 +85,22 @@ def nearest_psd(
     >>> r.matrix.round(6).tolist()
     [[1.5, 1.5], [1.5, 1.5]]
     """
-    return _repair(unit_diagonal=False, **locals())
+    options = RepairOptions(
+        weights=weights, fixed=fixed, lower=lower, upper=upper, constraints=constraints, keep_diagonal=keep_diagonal,
+        standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
+        solver=solver, tol=tol, max_iter=max_iter, max_time=max_time,
+    )  # fmt: skip
+    return repair(A, options, progress)
 
 
 def nearest_correlation(
-    A: Any,
+    A: MatrixLike,
     *,
-    weights: Any = None,
-    fixed: Any = None,
-    lower: Any = None,
-    upper: Any = None,
-    constraints: Any = None,
+    weights: MatrixLike | None = None,
+    fixed: MatrixLike | None = None,
+    lower: MatrixLike | None = None,
+    upper: MatrixLike | None = None,
+    constraints: Constraints | None = None,
     keep_diagonal: bool = False,
     standardize: bool = False,
     min_eigenvalue: float | None = None,
@@ -131,63 +121,66 @@ def nearest_correlation(
     >>> r.matrix.round(4).tolist()
     [[1.0, 0.7607, 0.1573], [0.7607, 1.0, 0.7607], [0.1573, 0.7607, 1.0]]
     """
-    return _repair(unit_diagonal=True, **locals())
-
-
-def _repair(
-    A: Any, *, solver: str, tol: float, max_iter: int | None, max_time: float | None, progress: Any, **keywords: Any
-) -> Repair:
-    check_choice(solver, "solver", SOLVERS)
-    control = Control(
-        check_number(tol, "tol", minimum=0, strict=True),
-        None if max_iter is None else check_integer(max_iter, "max_iter", minimum=1),
-        None if max_time is None else check_number(max_time, "max_time", minimum=0),
-    )
-    plain = all(keywords[name] is None for name in ("fixed", "lower", "upper", "constraints"))
-    _require_room(A, plain and np.ndim(keywords["weights"]) < 2 if hasattr(keywords["weights"], "shape") else plain)
-    statement = state_problem(A, **keywords)
-    if statement.problem.row_weights is None:
-        _require_room(statement.original, False)
-    with reporter(progress) as control.report:
-        solution = _solve(statement, control, solver)
-
-    verdict = solution.verdict
-    status = "optimal" if verdict.optimal else control.limit_reached or "stalled"
-    if status != "optimal":
-        remedy = "Try a larger tol or another solver." if status == "stalled" else f"Raise {status}."
-        quality = "valid, but not shown to be the nearest" if verdict.valid else "NOT valid"
-        warn(
-            f'The solve ended "{status}", and the matrix is {quality}. {verdict.reasons[0]} {remedy}',
-            ConvergenceWarning,
-        )
-    singular = not (verdict._definite or (statement.problem.floor > 0 and clears_floor(solution.matrix, 0.0)))
-    given = {name: value.item() if isinstance(value, np.generic) else value for name, value in keywords.items()}
-    settings = {name: value for name, value in given.items() if isinstance(value, bool | int | float | str | None)}
-    settings |= {"solver": solver, "tol": control.tol, "max_iter": control.max_iter, "max_time": control.max_time}
-    return Repair(
-        status, verdict.valid, solution.centred, singular, verdict.distance, verdict.lower_bound, solution.certificate,
-        solution.solver, control.n_iter, solution.matrix, statement.original, statement.problem.labels, settings,
+    options = RepairOptions(
+        weights=weights, fixed=fixed, lower=lower, upper=upper, constraints=constraints, keep_diagonal=keep_diagonal,
+        standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
+        solver=solver, tol=tol, max_iter=max_iter, max_time=max_time, unit_diagonal=True,
     )  # fmt: skip
+    return repair(A, options, progress)
 
 
-def _solve(statement: Statement, control: Control, solver: str) -> Solution:
-    problem = statement.problem
-    try:
-        face = presolve(problem)
+def verify(
+    A: MatrixLike,
+    X: MatrixLike | None,
+    certificate: Certificate | None,
+    *,
+    unit_diagonal: bool = False,
+    weights: MatrixLike | None = None,
+    fixed: MatrixLike | None = None,
+    lower: MatrixLike | None = None,
+    upper: MatrixLike | None = None,
+    constraints: Constraints | None = None,
+    keep_diagonal: bool = False,
+    standardize: bool = False,
+    min_eigenvalue: float | None = None,
+    decimals: int | None = None,
+    symmetrize: str | None = None,
+    tol: float = 1e-6,
+    solver: object = None,
+    max_iter: object = None,
+    max_time: object = None,
+    progress: object = None,
+) -> Verification:
+    """Recheck a repair from the problem and the certificate alone, at the cost of two Cholesky factorisations.
 
-        def solve(lift: float, start: Solution | None = None) -> Solution:
-            return driver.solve(problem, control, solver, statement.wants_definite, face=face, lift=lift, start=start)
+    Parameters
+    ----------
+    A
+        The matrix that was repaired.
+    X : (n, n) array or DataFrame, or None
+        The answer to check. None checks the certificate of an `InfeasibleError` instead.
+    certificate : Certificate or None
+        ``result.certificate``. Without one, validity is still checked.
+    unit_diagonal : bool
+        True for a result of `nearest_correlation`.
+    weights, fixed, lower, upper, constraints, keep_diagonal, standardize, min_eigenvalue, decimals, symmetrize, tol
+        As they were given to `nearest_psd`.
+    solver, max_iter, max_time, progress
+        Ignored, so that one dictionary of keywords serves both calls.
 
-        return solve(0.0) if statement.decimals is None else rounded_solution(statement, control, solve)
-    except Infeasible as proof:
-        raise explain(problem, proof.certificate, control) from None
-
-
-def _require_room(A: Any, plain: bool) -> None:
-    shape: tuple[int, ...] = getattr(A, "shape", ())
-    if len(shape) == 2 and shape[0] == shape[1]:
-        require_memory(
-            8.0 * shape[0] ** 2 * (_PLAIN_MATRICES if plain else _GENERAL_MATRICES),
-            f"Repairing a {shape[0]:,} by {shape[0]:,} matrix",
-            'Use a larger machine, or complete(method="low_rank"), which never builds the whole matrix.',
-        )
+    Examples
+    --------
+    >>> import gramsmith as gs
+    >>> A = [[1, 1, 0], [1, 1, 1], [0, 1, 1]]
+    >>> r = gs.nearest_correlation(A)
+    >>> bool(gs.verify(A, r.matrix, r.certificate, unit_diagonal=True))
+    True
+    >>> gs.verify(A, A, r.certificate, unit_diagonal=True).valid
+    False
+    """
+    options = RepairOptions(
+        weights=weights, fixed=fixed, lower=lower, upper=upper, constraints=constraints, keep_diagonal=keep_diagonal,
+        standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
+        tol=tol, unit_diagonal=unit_diagonal,
+    )  # fmt: skip
+    return recheck(A, X, certificate, options)

@@ -1,29 +1,42 @@
 """What `nearest_psd` and `nearest_correlation` return."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramsmith._display import Displayed, Summary, Table, plot_change
-from gramsmith._inputs import Labels, check_integer, label_of, with_labels
-from gramsmith._numerics.linalg import Array
+from gramsmith._display import Displayed, Summary, counted, plot_change
+from gramsmith._display.changes import CHANGE_COLUMNS, changed_table, largest_entries
+from gramsmith._inputs import check_integer, with_labels
 from gramsmith._repair.proof.certificate import Certificate
-from gramsmith._storage import PathLike, save_state
+from gramsmith._results import Status
+from gramsmith._schema import Key, Stored, stored
+from gramsmith._types import Array, DataFrame, Figure, Labels
 
-_CHANGES_SHOWN = 5
-_CHANGE_COLUMNS = ("row", "column", "before", "after", "change")
+CHANGES_SHOWN = 5
 
 
+@stored("values", "original", "labels", "settings")
+class Repaired(NamedTuple):
+    values: Array
+    original: Array  # symmetric, NaN where the entry was unknown
+    labels: Labels
+    settings: dict[str, Any]  # `RepairOptions.settings`
+
+
+@stored(
+    "feasible", "centred", "singular", "distance", "lower_bound", "solver", "n_iter",
+    status=Key(read=Status), certificate=Certificate, inline={"_details": Repaired},
+)  # fmt: skip
 @dataclass(frozen=True, eq=False, repr=False)
-class Repair(Displayed):
+class Repair(Displayed, Stored):
     """A repaired matrix and the proof of how close it is.
 
     Attributes
     ----------
     matrix : (n, n) array, or DataFrame for labelled input
-    status : str
+    status : Status
         "optimal" if the verifier found the matrix feasible and within the tolerance of the lower bound; otherwise
         "max_iter", "max_time" or "stalled".
     feasible : bool
@@ -44,7 +57,9 @@ class Repair(Displayed):
         Iterations over all stages.
     """
 
-    status: str
+    _kind = "repair"
+
+    status: Status
     feasible: bool
     centred: bool
     singular: bool
@@ -53,16 +68,13 @@ class Repair(Displayed):
     certificate: Certificate
     solver: str
     n_iter: int
-    _values: Array
-    _original: Array
-    _labels: Labels
-    _settings: dict[str, Any]
+    _details: Repaired
 
     @cached_property
-    def matrix(self) -> Any:
-        return with_labels(self._values, self._labels)
+    def matrix(self) -> Array | DataFrame:
+        return with_labels(self._details.values, self._details.labels)
 
-    def changes(self, top: int | None = None) -> Any:
+    def changes(self, top: int | None = None) -> DataFrame:
         """The entries that differ from the input, as a DataFrame of row, column, before, after and change.
 
         Each pair stands once. The largest changes come first, and filled entries, whose `before` is NaN, last.
@@ -70,53 +82,30 @@ class Repair(Displayed):
         """
         import pandas as pd
 
-        i, j = self._changed(None if top is None else check_integer(top, "top"))
-        names = [k if self._labels is None else self._labels.to_flat_index()[k] for k in (i, j)]
-        before, after = self._original[i, j], self._values[i, j]
-        return pd.DataFrame(dict(zip(_CHANGE_COLUMNS, (*names, before, after, after - before), strict=True)))
+        after, before, labels, _ = self._details
+        sizes = np.where(np.isnan(before), np.finfo(float).smallest_subnormal, np.abs(after - before))
+        i, j = largest_entries(sizes, sizes.size if top is None else check_integer(top, "top"))
+        names = [k if labels is None else labels.to_flat_index()[k] for k in (i, j)]
+        columns = *names, before[i, j], after[i, j], after[i, j] - before[i, j]
+        return pd.DataFrame(dict(zip(CHANGE_COLUMNS, columns, strict=True)))
 
-    def plot(self) -> Any:
+    def plot(self) -> Figure:
         """A Matplotlib figure of the matrix before and after, the change and the spectrum. Needs the extra "plot"."""
-        return plot_change(self._original, self._values, self._labels)
-
-    def save(self, path: PathLike) -> None:
-        """Store the result, with its certificate, as an .npz file for `gramsmith.load`."""
-        save_state(path, "repair", self._to_state())
-
-    def _to_state(self) -> dict[str, Any]:
-        state = {field.name.lstrip("_"): getattr(self, field.name) for field in fields(self)}
-        return state | {"certificate": self.certificate._to_state()}
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Repair":
-        state = state | {"certificate": Certificate._from_state(state["certificate"])}
-        return cls(*(state[field.name.lstrip("_")] for field in fields(cls)))
-
-    def _changed(self, top: int | None) -> tuple[Array, Array]:
-        i, j = np.nonzero(np.triu(self._values != self._original))
-        key = np.nan_to_num(-np.abs(self._values[i, j] - self._original[i, j]), nan=1.0)
-        order = np.arange(len(key)) if top is None or top >= len(key) else np.sort(np.argpartition(key, top)[:top])
-        order = order[np.argsort(key[order], kind="stable")]
-        return i[order], j[order]
+        return plot_change(self._details.original, self._details.values, self._details.labels)
 
     def _summary(self) -> Summary:
-        n, labels = len(self._values), self._labels
+        after, before, labels, _ = self._details
         facts = [
             ("status", self.status),
             ("distance", self.distance),
             ("lower bound", self.lower_bound),
-            ("solver", f"{self.solver}, {self.n_iter} iteration{'s' * (self.n_iter != 1)}"),
+            ("solver", f"{self.solver}, {counted(self.n_iter, 'iteration')}"),
         ]
         remarks = (
             (not self.feasible, "The matrix does not meet the constraints."),
             (self.feasible and self.singular, "The matrix is singular, so a Cholesky factorisation may fail."),
             (not self.centred, "The unknown entries are not shown to be those of largest determinant."),
         )
-        rows = [
-            (label_of(i, labels), label_of(j, labels), before, after, after - before)
-            for i, j in zip(*(index.tolist() for index in self._changed(_CHANGES_SHOWN)), strict=True)
-            for before, after in [(self._original[i, j], self._values[i, j])]
-            if not np.isnan(before)
-        ]
-        tables = [Table("Largest changes", _CHANGE_COLUMNS, rows, n_labels=2)] if rows else []
-        return Summary(f"Repair of a {n} by {n} matrix", facts, tables, [text for holds, text in remarks if holds])
+        notes = [text for holds, text in remarks if holds]
+        tables = [changed_table(before, after, labels, CHANGES_SHOWN)]
+        return Summary(f"Repair of a {len(after)} by {len(after)} matrix", facts, tables, notes)

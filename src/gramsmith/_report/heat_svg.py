@@ -16,7 +16,7 @@ from gramsmith._display.heat import (
     labelled_positions,
 )
 from gramsmith._display.text import display_width, formatted, shortened
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _SIDE = 300.0  # of the grid, in the picture's own units
 _LEVELS = 127  # odd, so that zero has a colour of its own on a diverging scale

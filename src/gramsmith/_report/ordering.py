@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _PROBES = 200  # columns that stand for a row
 # An order tells a story if neighbouring rows differ by less than this share of what two random rows differ by.

@@ -12,10 +12,10 @@ from gramsmith._display.heat import ALL_LABELLED, MAX_CELLS, HeatMap
 from gramsmith._display.spectrum import Spectrum
 from gramsmith._display.summary import escaped, facts_html
 from gramsmith._display.text import formatted, printable
-from gramsmith._inputs import Labels
 from gramsmith._report.heat_svg import heat_map_figure
 from gramsmith._report.ordering import grouped_order, is_ordered
 from gramsmith._report.spectrum_svg import spectrum_figure
+from gramsmith._types import Labels
 
 # A second line of defence behind escaping: the page may run nothing and fetch nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"

@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gramsmith._display import counted, shown_positions
+from gramsmith._display import counted, shown_positions, summary_of
 from gramsmith._display.changes import changed_table, count_unknown, filled_table, moved_rows_table
 from gramsmith._display.heat import change_maps, difference_map, value_maps
 from gramsmith._display.spectrum import Spectrum, change_spectra
-from gramsmith._inputs import Labels, symmetrized
-from gramsmith._numerics.linalg import Array
+from gramsmith._inputs import symmetrized
 from gramsmith._report import page
 from gramsmith._report.page import Provenance, paragraph, section
+from gramsmith._results import details_of
+from gramsmith._types import Array, Labels
 
 if TYPE_CHECKING:
     from gramsmith._complete.result import Completion
-    from gramsmith._diagnose.api import Diagnosis
+    from gramsmith._diagnose.result import Diagnosis
     from gramsmith._repair.result import Repair
 
 _ROWS_LISTED = 20
@@ -42,12 +43,12 @@ _STOPPED = {
 
 def diagnosis_report(found: "Diagnosis", origin: Provenance) -> str:
     """The page for `gramsmith check`."""
-    shown = np.where(np.isnan(found._shown), found._shown.T, found._shown)
+    shown = np.where(np.isnan(details_of(found).shown), details_of(found).shown.T, details_of(found).shown)
     maps, rescaled = value_maps({"Entries": shown})
     if any(finding.code == "asymmetric" for finding in found.findings):
         maps.append(difference_map("Each entry minus its mirror", maps[0].values - maps[0].values.T, grey="unknown"))
-    figures: list[tuple[str, object]] = [("Objects", found._n), ("Unknown entries", found.n_unknown)]
-    if found._eigenvalues is not None:
+    figures: list[tuple[str, object]] = [("Objects", details_of(found).n), ("Unknown entries", found.n_unknown)]
+    if details_of(found).eigenvalues is not None:
         figures += [("Negative eigenvalues", found.n_negative), ("Least eigenvalue", f"{found.min_eigenvalue:.3g}")]
         figures += [("Condition number", f"{found.condition:.3g}")] if found.definiteness == "definite" else []
     lead = (
@@ -55,25 +56,32 @@ def diagnosis_report(found: "Diagnosis", origin: Provenance) -> str:
         if found.valid
         else "Methods that expect a valid matrix may fail on this one, or give wrong answers without a warning."
     )
-    spectra = [] if found._eigenvalues is None else [Spectrum("Eigenvalues", found._eigenvalues[::-1])]
+    spectra = (
+        [] if details_of(found).eigenvalues is None else [Spectrum("Eigenvalues", details_of(found).eigenvalues[::-1])]
+    )
     body = [
         page.tiles(figures),
-        section("Findings", page.findings_list([*found.findings, *origin.remarks]), page.tables(found._fault_table())),
+        section(
+            "Findings", page.findings_list([*found.findings, *origin.remarks]), page.tables(*summary_of(found).tables)
+        ),
         section("What to run next", origin.follow_up and page.command(origin.follow_up)),
-        section("The matrix", page.heat_maps(maps, found._shown_labels(), rescaled=rescaled, n_total=found._n)),
+        section(
+            "The matrix",
+            page.heat_maps(maps, details_of(found).shown_labels, rescaled=rescaled, n_total=details_of(found).n),
+        ),
         page.spectrum_section(spectra) if spectra else "",
         page.reproduction(origin),
     ]
-    return page.page("Check", origin, found._headline(), lead, found.valid, body)
+    return page.page("Check", origin, summary_of(found).headline, lead, found.valid, body)
 
 
 def repair_report(result: "Repair", found: "Diagnosis", origin: Provenance, *, weighted: bool) -> str:
     """The page for `gramsmith repair`. `found` is the diagnosis of its input."""
-    before, after = result._original, result._values
+    before, after = details_of(result).original, details_of(result).values
     spectra = change_spectra(before, after)
     body = [
         page.tiles([*_change_figures(before, after, spectra), ("Distance", f"{result.distance:.4g}")]),
-        *_change_sections(before, after, result._labels, len(after), spectra),
+        *_change_sections(before, after, details_of(result).labels, len(after), spectra),
         _certificate_section(result, origin, weighted),
         _input_section(found, origin),
         page.reproduction(origin, _solver_settings(result)),
@@ -81,11 +89,11 @@ def repair_report(result: "Repair", found: "Diagnosis", origin: Provenance, *, w
     if result.status != "optimal":
         headline = "A valid matrix, not proven to be the nearest"
     elif np.array_equal(before, after):
-        symmetrized_only = result._settings.get("symmetrize") is not None and found.asymmetry > 0
+        symmetrized_only = details_of(result).settings.get("symmetrize") is not None and found.asymmetry > 0
         headline = "Valid once made symmetric" if symmetrized_only else "Already valid: nothing was changed"
     else:
         headline = "Repaired, and proven to be the nearest valid matrix"
-        headline += " before rounding" if result._settings.get("decimals") is not None else ""
+        headline += " before rounding" if details_of(result).settings.get("decimals") is not None else ""
     return page.page("Repair", origin, headline, _lead(before, after), result.status == "optimal", body)
 
 
@@ -99,7 +107,7 @@ def completion_report(
     symmetrize: str | None,
 ) -> str:
     """The page for `gramsmith complete`. `found` is the diagnosis of its input."""
-    n, repair = found._n, result.repair
+    n, repair = details_of(found).n, result.repair
     before, after, labels = _known_and_completed(result, found, symmetrize)
     spectra = change_spectra(before, after)
     if len(after) == n:
@@ -111,9 +119,9 @@ def completion_report(
         figures.append(("Held-out error (RMSE)", f"{result.heldout_rmse:.3g}"))
     method = "small" if absent_is_small else result.method
     if method == "low_rank":  # the user's weights went into the model, and the repair has its own
-        weighted = result._extension.repair_weights is not None
+        weighted = details_of(result).extension.repair_weights is not None
     settings = [(name, getattr(result, name)) for name in ("method", "rank", "ridge", "scale")]
-    settings = [(name, value) for name, value in [*settings, ("kernel", result._decay)] if value is not None]
+    settings = [(name, value) for name, value in [*settings, ("kernel", details_of(result).decay)] if value is not None]
     body = [
         page.tiles(figures),
         *_change_sections(before, after, labels, n, spectra),
@@ -129,15 +137,23 @@ def completion_report(
 
 def _known_and_completed(result: "Completion", found: "Diagnosis", rule: str | None) -> tuple[Array, Array, Labels]:
     """The input as a kernel with gaps, the result, and their labels; for a thin result, of a sample of the objects."""
-    positions = np.arange(found._n) if result._is_dense and len(found._shown) == found._n else shown_positions(found._n)
-    given = found._shown if len(found._shown) == len(positions) else found._shown[np.ix_(positions, positions)]
+    positions = (
+        np.arange(details_of(found).n)
+        if result.repair is not None and len(details_of(found).shown) == details_of(found).n
+        else shown_positions(details_of(found).n)
+    )
+    given = (
+        details_of(found).shown
+        if len(details_of(found).shown) == len(positions)
+        else details_of(found).shown[np.ix_(positions, positions)]
+    )
     before = symmetrized(given, "The matrix", rule=rule or "mean")
-    if result._decay is not None:
-        before = result._decay(before)
+    if details_of(result).decay is not None:
+        before = details_of(result).decay(before)
         np.fill_diagonal(before, 1.0)
-    if len(positions) == found._n:
-        return before, result._values, found._labels
-    labels = positions if found._labels is None else found._labels[positions]
+    if len(positions) == details_of(found).n:
+        return before, details_of(result).kernel.values, details_of(found).labels
+    labels = positions if details_of(found).labels is None else details_of(found).labels[positions]
     return before, result.entries(positions[:, None], positions), labels
 
 
@@ -178,20 +194,22 @@ def _change_sections(before: Array, after: Array, labels: Labels, n: int, spectr
 
 def _input_section(found: "Diagnosis", origin: Provenance) -> str:
     findings = page.findings_list([*found.findings, *origin.remarks])
-    return section("What was found in the input", findings, page.tables(found._fault_table()))
+    return section("What was found in the input", findings, page.tables(*summary_of(found).tables))
 
 
 def _solver_settings(result: "Repair") -> list[tuple[str, object]]:
-    given = [(name, value) for name, value in result._settings.items() if value is not None and value is not False]
+    given = [
+        (name, value) for name, value in details_of(result).settings.items() if value is not None and value is not False
+    ]
     ran = ("solver", f"{result.solver}, {counted(result.n_iter, 'iteration')}")
     return [ran, *((name.replace("_", " "), value) for name, value in given if name != "solver")]
 
 
 def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, start: str = _THE_INPUT) -> str:
     scaling = " Each change is first multiplied by its weight." if weighted else ""
-    if result._settings.get("standardize"):
+    if details_of(result).settings.get("standardize"):
         scaling += " Changes are measured on the correlation scale."
-    if (rule := result._settings.get("symmetrize")) is not None:
+    if (rule := details_of(result).settings.get("symmetrize")) is not None:
         scaling += f' The input was first made symmetric, by the rule "{rule}".'
     gap = max(result.distance - result.lower_bound, 0.0)
     sentences = [
@@ -206,14 +224,14 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, s
         )
     elif result.status == "optimal":
         sentences.append("Rounding apart, that is zero within the tolerance, so no matrix could be nearer.")
-    if (decimals := result._settings.get("decimals")) is not None:
+    if (decimals := details_of(result).settings.get("decimals")) is not None:
         sentences.append(
             f"The distance includes the rounding to {counted(decimals, 'decimal')}, after which the matrix is still "
             "valid."
         )
     if result.status != "optimal":
         sentences.append(f"The solver {_STOPPED[result.status]} before it could prove that this matrix is the nearest.")
-    if np.isnan(result._original).any():
+    if np.isnan(details_of(result).original).any():
         sentences.append(
             "Many fillings of the unknown entries are equally near. "
             + (
@@ -235,7 +253,7 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, s
 
 
 def _trust(result: "Completion") -> list[str]:
-    estimate = result._estimate
+    estimate = details_of(result).estimate
     if estimate is None:
         return ["No known entries were held out, so the error of the filled entries was not measured."]
     measured = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from gramsmith._display.heat import ALL_LABELLED, round_step
 from gramsmith._display.spectrum import Spectrum, linear_threshold
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _WIDTH, _HEIGHT = 1000.0, 220.0
 _MOST_POINTS = 600

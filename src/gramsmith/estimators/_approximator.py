@@ -3,24 +3,33 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from gramsmith._budget.api import approximate_kernel
 from gramsmith._budget.evaluate.calls import Kernel
+from gramsmith._budget.evaluate.items import ItemsLike
+from gramsmith._budget.evaluate.workers import Executor
 from gramsmith._budget.result import Approximation
-from gramsmith._errors import InputError
 from gramsmith._inputs import check_integer
-from gramsmith._numerics.linalg import Array
 from gramsmith._progress import Report
-from gramsmith._storage import PathLike, save_state
+from gramsmith._results import details_of
+from gramsmith._schema import Key, stored
+from gramsmith._types import Array, PathLike, RandomState
+from gramsmith.estimators._base import StoredEstimator
 
-# Code, and where to run it, are no part of a stored model.
-_NOT_STORED = ("kernel", "cache", "executor", "n_jobs", "progress")
 _INPUT_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 
 
-class KernelApproximator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+@stored(
+    given=("kernel",),
+    parameters="_parameters",
+    approximation=Key("approximation_", holds=(Approximation,)),
+    n_components="n_components_",
+    columns="_columns",
+)
+class KernelApproximator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StoredEstimator):  # type: ignore[misc]
     """Features of any objects whose inner products approximate an expensive kernel, from a budget of its pairs.
 
     `fit` is `gramsmith.approximate_kernel`, whose keywords these are. `X` is its `items`: a list of strings or of any
@@ -54,6 +63,9 @@ class KernelApproximator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     ['now', 'past']
     """
 
+    _kind = "kernel_approximator"
+    _not_stored = ("kernel", "cache", "executor", "n_jobs", "progress")
+
     def __init__(
         self,
         kernel: Kernel,
@@ -68,9 +80,9 @@ class KernelApproximator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         target_error: float | None = None,
         cache: PathLike | None = None,
         kernel_id: str | None = None,
-        executor: Any = None,
+        executor: Executor | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         progress: bool | Report = False,
     ) -> None:
         self.kernel = kernel
@@ -89,59 +101,47 @@ class KernelApproximator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         self.random_state = random_state
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ItemsLike, y: object = None) -> Self:
         """Spend the budget on the pairs of `X`."""
         keywords = self.get_params(deep=False)
         if (most := keywords.pop("n_components")) is not None:
             check_integer(most, "n_components", minimum=1)
         self._check_columns(X, reset=True)
         self.approximation_ = approximate_kernel(X, **keywords)
-        self.n_components_ = self._n_features_out = self.approximation_._factor[:, :most].shape[1]
+        self.n_components_ = details_of(self.approximation_).kernel.factor[:, :most].shape[1]
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: ItemsLike, y: object = None) -> Array:
         """Fit, and return the training objects' features, of shape (n, n_components_), at no further calls."""
-        return np.array(self.fit(X).approximation_._factor[:, : self.n_components_])
+        return np.array(details_of(self.fit(X).approximation_).kernel.factor[:, : self.n_components_])
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ItemsLike) -> Array:
         """The features of any objects, of shape (len(X), n_components_)."""
         check_is_fitted(self)
         self._check_columns(X, reset=False)
         features = self.approximation_.transform(X, executor=self.executor, n_jobs=self.n_jobs, progress=self.progress)
         return np.ascontiguousarray(np.asarray(features)[:, : self.n_components_])
 
-    def _check_columns(self, X: Any, *, reset: bool) -> None:
+    def _check_columns(self, X: ItemsLike, *, reset: bool) -> None:
         """Only a table has columns to count and to name; lists may hold objects of any length."""
         if len(getattr(X, "shape", ())) == 2:
-            try:
-                validate_data(self, X, reset=reset, skip_check_array=True)
-            except ValueError as error:
-                raise InputError(str(error)) from error
+            self._validated(X, reset=reset, skip_check_array=True)
         elif reset:
             for name in _INPUT_ATTRIBUTES:
                 self.__dict__.pop(name, None)
 
-    def save(self, path: PathLike) -> None:
-        """Store the model for ``gramsmith.load(path, kernel=...)``; see `Approximation.save`."""
-        check_is_fitted(self)
-        parameters = {name: value for name, value in self.get_params(deep=False).items() if name not in _NOT_STORED}
-        if not isinstance(self.random_state, int | np.integer):
-            parameters["random_state"] = None
-        state = {
-            "parameters": parameters,
-            "approximation": self.approximation_._to_state(),
-            "n_components": self.n_components_,
-            "columns": {name: getattr(self, name) for name in _INPUT_ATTRIBUTES if hasattr(self, name)},
-        }
-        save_state(path, "kernel_approximator", state)
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.n_components_)
+
+    @property
+    def _columns(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in _INPUT_ATTRIBUTES if hasattr(self, name)}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any], *, kernel: Any = None, items: Any = None) -> Self:
-        model = cls(kernel, **state["parameters"])
-        model.approximation_ = Approximation._from_state(state["approximation"], kernel=kernel, items=items)
-        model.n_components_ = model._n_features_out = state["n_components"]
-        model.__dict__.update((name, value) for name, value in state["columns"].items() if name in _INPUT_ATTRIBUTES)
-        return model
+    def _restore(cls, _parameters: dict[str, object], **fitted: Any) -> Self:
+        columns = fitted.pop("_columns")
+        return super()._restore(_parameters, **fitted, **{name: columns.get(name) for name in _INPUT_ATTRIBUTES})
 
     def __sklearn_clone__(self) -> Self:
         """Clones share the executor, which cannot be copied, and a kernel unless that has parameters to tune."""
@@ -152,7 +152,7 @@ class KernelApproximator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
             twin._sklearn_output_config = dict(self._sklearn_output_config)
         return twin
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.no_validation = True  # what an object may be is for the kernel to say
         tags.input_tags.string = tags.input_tags.dict = tags.input_tags.sparse = tags.input_tags.allow_nan = True

@@ -4,18 +4,25 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from gramsmith._complete.api import complete
 from gramsmith._complete.result import Completion
-from gramsmith._errors import InputError
-from gramsmith._inputs import as_real, is_frame
-from gramsmith._numerics.linalg import Array
-from gramsmith._storage import PathLike, save_state
+from gramsmith._inputs import as_real, is_frame, unwrapped
+from gramsmith._results import details_of
+from gramsmith._schema import Key, stored
+from gramsmith._types import Array, MatrixLike, RandomState
+from gramsmith.estimators._base import StoredEstimator
 
 
-class KernelCompleter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+@stored(
+    parameters="_parameters",
+    completion=Key("completion_", holds=(Completion,)),
+    feature_names=Key("feature_names_in_", optional=True),
+)
+class KernelCompleter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StoredEstimator):  # type: ignore[misc]
     """Fill the gaps of a precomputed kernel and repair it, as the first step of a pipeline.
 
     `fit` takes ``K[train, train]`` and `transform` takes ``K[test, train]``, both with NaN for gaps. Each test row is
@@ -43,6 +50,8 @@ class KernelCompleter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     [[0.5, 0.4, 0.2]]
     """
 
+    _kind = "kernel_completer"
+
     def __init__(
         self,
         *,
@@ -54,7 +63,7 @@ class KernelCompleter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         distances: bool | str = False,
         gamma: float | None = None,
         symmetrize: str | None = None,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.method = method
         self.rank = rank
@@ -66,59 +75,39 @@ class KernelCompleter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self.symmetrize = symmetrize
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
         """Complete the training kernel, of shape (n, n). `y` is ignored."""
         self.completion_ = complete(self._checked(X, reset=True), **self.get_params())
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: MatrixLike, y: object = None) -> Array:
         """The completed training kernel, exactly symmetric and positive semidefinite."""
-        completion = self.fit(X).completion_
-        # A copy, since later steps may work in place; a thin kernel keeps no dense form to share.
-        return completion._values.copy() if completion._is_dense else completion._expanded()
+        return details_of(self.fit(X).completion_).kernel.fresh_values()  # later steps may work in place
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: MatrixLike) -> Array:
         """The completed kernel between new objects and the training objects, of shape (m, n)."""
         check_is_fitted(self)
         return np.asarray(self.completion_.extend(self._checked(X, reset=False)))
 
-    def save(self, path: PathLike) -> None:
-        """Store the fitted estimator as an .npz file for `gramsmith.load`."""
-        check_is_fitted(self)
-        parameters = self.get_params()
-        if not isinstance(self.random_state, int | np.integer):
-            parameters["random_state"] = None
-        names = getattr(self, "feature_names_in_", None)
-        state = {"parameters": parameters, "completion": self.completion_._to_state(), "feature_names": names}
-        save_state(path, "kernel_completer", state)
-
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        estimator = cls(**state["parameters"])
-        estimator.completion_ = Completion._from_state(state["completion"])
-        estimator.n_features_in_ = estimator.completion_.shape[0]
-        if state["feature_names"] is not None:
-            estimator.feature_names_in_ = state["feature_names"]
-        return estimator
+    def _restore(cls, _parameters: dict[str, object], **fitted: Any) -> Self:
+        return super()._restore(_parameters, n_features_in_=fitted["completion_"].shape[0], **fitted)
 
     @property
     def _n_features_out(self) -> int:
         return self.completion_.shape[0]
 
-    def _checked(self, X: Any, *, reset: bool) -> Any:
+    def _checked(self, X: MatrixLike, *, reset: bool) -> MatrixLike:
         """X after scikit-learn's checks, with the gaps and the labels that those would drop."""
-        if np.ma.isMaskedArray(X):
-            X = as_real(X, "X")
-        try:
-            checked = validate_data(
-                self, X, reset=reset, accept_sparse=True,
-                dtype=[np.float64, np.float32], ensure_all_finite=False,
-            )  # fmt: skip
-        except ValueError as error:
-            raise InputError(str(error)) from error
-        return X if is_frame(X) or sparse.issparse(X) else checked
+        table: Any = as_real(X, "X") if isinstance(X, np.ma.MaskedArray) else unwrapped(X)
+        if is_frame(table):  # scikit-learn refuses columns in another order
+            names = list(table.index if reset else getattr(self, "feature_names_in_", []))
+            table = table[names] if len(names) == table.shape[1] and set(names) == set(table.columns) else table
+        dtypes = [np.float64, np.float32]
+        checked = self._validated(table, reset=reset, accept_sparse=True, dtype=dtypes, ensure_all_finite=False)
+        return table if is_frame(table) or sparse.issparse(table) else checked
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags

@@ -9,12 +9,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import column_or_1d
 
 from gramsmith._errors import ConvergenceWarning, InputError, warn
-from gramsmith._inputs import as_real, check_choice, check_integer, check_number
+from gramsmith._inputs import as_real, check_choice, check_integer, check_number, check_positive
 from gramsmith._kernels.functions import Kernel, Points
 from gramsmith._learn.online import losses, offline
 from gramsmith._learn.online.dictionary import Dictionary
 from gramsmith._learn.online.matrix_eg import MatrixEG
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 from gramsmith.estimators._streaming import StreamingEstimator
 
 _LARGEST_TARGET = 1e100  # its squared error is still finite
@@ -188,7 +188,7 @@ class MatrixEGRegressor(RegressorMixin, StreamingEstimator):  # type: ignore[mis
             loss,
             alpha=check_number(self.alpha, "alpha", minimum=0),
             dimension=self._dimensions(kernel)[0],
-            tol=check_number(self.tol, "tol", minimum=0, strict=True),
+            tol=check_positive(self.tol, "tol"),
             max_iter=check_integer(self.max_iter, "max_iter", minimum=1),
         )
         if not self._learner.converged:

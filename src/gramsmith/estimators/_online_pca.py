@@ -8,10 +8,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 from gramsmith._errors import InputError, warn
-from gramsmith._inputs import check_choice, check_integer, check_number
+from gramsmith._inputs import check_flag, check_integer, check_number
 from gramsmith._learn.online.dictionary import Dictionary
 from gramsmith._learn.online.pca import CappedPCA, Projection
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 from gramsmith.estimators._streaming import StreamingEstimator
 
 # After this many points, a mean residual this near k(x, x) = 1 shows that the kernel sees no two points as alike.
@@ -125,7 +125,7 @@ class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Streami
             points = self._training_points(X)
             if restart:
                 k = check_integer(self.n_components, "n_components", minimum=1)
-                check_choice(self.center, "center", (False, True))
+                check_flag(self.center, "center")
                 limit = self._limit(minimum=k + k // 4 + 1)  # room for k directions just after points are dropped
                 dictionary = Dictionary.empty(self._resolved_kernel(), keep_gram=limit is not None)
                 self._learner = CappedPCA(dictionary, k, bool(self.center), limit)

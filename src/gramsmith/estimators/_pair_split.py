@@ -11,7 +11,7 @@ from gramsmith._errors import InputError
 from gramsmith._inputs import check_choice, check_integer
 from gramsmith._learn.pairs.objects import split_columns
 from gramsmith._learn.pairs.splits import SETTINGS, as_generator, split_pairs
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 
 class PairSplit(BaseCrossValidator):  # type: ignore[misc]

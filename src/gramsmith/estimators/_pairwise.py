@@ -17,9 +17,9 @@ from gramsmith._learn.pairs.fit import Fit, Options, fit_pairs
 from gramsmith._learn.pairs.kernels import as_kernel
 from gramsmith._learn.pairs.model import SparseModel
 from gramsmith._learn.pairs.objects import split_columns
-from gramsmith._numerics.linalg import Array
 from gramsmith._progress import Report, reporter
-from gramsmith._storage import PathLike, save_state
+from gramsmith._storage import save_state
+from gramsmith._types import Array, PathLike
 
 
 class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
@@ -60,7 +60,7 @@ class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
 
     def _fit_labels(self, pairs: Any, labels: Array, sample_weight: Any, *, logistic: bool) -> Self:
         options = Options(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Options)})
-        _inputs.check_choice(self.normalize, "normalize", (True, False))
+        _inputs.check_flag(self.normalize, "normalize")
         with reporter(self.progress) as report:
             report("Checking the kernels", 0, None, "")
             x, y = (

@@ -12,11 +12,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramsmith import _inputs
 from gramsmith._errors import InputError, warn
+from gramsmith._inputs import aligned
+from gramsmith._inputs.labels import is_default_index, require_unique
 from gramsmith._kernels.functions import NAMES, BadPointError, Kernel, Points, screen_precomputed
 from gramsmith._learn.decompositions import unwrapped
 from gramsmith._learn.online.dictionary import Dictionary
-from gramsmith._numerics.linalg import Array
-from gramsmith._storage import PathLike, save_state
+from gramsmith._storage import save_state
+from gramsmith._types import Array, Labels, PathLike
 
 _PLAIN_TYPES = (type(None), bool, int, float, str, bytes)
 _EXACT_INTEGERS = 2.0**53
@@ -104,7 +106,7 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
             if self.eta != "auto":
                 raise InputError(f'eta must be "auto" or a number above 0, not {self.eta!r}.')
             return None
-        return _inputs.check_number(self.eta, "eta", minimum=0, strict=True)
+        return _inputs.check_positive(self.eta, "eta")
 
     def _limit(self, minimum: int) -> int | None:
         if self.max_dictionary is None:
@@ -112,7 +114,7 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
         return _inputs.check_integer(self.max_dictionary, "max_dictionary", minimum=minimum)
 
     def _resolved_kernel(self) -> Kernel:
-        _inputs.check_choice(self.batch, "batch", (False, True))
+        _inputs.check_flag(self.batch, "batch")
         if callable(self.kernel):
             return Kernel(self.kernel, batch=bool(self.batch))
         if not (isinstance(self.kernel, str) and self.kernel in NAMES):
@@ -121,7 +123,7 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
         gamma = 1 / self.n_features_in_ if self.gamma is None else self.gamma
         return Kernel(
             self.kernel,
-            _inputs.check_number(gamma, "gamma", minimum=0, strict=True),
+            _inputs.check_positive(gamma, "gamma"),
             _inputs.check_integer(self.degree, "degree", minimum=1),
             _inputs.check_number(self.coef0, "coef0", minimum=0),
         )
@@ -170,8 +172,10 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
             low, high = self._diagonal_range
             low = low if K.shape[1] > 1 else 1.0  # one value is no sign of a constant, unless it is the usual one
             return Points(K, np.full(len(K), high) if abs(high - low) <= _CONSTANT_DIAGONAL * high else None)
-        if _inputs.is_series(diagonal) and _inputs.is_frame(X) and not _inputs._is_default_index(diagonal.index):
-            diagonal = diagonal.iloc[_inputs.positions_of(X.index, diagonal.index, "The labels of diagonal")]
+        if _inputs.is_series(diagonal) and _inputs.is_frame(X) and not is_default_index(diagonal.index):
+            diagonal = diagonal.iloc[
+                aligned(np.arange(len(diagonal.index)), diagonal.index, X.index, "The labels of diagonal")
+            ]
         squares = _inputs.as_real(diagonal, "diagonal")
         if squares.shape not in ((), (len(K),)):
             raise InputError(f"diagonal has shape {squares.shape}. Give one k(x, x) for each of the {len(K)} rows.")
@@ -179,8 +183,8 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _kernel_rows(self, X: Any) -> Array:
         if _inputs.is_frame(X):
-            if self._labels is not None and not _inputs._is_default_index(X.columns):
-                X = X.iloc[:, _inputs.positions_of(self._labels, X.columns, "The column labels of X")]
+            if self._labels is not None and not is_default_index(X.columns):
+                X = X.iloc[:, aligned(np.arange(len(X.columns)), X.columns, self._labels, "The column labels of X")]
             X = _inputs.as_real(X, "X")
         return self._matrix(X, BaseEstimator(), reset=True)
 
@@ -266,12 +270,12 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
         return model, Dictionary.from_state(model._resolved_kernel(), stored)
 
 
-def _labels_after(X: Any, earlier: _inputs.Labels) -> _inputs.Labels:
+def _labels_after(X: Any, earlier: Labels) -> Labels:
     """The labels of the points learnt so far and then of a precomputed batch; None if the batch has none."""
     if not _inputs.is_frame(X):
         return None
     new = X.index
-    if _inputs._is_default_index(new):  # then the columns name the batch's points, if anything does
+    if is_default_index(new):  # then the columns name the batch's points, if anything does
         if earlier is not None:
             new = X.columns[~X.columns.isin(earlier)]
         elif not X.columns.isin(new).all():
@@ -279,7 +283,7 @@ def _labels_after(X: Any, earlier: _inputs.Labels) -> _inputs.Labels:
         if len(new) != len(X):
             return None
     labels = new if earlier is None else earlier.append(new)
-    _inputs._require_unique(labels, "The row labels of X")
+    require_unique(labels, "The row labels of X")
     return labels
 
 

@@ -14,8 +14,7 @@ import numpy as np
 from gramsmith._budget.evaluate.calls import Kernel
 from gramsmith._budget.evaluate.identity import captured_floats, default_kernel_id
 from gramsmith._errors import InputError, warn
-from gramsmith._numerics.linalg import Array
-from gramsmith._storage import PathLike
+from gramsmith._types import Array, PathLike
 
 CACHE_FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"GRAM")

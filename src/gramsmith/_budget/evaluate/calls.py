@@ -3,19 +3,20 @@
 import math
 import os
 import pickle
+import secrets
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gramsmith._errors import InputError
+from gramsmith._types import Array, Sparse
 
-Array = NDArray[Any]
+Collected: TypeAlias = list[Any] | Array | Sparse
 Kernel = Callable[[Any, Any], Any]
 
 _REASON_CHARACTERS = 300
@@ -33,7 +34,7 @@ class Outcome:
     error: Exception | None = None
     raised: bool = False  # a batch kernel did, so no pair has a value
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Outcome, (self.values, self.reasons, self.seconds, None, self.raised)  # an exception may not pickle
 
     def fail(self, position: int, error: Exception) -> None:
@@ -49,7 +50,8 @@ class Job:
 
     kernel: Kernel
     batch: bool
-    objects: Any
+    objects: Collected
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def run(self, first: Array, second: Array) -> Outcome:
         start = time.perf_counter()
@@ -92,7 +94,7 @@ class Job:
             outcome.values[:] = _as_numbers(returned, len(first))
 
 
-def take(objects: Any, positions: Array) -> Any:
+def take(objects: Collected, positions: Array) -> Collected:
     """The objects at some positions, in a collection of the same kind."""
     return [objects[position] for position in positions.tolist()] if isinstance(objects, list) else objects[positions]
 
@@ -125,27 +127,20 @@ def _as_numbers(returned: Any, count: int) -> Array:
 # Jobs by token: those of runs in progress, and those that this process was sent as a worker of someone else's pool.
 held_jobs: dict[str, Job] = {}
 _received_jobs: dict[str, Job] = {}
+_parcels: dict[str, bytes] = {}  # not opened before the first batch, through which an error can reach the user
 _receiving = threading.Lock()
 
 
-def run_batch(token: str, first: Array, second: Array, parcel: str | bytes | None = None) -> Outcome | None:
-    """Evaluate pairs in a worker, or return None to ask for the job: as the path of its pickle, or else as bytes."""
-    job = held_jobs.get(token) or _receive(token, parcel)
-    return None if job is None else job.run(first, second)
-
-
-def _receive(token: str, parcel: str | bytes | None) -> Job | None:
+def run_batch(token: str, first: Array, second: Array, parcel: bytes | None = None) -> Outcome | None:
+    """Evaluate pairs in a worker, or return None to ask for the job's pickle."""
     with _receiving:
-        if token not in _received_jobs:
-            if parcel is None or (isinstance(parcel, str) and not os.path.exists(parcel)):
-                return None
-            if isinstance(parcel, str):
-                with open(parcel, "rb") as file:
-                    parcel = file.read()
+        if token not in held_jobs and token not in _received_jobs and (parcel := parcel or _parcels.get(token)):
             _received_jobs[token] = unpack(parcel)
+            _parcels.clear()
             for stale in list(_received_jobs)[:-_JOBS_KEPT]:
                 del _received_jobs[stale]
-        return _received_jobs[token]
+        job = held_jobs.get(token) or _received_jobs.get(token)
+    return None if job is None else job.run(first, second)
 
 
 def pack(job: Job) -> bytes:
@@ -171,8 +166,9 @@ def unpack(parcel: bytes) -> Job:
     return job
 
 
-def die_with_parent(parent: int) -> None:
-    """Start a worker of our own pool so that it does not outlive a run that was killed."""
+def start_worker(parent: int, token: str, parcel: bytes) -> None:
+    """Give a worker of our own pool its job, and see that it does not outlive a run that was killed."""
+    _parcels[token] = parcel
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -2,9 +2,8 @@
 
 import time
 from contextlib import ExitStack, suppress
-from typing import Any
 
-from distributed import WorkerPlugin
+from distributed import Client, WorkerPlugin
 
 from gramsmith._budget.evaluate.calls import Job, held_jobs, pack, unpack
 from gramsmith._budget.evaluate.workers import PoolWorkers
@@ -24,12 +23,12 @@ class _Delivery(WorkerPlugin):  # type: ignore[misc]
     def __init__(self, token: str, parcel: bytes) -> None:
         self.token, self.parcel = token, parcel
 
-    def setup(self, worker: Any) -> None:
+    def setup(self, worker: object) -> None:
         if self.token not in held_jobs:
             held_jobs[self.token] = unpack(self.parcel)
         self.parcel = b""
 
-    def teardown(self, worker: Any) -> None:
+    def teardown(self, worker: object) -> None:
         held_jobs.pop(self.token, None)
 
 
@@ -38,14 +37,14 @@ class DaskWorkers(PoolWorkers):
 
     least_batches = 16
 
-    def __init__(self, job: Job, client: Any, cleanup: ExitStack) -> None:
+    def __init__(self, job: Job, client: Client, cleanup: ExitStack) -> None:
         if client.status != "running":
             raise InputError(f"The Dask client is {client.status}. Pass one that is connected to its scheduler.")
         super().__init__(job, client.get_executor(pure=False), 1, cleanup)
         self._client = client
         self._counted_at = -_RECOUNT_SECONDS
         cleanup.callback(self._withdraw)
-        client.register_plugin(_Delivery(self.token, pack(job)), name=f"gramsmith-{self.token}")
+        client.register_plugin(_Delivery(job.token, pack(job)), name=f"gramsmith-{self.job.token}")
 
     @property
     def count(self) -> int:
@@ -61,4 +60,4 @@ class DaskWorkers(PoolWorkers):
 
     def _withdraw(self) -> None:
         with suppress(Exception):  # the cluster may be gone, which must not hide a result or its own error
-            self._client.unregister_worker_plugin(f"gramsmith-{self.token}")
+            self._client.unregister_worker_plugin(f"gramsmith-{self.job.token}")

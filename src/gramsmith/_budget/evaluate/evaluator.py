@@ -4,18 +4,18 @@ import math
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gramsmith._budget.evaluate.cache import PairCache
-from gramsmith._budget.evaluate.calls import Job, Kernel, Outcome
+from gramsmith._budget.evaluate.calls import Collected, Job, Kernel, Outcome
 from gramsmith._budget.evaluate.items import Items, joined, preview
-from gramsmith._budget.evaluate.workers import Workers, open_workers
+from gramsmith._budget.evaluate.launch import open_workers
+from gramsmith._budget.evaluate.workers import Executor, Workers
 from gramsmith._errors import InputError, warn
-from gramsmith._numerics.linalg import Array
 from gramsmith._progress import Report
-from gramsmith._storage import PathLike
+from gramsmith._types import Array, PathLike
 
 _LARGEST_BATCH = 2**16
 _LARGEST_BATCH_BYTES = 2**25  # of array rows gathered for a batch kernel
@@ -43,14 +43,14 @@ class Source:
     batch: bool = False
     cache: PathLike | None = None
     kernel_id: str | None = None
-    executor: Any = None
+    executor: Executor | None = None
     n_jobs: int | None = None
 
 
 class Roster(NamedTuple):
     """Distinct objects, and what the cache and the user know each of them by."""
 
-    objects: Any
+    objects: Collected
     digests: list[bytes | None]
     names: list[Hashable]
 

@@ -3,16 +3,18 @@
 import hashlib
 from collections.abc import Hashable, Iterable, Mapping, Set
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from gramsmith._budget.evaluate.calls import take
+from gramsmith._budget.evaluate.calls import Collected, take
 from gramsmith._errors import InputError
-from gramsmith._inputs import Labels, is_frame, is_series, label_of
-from gramsmith._numerics.linalg import Array
+from gramsmith._inputs import is_frame, is_series, label_of
+from gramsmith._inputs.tables import as_pandas, is_instance
+from gramsmith._types import Array, Labels
 
+ItemsLike: TypeAlias = Any  # whatever collection the user has
 DIGEST_BYTES = 16
 _SHOWN_CHARACTERS = 30
 _TAGS: dict[type, bytes] = {list: b"L", tuple: b"T", dict: b"D"}
@@ -21,7 +23,7 @@ _TAGS: dict[type, bytes] = {list: b"L", tuple: b"T", dict: b"D"}
 class Items:
     """Objects by position: the rows of an array or a sparse matrix, or the members of a list."""
 
-    def __init__(self, objects: Any, labels: Labels = None) -> None:
+    def __init__(self, objects: Collected, labels: Labels = None) -> None:
         self.objects = objects
         self.labels = labels
 
@@ -53,11 +55,15 @@ class Items:
         return [id(self.objects[position]) if key is None else key for position, key in enumerate(digests)]
 
 
-def as_items(items: Any, name: str = "items") -> Items:
-    """Hold whatever collection the user passed. A dict, a Series and a DataFrame bring their labels."""
+def as_items(items: ItemsLike, name: str = "items") -> Items:
+    """Hold whatever collection the user passed. A table's items are its rows. Labels come along."""
     if isinstance(items, str | bytes | PurePath) or (isinstance(items, Set) and not hasattr(items, "mapping")):
         cause = "a set, which has no order" if isinstance(items, Set) else f"the single value {str(items)[:40]!r}"
         raise InputError(f"{name} must be a sequence of objects, not {cause}. Pass a list.")
+    if is_instance(items, "polars", "DataFrame"):
+        return as_items(np.asarray(as_pandas(items)), name)
+    if is_instance(items, "xarray", "DataArray") and items.ndim:
+        return Items(list(items), items.indexes.get(items.dims[0]))
     if is_frame(items) or is_series(items):
         return Items(as_items(items.to_numpy()).objects, items.index)
     if sparse.issparse(items):
@@ -77,7 +83,7 @@ def as_items(items: Any, name: str = "items") -> Items:
     return Items(list(members))
 
 
-def joined(known: Any, new: Any) -> Any:
+def joined(known: Collected, new: Collected) -> Collected:
     """One collection of both. Where the known objects are rows of a matrix, the new ones must be like them."""
     if isinstance(known, list):
         return known + list(new)
@@ -98,7 +104,7 @@ def joined(known: Any, new: Any) -> Any:
     return sparse.vstack([known, rows], format="csr") if sparse.issparse(known) else np.concatenate([known, rows])
 
 
-def preview(item: Any) -> str:
+def preview(item: object) -> str:
     text = " ".join(repr(item).split())
     return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 3] + "..."
 
@@ -114,12 +120,12 @@ class _NotPlainError(Exception):
     """An object's content is known only to its own class."""
 
 
-def digest(item: Any) -> bytes:
+def digest(item: object) -> bytes:
     """A digest of any object that can be pickled. That of plain data is the same in every process and release."""
     return _hash(_content(item, pickling=True))
 
 
-def plain_digest(item: Any) -> bytes | None:
+def plain_digest(item: object) -> bytes | None:
     """The digest of text, numbers, arrays and containers of them, and None for anything else."""
     try:
         return _hash(_content(item, pickling=False))
@@ -162,14 +168,3 @@ def _content(item: Any, *, pickling: bool) -> bytes:
     import joblib
 
     return b"o" + str(joblib.hash(item, hash_name="sha1")).encode()
-
-
-def is_storable(item: Any) -> bool:
-    """Whether a saved file gives this object back as it is, without a pickle."""
-    if type(item) in (list, tuple, dict):
-        return all(map(is_storable, item.items() if type(item) is dict else item))
-    if type(item) is np.ndarray:
-        return not item.dtype.hasobject
-    if isinstance(item, np.generic):
-        return item.dtype.kind in "biufU"
-    return item is None or type(item) in (bool, int, float, str, bytes)

@@ -13,6 +13,7 @@ from gramsmith._cli.common import ExitCode, JsonOption, finish
 from gramsmith._cli.files import OUTPUT_HELP, OutputFormat, ReadOptions, reads_files
 from gramsmith._cli.outputs import check_outputs, staged_outputs
 from gramsmith._errors import InputError, import_extra
+from gramsmith._results import details_of
 
 if TYPE_CHECKING:
     from gramsmith._budget.result import Approximation
@@ -122,7 +123,9 @@ def approximate(
         )
     _write(result, outputs, output_format)
 
-    summary = result._summary()
+    from gramsmith._display import summary_of
+
+    summary = summary_of(result)
     places = [(f"{name} in", "standard output" if _is_stdout(path) else path) for name, path in outputs.items() if path]
     record = {"n": len(items), **{name: getattr(result, name) for name in _FIGURES}}
     record |= {"failures": [failure._asdict() for failure in result.failures]}
@@ -131,7 +134,7 @@ def approximate(
         replace(summary, facts=[*summary.facts, *places]),
         record,
         as_json=as_json,
-        code=ExitCode.DONE if result._meets(target_error) else ExitCode.NOT_CONVERGED,
+        code=ExitCode.DONE if details_of(result).built.meets(target_error) else ExitCode.NOT_CONVERGED,
         to_stderr=any(map(_is_stdout, outputs.values())),
     )
 

@@ -12,9 +12,10 @@ from gramsmith._cli.delivery import LARGE_TO_WRITE
 from gramsmith._cli.files import ReadOptions, reads_files
 from gramsmith._cli.invocation import file_of, provenance, reading_flags, spelled
 from gramsmith._cli.outputs import staged_outputs
+from gramsmith._results import details_of
 
 if TYPE_CHECKING:
-    from gramsmith._diagnose.api import Diagnosis
+    from gramsmith._diagnose.result import Diagnosis
 
 _KEPT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npy")
 _FIGURES = (
@@ -48,7 +49,9 @@ def check(
     inputs = problem.read_inputs(context, reading)
     found = diagnose(inputs.matrix, unit_diagonal=correlation)
     next_command = _as_command(found, context, inputs)
-    summary = found._summary()
+    from gramsmith._display import summary_of
+
+    summary = summary_of(found)
     facts = list(summary.facts)
     if report is not None:
         from gramsmith._report import diagnosis_report
@@ -58,7 +61,7 @@ def check(
             stage(report).write_text(page, encoding="utf-8")
         facts.append(("report", report))
     record = {name: getattr(found, name) for name in _FIGURES} | {
-        "n": found._n,
+        "n": details_of(found).n,
         "at_fault": [{"row": label, "share": share} for label, share in found.at_fault.items()],
         "findings": list(map(asdict, found.findings)),
         "next_command": next_command or None,
@@ -71,7 +74,7 @@ def check(
 
 
 def _as_command(found: "Diagnosis", context: typer.Context, inputs: problem.Inputs) -> str:
-    advice, source = found._advice, context.params["source"]
+    advice, source = details_of(found).advice, context.params["source"]
     if advice is None:
         return ""
     name, ending = ("complete", "completed") if advice.function == "complete" else ("repair", "repaired")
@@ -80,7 +83,9 @@ def _as_command(found: "Diagnosis", context: typer.Context, inputs: problem.Inpu
         words += [f"--{keyword.replace('_', '-')}", *([] if value is True else [str(value)])]
     if name == "complete" and inputs.are_search_hits:
         words += ["--absent", "small"]
-    flag, ending = ("--factor", "factor") if name == "complete" and found._n > LARGE_TO_WRITE else ("-o", ending)
+    flag, ending = (
+        ("--factor", "factor") if name == "complete" and details_of(found).n > LARGE_TO_WRITE else ("-o", ending)
+    )
     return spelled(name, source, flag, _free_name(source, ending), *words, *reading_flags(context))
 
 

@@ -11,6 +11,7 @@ from gramsmith._cli.common import JsonOption, finish, in_flags
 from gramsmith._cli.files import OutputFormat, ReadOptions, reads_files
 from gramsmith._cli.problem import OUTPUT_PANEL, option
 from gramsmith._errors import InputError, warn
+from gramsmith._results import details_of
 
 if TYPE_CHECKING:
     from gramsmith._report import Provenance
@@ -140,12 +141,14 @@ def complete(
     written = destinations if usable else delivery.NOWHERE
     written.write(context, inputs, result, repair, make_report)
 
-    summary, recheck = result._summary(), written.recheck(context)
+    from gramsmith._display import summary_of
+
+    summary, recheck = summary_of(result), written.recheck(context)
     notes = [*inputs.notes, *map(in_flags, summary.notes), *([] if usable else [delivery.NOT_WRITTEN])]
     summary = replace(
         summary, facts=[*summary.facts, *written.facts()], notes=notes, closing=recheck and f"Recheck: {recheck}"
     )
-    record = {"n": n, "n_observed": result._n_pairs} | {name: getattr(result, name) for name in _FIGURES}
+    record = {"n": n, "n_observed": details_of(result).n_pairs} | {name: getattr(result, name) for name in _FIGURES}
     record |= {"repair": repair and delivery.repair_record(repair), **asdict(written), "notes": notes}
     finish(summary, record, as_json=as_json, code=delivery.exit_code(repair), to_stderr=destinations.uses_stdout)
 

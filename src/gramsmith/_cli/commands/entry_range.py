@@ -62,8 +62,8 @@ def entry_range(
 
     from gramsmith._display import Summary
     from gramsmith._inputs import as_symmetric, entry_name, label_of
+    from gramsmith._inputs.labels import position_of
     from gramsmith._repair.entry_range.api import entry_range as find_range
-    from gramsmith._repair.entry_range.api import position_of
 
     inputs = problem.read_inputs(context, reading)
     if inputs.keywords.pop("weights", None) is not None:

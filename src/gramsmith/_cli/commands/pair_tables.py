@@ -11,13 +11,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import average_precision_score, log_loss, mean_squared_error
 
 from gramsmith._errors import InputError
-from gramsmith._inputs import Labels, check_integer, is_frame
+from gramsmith._inputs import check_integer, is_frame
 from gramsmith._io import ReadOptions, read_companion, read_pairs
 from gramsmith._io.records import PairTable
 from gramsmith._learn.pairs.metrics import concordance_index
 from gramsmith._load import load
-from gramsmith._numerics.linalg import Array
 from gramsmith._progress import reporter
+from gramsmith._results import details_of
+from gramsmith._types import Array, Labels
 from gramsmith.estimators._pair_split import PairSplit
 from gramsmith.estimators._pairwise import PairwiseClassifier, PairwiseRegressor
 
@@ -95,7 +96,7 @@ def _read_kernel(path: str, flag: str, reading: ReadOptions, notes: list[str]) -
         if "matrix" not in dir(result):  # hasattr would build it
             raise InputError(f"{path} holds a {type(result).__name__}, and {flag} needs a matrix.")
         n = result.shape[0] if hasattr(result, "shape") else len(result.matrix)
-        return result, _Side(flag, n, result._labels)
+        return result, _Side(flag, n, details_of(result).kernel.labels)
     file = read_companion(path, reading)
     notes += file.notes
     return file.matrix, _Side(flag, file.values.shape[0], file.columns if file.rows is None else file.rows)

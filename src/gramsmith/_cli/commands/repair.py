@@ -9,6 +9,7 @@ import typer
 from gramsmith._cli import delivery, problem
 from gramsmith._cli.common import JsonOption, finish
 from gramsmith._cli.files import OutputFormat, ReadOptions, reads_files
+from gramsmith._results import details_of
 
 if TYPE_CHECKING:
     from gramsmith._repair.result import Repair
@@ -79,8 +80,10 @@ def repair(
     written = destinations if result.feasible else delivery.NOWHERE
     written.write(context, inputs, result, result, make_report)
 
-    n, n_filled = len(result._values), count_unknown(result._original)
-    changes = changed_table(result._original, result._values, result._labels, _CHANGES_LISTED)
+    n, n_filled = len(details_of(result).values), count_unknown(details_of(result).original)
+    changes = changed_table(
+        details_of(result).original, details_of(result).values, details_of(result).labels, _CHANGES_LISTED
+    )
     facts: list[tuple[str, object]] = [("size", f"{n:,} by {n:,}"), *([("filled in", n_filled)] if n_filled else [])]
     facts += [("distance", f"{result.distance:.8g}"), ("proven at least", f"{result.lower_bound:.8g}")]
     facts += [("solver", f"{result.solver}, iterations: {result.n_iter:,}"), *written.facts()]
@@ -89,7 +92,7 @@ def repair(
         _headline(
             result,
             "correlation matrix" if correlation else "matrix",
-            not np.array_equal(result._original, result._values),
+            not np.array_equal(details_of(result).original, details_of(result).values),
         ),
         facts,
         [changes],
@@ -115,7 +118,7 @@ def _headline(result: "Repair", kind: str, changed: bool) -> str:
         return f"Not converged ({result.status}): {found}"
     if changed:
         return f"Repaired: the nearest valid {kind} (optimal)"
-    if result._settings.get("symmetrize") is not None:
+    if details_of(result).settings.get("symmetrize") is not None:
         return f"A valid {kind} once made symmetric: nothing else was changed"
     return f"Already a valid {kind}: nothing was changed"
 
@@ -124,9 +127,11 @@ def _remarks(result: "Repair") -> list[str]:
     if not result.feasible:
         return [delivery.NOT_WRITTEN]
     remarks = []
-    if (result._original.diagonal() == 1).all() and abs(result._values.diagonal() - 1).max() > _VISIBLE_CHANGE:
+    if (details_of(result).original.diagonal() == 1).all() and abs(
+        details_of(result).values.diagonal() - 1
+    ).max() > _VISIBLE_CHANGE:
         remarks.append("The diagonal was 1 and has moved. Add --correlation to keep it.")
-    if result._settings.get("decimals") is not None:
+    if details_of(result).settings.get("decimals") is not None:
         remarks.append("The distance includes the rounding, and the rounded matrix is itself valid.")
     if result.singular:
         remarks.append("The result is singular: it has no inverse, and Cholesky factorisation may refuse it.")

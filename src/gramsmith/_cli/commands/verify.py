@@ -61,7 +61,7 @@ def verify(
     """
     from gramsmith._display import Summary
     from gramsmith._io import read_companion
-    from gramsmith._repair.proof.verification import verify as recheck
+    from gramsmith._repair.api import verify as recheck
 
     if result is None and certificate is None:
         raise InputError(

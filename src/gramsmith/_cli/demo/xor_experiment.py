@@ -11,8 +11,8 @@ from scipy.optimize import nnls
 from gramsmith._complete.api import complete
 from gramsmith._errors import DataWarning
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
 from gramsmith._progress import Report, silent
+from gramsmith._types import Array
 
 N_TRAINING, N_TEST, N_MASKS = 40, 1000, 30
 FRACTIONS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)

@@ -13,7 +13,8 @@ import numpy as np
 from gramsmith._kernels.functions import INDEFINITE, Kernel, Points, indefinite
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array, matmul
+from gramsmith._numerics.linalg import matmul, row_squares
+from gramsmith._types import Array
 
 # Shares of k(x, x) to add to a kernel matrix's diagonal, tried in turn until it has a Cholesky factor.
 JITTERS = (1e-13, 1e-11, 1e-9, 1e-7, 1e-5, INDEFINITE)
@@ -137,7 +138,7 @@ def thin(K: Array, targets: Array, limit: int, row: int) -> tuple[Array, Array]:
     pivots, is_dropped = H.diagonal().copy(), np.zeros(n, bool)
     downdates = np.zeros((n - limit + int(_SHARE_DROPPED * limit), n))
     for step in range(len(downdates)):
-        j = np.argmin(np.where(is_dropped, np.inf, np.einsum("ij,ij->i", targets, targets) / pivots))
+        j = np.argmin(np.where(is_dropped, np.inf, row_squares(targets) / pivots))
         column = H[j] - matmul(downdates[:step].T, downdates[:step, j])
         targets -= np.outer(column / pivots[j], targets[j])
         downdates[step] = column / np.sqrt(pivots[j])

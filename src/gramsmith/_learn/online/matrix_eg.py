@@ -20,7 +20,8 @@ from gramsmith._learn.online.losses import Loss
 from gramsmith._learn.online.weights import Weights
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array, eigh, matmul, packed_multiply
+from gramsmith._numerics.linalg import EPS, eigh, matmul, packed_multiply
+from gramsmith._types import Array
 
 AUTO_STEP = 4.0  # the first and largest step of eta="auto", as a change in the exponent's eigenvalues
 # Without normalisation nothing undoes a step. One above this changes W by more than double precision can span.

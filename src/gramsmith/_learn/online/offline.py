@@ -6,7 +6,6 @@ and the proximal steps of the entropy and of the loss. Anderson's method acceler
 """
 
 import math
-from collections import deque
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -21,7 +20,9 @@ from gramsmith._learn.online.matrix_eg import fitting_rank
 from gramsmith._learn.online.weights import Weights
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array, eigh, inner, matmul, norm
+from gramsmith._numerics.anderson import Anderson
+from gramsmith._numerics.linalg import EPS, eigh, inner, matmul, norm, row_squares
+from gramsmith._types import Array
 
 _SPAN_CUTOFF = 1e-13  # of k(x, x): what is left out moves a training prediction by its square root at worst
 _COLUMNS_CHECKED = 8
@@ -165,33 +166,6 @@ class _Graph:
         )
 
 
-class _Anderson:
-    """Extrapolation of a fixed-point iteration, which falls back on the plain step when the residual grows."""
-
-    def __init__(self) -> None:
-        self.images: deque[Array] = deque(maxlen=_MEMORY)
-        self.residuals: deque[Array] = deque(maxlen=_MEMORY)
-        self.products = np.zeros((0, 0))
-
-    def next(self, point: Array, residual: Array) -> Array:
-        if len(self.images) > 1 and inner(residual, residual) > self.products[-1, -1]:
-            plain = self.images[-1]
-            self.images.clear()
-            self.residuals.clear()
-            return plain
-        self.images.append(point + residual)
-        self.residuals.append(residual)
-        count, old = len(self.images), self.products
-        self.products = np.zeros((count, count))
-        self.products[:-1, :-1] = old[len(old) - count + 1 :, len(old) - count + 1 :]
-        self.products[-1] = self.products[:, -1] = [inner(residual, earlier) for earlier in self.residuals]
-        L = linalg.cholesky(self.products, shift=1e-10 * self.products.diagonal())  # nearly parallel residuals
-        if L is None:
-            return self.images[-1]
-        shares = linalg.cholesky_solve(L, np.ones(count))
-        return np.asarray(sum(share * image for share, image in zip(shares / shares.sum(), self.images, strict=True)))
-
-
 def solve(
     kernel: Kernel, points: Points, y: Array, loss: Loss, *, alpha: float, dimension: float, tol: float, max_iter: int
 ) -> Solution:
@@ -226,7 +200,7 @@ def solve(
 def _split(
     G: Array, y: Array, loss: Loss, entropy: _Entropy, tol: float, max_iter: int
 ) -> tuple[tuple[Array, Array, float], float, float, int, bool]:
-    squares, r = np.einsum("ij,ij->i", G, G), G.shape[1]
+    squares, r = row_squares(G), G.shape[1]
     constant = float(loss(squares[squares == 0], y[squares == 0])[0].sum())
     G, y, squares = G[squares > 0], y[squares > 0], squares[squares > 0]
     graph = _Graph(G / np.sqrt(squares)[:, None])  # its p is the prediction over k(x, x)
@@ -239,7 +213,7 @@ def _split(
     # The proximal steps of the two blocks: each is the size of a block over the size of its multiplier.
     steps = np.array([norm(M), norm(p)]) / (norm(slopes * squares) or 1.0)
     best, objective, bound = (M.diagonal(), np.eye(r), 0.0), math.inf, -math.inf
-    anderson, anchor = _Anderson(), None
+    anderson, anchor = Anderson(r * r + len(y), _MEMORY, np.float64), None
     for iteration in range(1, max_iter + 1):
         v, V = eigh(M)
         m, c = entropy.proximal(v, steps[0])
@@ -259,10 +233,13 @@ def _split(
             wanted = _balanced_steps(steps, state, anchor)
             anchor = state
             if np.abs(np.log(wanted / steps)).max() > math.log(_IMBALANCE):
-                M, p, steps, anderson = W + wanted[0] * state[1], q + wanted[1] * u, wanted, _Anderson()
+                M, p, steps = W + wanted[0] * state[1], q + wanted[1] * u, wanted
+                anderson.reset()
         M_graph, p_graph = graph.project(2 * W - M, 2 * q - p, steps[0] / steps[1])
         root = math.sqrt(steps[0] / steps[1])
-        point = anderson.next(np.append(M, root * p), np.append(M_graph - W, root * (p_graph - q)))
+        residual = np.append(M_graph - W, root * (p_graph - q))
+        if (point := anderson.retreat(residual)) is None:
+            point = anderson.extrapolate(np.append(M, root * p) + residual, residual)
         M, p = point[: r * r].reshape(r, r), point[r * r :] / root
         M = (M + M.T) / 2
     return best, objective + constant, objective - bound, max_iter, False

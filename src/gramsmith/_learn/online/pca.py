@@ -14,7 +14,8 @@ import numpy as np
 from gramsmith._kernels.functions import INDEFINITE, Points, indefinite
 from gramsmith._learn.online.dictionary import Dictionary, thin
 from gramsmith._learn.online.rate import AutoRate
-from gramsmith._numerics.linalg import Array, eigh, matmul
+from gramsmith._numerics.linalg import eigh, matmul, row_squares
+from gramsmith._types import Array
 
 # Eigenvalues below this share of the largest are round-off, and their directions arbitrary.
 _NEGLIGIBLE = 1e-14
@@ -38,7 +39,7 @@ class Projection:
         squares = self.dictionary.kernel.diagonal(points) + self.centre_square
         for rows, K in self.dictionary.blocks(points):
             scores = matmul(K, self.basis) - self.centre_scores
-            squares[rows] -= 2 * matmul(K, self.centre) + np.einsum("ij,ij->i", scores, scores)
+            squares[rows] -= 2 * matmul(K, self.centre) + row_squares(scores)
         return np.asarray(np.maximum(squares, 0.0))
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from gramsmith._kernels.functions import Points
 from gramsmith._learn.online.dictionary import Dictionary
-from gramsmith._numerics.linalg import Array, matmul, mirror_lower, solve_triangular
+from gramsmith._numerics.linalg import matmul, mirror_lower, solve_triangular
+from gramsmith._types import Array
 
 
 @dataclass(frozen=True)

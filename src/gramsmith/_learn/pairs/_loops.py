@@ -2,7 +2,7 @@
 
 import numba
 
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)  # type: ignore[untyped-decorator]

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gramsmith._numerics.linalg import Array, matmul
+from gramsmith._numerics.linalg import matmul
+from gramsmith._types import Array
 
 # BLAS fills a whole grid about this many times faster, cell for cell, than a loop visits chosen cells.
 _BLAS_ADVANTAGE = 16

@@ -6,7 +6,8 @@ import numpy as np
 
 from gramsmith._learn.pairs.cells import times
 from gramsmith._learn.pairs.problem import Problem
-from gramsmith._numerics.linalg import Array, matmul
+from gramsmith._numerics.linalg import matmul
+from gramsmith._types import Array
 
 
 class Design:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramsmith._learn.pairs.kernels import Kernel
-from gramsmith._numerics.linalg import EPS, Array, eigh, gram, matmul, svd
+from gramsmith._numerics.linalg import EPS, diagonal_of, eigh, gram, matmul, svd
+from gramsmith._types import Array
 
 # Up to this many training objects, folding a residual diagonal into the coordinates is faster than keeping it apart.
 FOLDED_OBJECTS = 500
@@ -80,7 +81,7 @@ def features_of(kernel: Kernel, objects: Array, weights: Array) -> Features:
             own = np.sqrt(residual) if residual.any() else None
             return Features(kernel, objects, weights, matmul(Z, rotation), spectrum, own, rotation)
         block = gram(Z)
-        np.einsum("ii->i", block)[...] += residual
+        diagonal_of(block)[...] += residual
     block *= root
     block *= root.T
     spectrum, P = _positive_part(block)

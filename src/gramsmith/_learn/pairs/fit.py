@@ -16,8 +16,9 @@ from gramsmith._learn.pairs.objects import Objects, split_columns
 from gramsmith._learn.pairs.problem import Observations, Penalty, Problem, Solution, Stopping
 from gramsmith._learn.pairs.splits import SETTINGS, as_generator
 from gramsmith._learn.pairs.tuning import Trial, tune
-from gramsmith._numerics.linalg import Array, inner, norm
+from gramsmith._numerics.linalg import inner, norm
 from gramsmith._progress import Report
+from gramsmith._types import Array
 
 PENALTIES = ("auto", "frobenius", "trace", "elastic")
 # Either default leaves scores right to about five digits: with a Frobenius term the gap is quadratic in the error, as
@@ -42,15 +43,15 @@ class Options:
     def __post_init__(self) -> None:
         _inputs.check_choice(self.penalty, "penalty", PENALTIES)
         _inputs.check_choice(self.setting, "setting", SETTINGS)
-        _inputs.check_choice(self.fit_intercept, "fit_intercept", (True, False))
+        _inputs.check_flag(self.fit_intercept, "fit_intercept")
         if not (isinstance(self.alpha, str) and self.alpha == "auto"):
-            _inputs.check_number(self.alpha, 'alpha, unless it is "auto",', minimum=0, strict=True)
+            _inputs.check_positive(self.alpha, 'alpha, unless it is "auto",')
         if _inputs.check_number(self.l1_ratio, "l1_ratio", minimum=0) > 1:
             raise InputError(f"l1_ratio is the trace norm's share of the penalty, from 0 to 1, not {self.l1_ratio!r}.")
         if self.rank is not None:
             _inputs.check_integer(self.rank, "rank", minimum=1)
         if self.tol is not None:
-            _inputs.check_number(self.tol, "tol", minimum=0, strict=True)
+            _inputs.check_positive(self.tol, "tol")
         _inputs.check_integer(self.max_iter, "max_iter", minimum=1)
         as_generator(self.random_state)
 

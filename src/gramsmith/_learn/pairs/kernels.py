@@ -7,9 +7,10 @@ import numpy as np
 
 from gramsmith import _inputs
 from gramsmith._errors import InputError, warn
-from gramsmith._inputs import Labels
+from gramsmith._inputs.symmetry import RULES
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import EPS, Array, cholesky, eigh, gram, matmul, norm, pivoted_cholesky
+from gramsmith._numerics.linalg import EPS, cholesky, eigh, gram, matmul, norm, pivoted_cholesky, row_squares
+from gramsmith._types import Array, Labels
 
 _WIDEST_RANGE = 1e8  # beyond it, a typical object keeps under half of its digits beside the largest
 _THIN = 0.85  # below this share of full rank, decomposing a factor is faster than decomposing the matrix
@@ -46,7 +47,7 @@ class Kernel:
         if self.was_clipped:
             # Within the kept eigenspace the raw and the repaired kernel agree, so a new object's raw similarities
             # receive the same repair as everyone else's.
-            squares = np.einsum("ik,ik->k", self.values, self.values)
+            squares = row_squares(self.values.T)
             return matmul(self.values, matmul(self.rows(objects).T, coefficients) / squares[:, None])
         padded = np.zeros((len(self), coefficients.shape[1]))
         padded[objects] = coefficients
@@ -55,7 +56,7 @@ class Kernel:
 
 def as_kernel(source: Any, name: str, *, symmetrize: str | None = None, normalize: bool = False) -> Kernel:
     """Check an array, a DataFrame, or a result of `complete`, `approximate_kernel` or `nearest_psd`."""
-    _inputs.check_choice(symmetrize, "symmetrize", (None, *_inputs.SYMMETRIZE_RULES))
+    _inputs.check_choice(symmetrize, "symmetrize", RULES)
     if source is None:
         raise InputError(f"{name} is missing. Pass the objects' square similarity matrix when you create the model.")
     if not _inputs.is_frame(source):
@@ -76,7 +77,7 @@ def _from_factor(source: Any, name: str, normalize: bool) -> Kernel:
             f"{name} has a factor of shape {factor.shape} and a residual diagonal of shape {residual.shape}. "
             "They must be (n, rank) and (n,)."
         )
-    diagonal = np.einsum("ik,ik->i", factor, factor) + residual
+    diagonal = row_squares(factor) + residual
     if (bad := ~(np.isfinite(diagonal) & (residual >= 0))).any():
         raise InputError(
             f"{name} is not a kernel at object {_inputs.label_of(int(np.argmax(bad)), labels)!r}: "

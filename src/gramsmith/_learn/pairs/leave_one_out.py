@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gramsmith._learn.pairs.problem import Problem
-from gramsmith._numerics.linalg import Array, inner, matmul
+from gramsmith._numerics.linalg import inner, matmul
+from gramsmith._types import Array
 
 _SEPARABLE = 1e-12  # round-off in the margins of the weights
 

@@ -6,7 +6,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.special import entr, expit, logit
 
-from gramsmith._numerics.linalg import Array, inner
+from gramsmith._numerics.linalg import inner
+from gramsmith._types import Array
 
 _INTERCEPT_STEPS = 100  # enough for bisection alone
 _INTERCEPT_TOLERANCE = 1e-9  # Newton's last step squares it, to round-off

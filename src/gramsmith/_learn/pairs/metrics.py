@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 
 def concordance_index(y: Array, scores: Array) -> float:

@@ -11,7 +11,8 @@ from gramsmith._learn.decompositions import leading_signs
 from gramsmith._learn.pairs.cells import sample, times
 from gramsmith._learn.pairs.objects import Query
 from gramsmith._learn.pairs.problem import Problem, Solution, singular_triplets
-from gramsmith._numerics.linalg import Array, matmul
+from gramsmith._numerics.linalg import matmul
+from gramsmith._types import Array
 
 _NEW_AT_ONCE = 256  # new objects whose scores against every partner are held together
 

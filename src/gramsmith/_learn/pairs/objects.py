@@ -9,8 +9,8 @@ import numpy as np
 
 from gramsmith import _inputs
 from gramsmith._errors import InputError
-from gramsmith._inputs import Labels
-from gramsmith._numerics.linalg import Array
+from gramsmith._inputs.labels import require_unique
+from gramsmith._types import Array, Labels
 
 _SAME_LENGTH = 1e-6  # a diagonal this even was meant to be constant
 
@@ -93,7 +93,7 @@ class Objects:
         if labels is None:
             given = Objects(f"The {self.name} of the new objects", len(new), None, None)
             return Query(self.n + given.locate(ids, other, "With it, pairs count its rows from zero."), new)
-        _inputs._require_unique(labels, f"The row labels of {self.name}")
+        require_unique(labels, f"The row labels of {self.name}")
         positions = self.n + labels.get_indexer(ids)
         known = positions < self.n
         positions[known] = self.locate(ids[known], other, "They are not among the new objects either.")
@@ -104,7 +104,7 @@ class Objects:
         values = given = _inputs.as_real(similarities, self.name)
         is_frame = _inputs.is_frame(similarities)
         if is_frame and self.labels is not None:
-            _inputs._require_unique(similarities.columns, f"The column labels of {self.name}")
+            require_unique(similarities.columns, f"The column labels of {self.name}")
             columns = similarities.columns.get_indexer(self.labels)
             if (columns < 0).all():  # pandas.read_csv gives numeric column labels as text
                 columns = similarities.columns.map(str).get_indexer(self.labels.map(str))

@@ -9,8 +9,9 @@ from gramsmith._learn.pairs.cells import Cells
 from gramsmith._learn.pairs.features import Features, features_of
 from gramsmith._learn.pairs.kernels import Kernel
 from gramsmith._learn.pairs.losses import Loss
-from gramsmith._numerics.linalg import Array, inner, matmul, qr, svd
+from gramsmith._numerics.linalg import inner, matmul, qr, svd
 from gramsmith._progress import Report, silent
+from gramsmith._types import Array
 
 _NEGLIGIBLE = 1e-12  # relative size of a component that has been driven to zero
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_integer
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 SETTINGS = ("known", "new_row", "new_col", "both_new")
 

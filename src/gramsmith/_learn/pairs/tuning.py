@@ -13,8 +13,9 @@ from gramsmith._learn.pairs.cells import sample
 from gramsmith._learn.pairs.problem import Observations, Penalty, Problem, Stopping
 from gramsmith._learn.pairs.solvers.factored import largest_pull
 from gramsmith._learn.pairs.splits import fold_limit, split_pairs
-from gramsmith._numerics.linalg import Array, norm
+from gramsmith._numerics.linalg import norm
 from gramsmith._progress import Report
+from gramsmith._types import Array
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 30_000  # further folds would not change the choice

@@ -1,28 +1,30 @@
 """`entry_range`: how low and how high one entry can go."""
 
-import numbers
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from gramsmith import _inputs
-from gramsmith._errors import ConvergenceWarning, InputError, warn
-from gramsmith._inputs import Labels, check_integer, check_number, entry_name, list_names
+from gramsmith._errors import InputError, warn
+from gramsmith._inputs import entry_name
+from gramsmith._inputs.labels import position_of
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import Array
+from gramsmith._numerics.linalg import diagonal_of
 from gramsmith._progress import Report, reporter
 from gramsmith._repair.entry_range.reduction import reduce
 from gramsmith._repair.presolve.conflicts import explain
 from gramsmith._repair.presolve.findings import presolve
-from gramsmith._repair.problem.definition import Problem, diagonal_of
+from gramsmith._repair.problem.control import Control
+from gramsmith._repair.problem.definition import Problem
+from gramsmith._repair.problem.options import Constraints, RepairOptions
 from gramsmith._repair.problem.scaling import Scaling
 from gramsmith._repair.problem.statement import state_problem
+from gramsmith._repair.proof.certificate import unscaled
 from gramsmith._repair.proof.infeasible import Infeasible, raise_if_proven
 from gramsmith._repair.solve import driver
-from gramsmith._repair.solvers.base import Control
 from gramsmith._repair.solvers.interior_point import solver as interior_point
+from gramsmith._types import Array, Labels, MatrixLike
 
 _INTERIOR_POINT_UP_TO = 6000  # the order of its linear system; first-order methods crawl on a linear objective
 _SPARE_ACCURACY = 0.01  # of `tol`: two more digits cost the interior-point method about one iteration
@@ -39,15 +41,15 @@ class _Range:
 
 
 def entry_range(
-    A: Any,
+    A: MatrixLike,
     i: Hashable,
     j: Hashable,
     *,
     unit_diagonal: bool = False,
-    fixed: Any = None,
-    lower: Any = None,
-    upper: Any = None,
-    constraints: Any = None,
+    fixed: MatrixLike | None = None,
+    lower: MatrixLike | None = None,
+    upper: MatrixLike | None = None,
+    constraints: Constraints | None = None,
     min_eigenvalue: float | None = None,
     symmetrize: str | None = None,
     tol: float = 1e-6,
@@ -63,7 +65,7 @@ def entry_range(
 
     Parameters
     ----------
-    A : (n, n) array, masked array, DataFrame or sparse matrix
+    A : (n, n) array, masked array, table, sparse matrix or result
         NaN, a masked entry and an entry that a sparse matrix does not store are unknown.
     i, j : label or int
         Labels of a DataFrame, or zero-based positions. If the labels are whole numbers, a number is a label.
@@ -96,60 +98,49 @@ def entry_range(
     >>> round(low, 6), round(high, 6)
     (0.62, 1.0)
     """
-    control = Control(
-        check_number(tol, "tol", minimum=0, strict=True),
-        None if max_iter is None else check_integer(max_iter, "max_iter", minimum=1),
-        None if max_time is None else check_number(max_time, "max_time", minimum=0),
-    )
-    values, labels = _inputs.as_symmetric(A, "A", symmetrize)
+    options = RepairOptions(
+        unit_diagonal=unit_diagonal, fixed=fixed, lower=lower, upper=upper, constraints=constraints,
+        min_eigenvalue=min_eigenvalue, symmetrize=symmetrize, tol=tol, max_iter=max_iter, max_time=max_time,
+    )  # fmt: skip
+    return find_range(A, i, j, options, progress)[:2]
+
+
+def find_range(
+    A: MatrixLike, i: Hashable, j: Hashable, options: RepairOptions, progress: bool | Report
+) -> tuple[float, float, bool]:
+    """The two ends, and whether they are shown to be accurate."""
+    control = options.control()
+    values, labels = _inputs.as_symmetric(A, "A", options.symmetrize)
     n = len(values)
     _require_room(n, _CLOSED_FORM_MATRICES)
     row, column = position_of(i, "i", n, labels), position_of(j, "j", n, labels)
-    if unit_diagonal:
+    if options.unit_diagonal:
         diagonal_of(values)[np.abs(values.diagonal() - 1) <= _inputs.round_off_of(A)] = 1
-    problem = _state(
-        values, labels, row, column, fixed,
-        unit_diagonal=unit_diagonal, lower=lower, upper=upper, constraints=constraints, min_eigenvalue=min_eigenvalue,
-    )  # fmt: skip
+    problem = _state(values, labels, row, column, options)
     with reporter(progress) as control.report:
         try:
             found = _by_reduction(problem, row, column, control) or _by_solver(problem, row, column, control)
         except Infeasible as finding:
-            raise explain(problem, finding.certificate, control, _ADVICE) from None
+            raise explain(problem, finding.certificate, control, driver.solve, _ADVICE) from None
 
     size = float(np.sqrt(problem.magnitudes[row]) * np.sqrt(problem.magnitudes[column]))
-    if not found.error <= control.tol * size:
-        status = control.limit_reached or "stalled"
+    if not (is_accurate := found.error <= control.tol * size):
         quality = f"may be off by {found.error:.2g}" if np.isfinite(found.error) else "comes from no valid matrix"
-        remedy = "Try a larger tol." if status == "stalled" else f"Raise {status}."
-        name = entry_name(row, column, labels)
-        warn(f'The solve ended "{status}", and the range of {name} {quality}. {remedy}', ConvergenceWarning)
-    return _tidied(found, problem, row, column, _SPARE_ACCURACY * control.tol * size)
+        control.warn_unfinished(f"the range of {entry_name(row, column, labels)} {quality}.", "Try a larger tol.")
+    return *_tidied(found, problem, row, column, _SPARE_ACCURACY * control.tol * size), bool(is_accurate)
 
 
-def position_of(key: Hashable, name: str, n: int, labels: Labels) -> int:
-    is_number = isinstance(key, numbers.Integral) and not isinstance(key, bool)
-    if labels is not None:
-        if isinstance(key, Hashable) and key in labels and isinstance(found := labels.get_loc(key), numbers.Integral):
-            return int(found)
-        if not is_number or labels.dtype.kind in "iuf":
-            raise InputError(f"{name} is {key!r}, which is not among the matrix's labels: {list_names(labels)}.")
-    if not (is_number and isinstance(key, numbers.Integral) and -n <= int(key) < n):
-        raise InputError(f"{name} must be a position from 0 to {n - 1}, not {key!r}.")
-    return int(key) % n
-
-
-def _state(values: Array, labels: Labels, i: int, j: int, fixed: Any, **keywords: Any) -> Problem:
+def _state(values: Array, labels: Labels, i: int, j: int, options: RepairOptions) -> Problem:
     """The constraints, in a problem whose weights and target do no more than give each row its scale."""
     n, known = len(values), ~np.isnan(values)
     held = known
-    if fixed is not None:
-        held = np.nan_to_num(_inputs.as_companion(fixed, "fixed", n, labels, unstored=0.0), nan=0.0)
+    if options.fixed is not None:
+        held = np.nan_to_num(_inputs.as_companion(options.fixed, "fixed", n, labels, unstored=0.0), nan=0.0)
         diagonal_of(held)[...] = known.diagonal()
     held[i, j] = held[j, i] = False
     # A stand-in for each free diagonal entry gets the statement past the rule that is checked below instead.
     diagonal_of(values)[~held.diagonal().astype(bool)] = 1
-    problem = state_problem(_inputs.with_labels(values, labels), fixed=held, **keywords).problem
+    problem = state_problem(_inputs.with_labels(values, labels), replace(options, fixed=held)).problem
 
     caps, loose = problem.box.diagonal()[1], np.isinf(problem.box.diagonal()[1])
     if i == j and not _is_in_equality(problem, i):
@@ -167,15 +158,7 @@ def _state(values: Array, labels: Labels, i: int, j: int, fixed: Any, **keywords
         least = ((np.clip(0.0, lower, upper)[others] / np.sqrt(caps[others])) ** 2).max(initial=problem.floor)
         sizes[i] = min(caps[i], least or caps[others].max(initial=0) or 1.0)
     diagonal_of(problem.target)[...] = np.where(problem.box.diagonal()[0] == caps, problem.target.diagonal(), sizes)
-    return Problem(
-        problem.target,
-        np.broadcast_to(1.0, (n, n)),
-        problem.box,
-        problem.equalities,
-        problem.floor,
-        np.ones(n),
-        labels=labels,
-    )
+    return replace(problem, weights=np.broadcast_to(1.0, (n, n)), row_weights=np.ones(n))
 
 
 def _is_in_equality(problem: Problem, i: int) -> bool:
@@ -197,7 +180,7 @@ def _by_reduction(problem: Problem, i: int, j: int, control: Control) -> _Range 
     try:
         found = _closed_form(small, a, b, reduction.noise) or _by_solver(small, a, b, control)
     except Infeasible as finding:
-        raise_if_proven(problem, scaling.unscale_certificate(reduction.lifted(scaling.problem, finding.certificate)))
+        raise_if_proven(problem, unscaled(reduction.lifted(scaling.problem, finding.certificate), scaling))
         return None
     if np.isinf(found.error) and not control.limit_reached:
         return None

@@ -3,15 +3,15 @@
 The problems here are scaled: their floor is zero, and their diagonal is about one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
-from gramsmith._repair.problem.definition import Box, Equalities, Problem, diagonal_of, round_off
+from gramsmith._numerics.linalg import diagonal_of
+from gramsmith._repair.problem.definition import Box, Equalities, Problem, round_off
 from gramsmith._repair.proof.certificate import Certificate
+from gramsmith._types import Array
 
 # Dropping rows first may leave others wholly fixed, but each block that it checks holds all those that already are.
 _FEW_GIVEN = 100
@@ -73,7 +73,8 @@ def reduce(problem: Problem, i: int, j: int) -> Reduction | None:
 
     stays = _without_simplicial(box, noise, needed[rest])
     kept, block = rest[stays], np.ix_(stays, stays)
-    equalities = problem.equalities and _restricted(problem.equalities, kept, shift[block])
+    equalities = problem.equalities and problem.equalities.restricted(kept)
+    equalities = equalities and replace(equalities, values=equalities.values - equalities.apply(shift[block]))
     box = Box(box.lower[block], box.upper[block])
     return Reduction(box, equalities, kept, given, regression[:, stays], shift[block], noise[stays])
 
@@ -116,10 +117,3 @@ def _without_simplicial(box: Box, noise: Array, needed: Array) -> Array:
         stays[v] = False
         pending |= members & stays & droppable
     return np.flatnonzero(stays)
-
-
-def _restricted(equalities: Equalities, kept: Array, shift: Array) -> Equalities:
-    operator, m = equalities.operator, len(kept)
-    i, j = (np.searchsorted(kept, index) for index in np.divmod(operator.indices, equalities.n))
-    operator = sparse.csr_array((operator.data, i * m + j, operator.indptr), (len(equalities), m * m))
-    return Equalities(operator, equalities.values - operator @ shift.ravel(), m)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 
 def clique_cost(size: int) -> float:

@@ -1,18 +1,17 @@
 """Shrinks a proof of infeasibility, by solving ever smaller problems made of the constraints that it leans on most."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from gramsmith._numerics.linalg import Array
 from gramsmith._repair.presolve.findings import presolve
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Box, Equalities, Problem
-from gramsmith._repair.proof.certificate import Certificate, InvalidCertificate, require_infeasibility
-from gramsmith._repair.proof.infeasible import Infeasible, raise_if_proven
-from gramsmith._repair.solvers.base import Control
+from gramsmith._repair.proof.certificate import Certificate
+from gramsmith._repair.proof.infeasible import Infeasible, proves_infeasibility, raise_if_proven
+from gramsmith._types import Array
 
 # A trial on m objects costs max(m, _SMALL)^3. The budget, not the clock, ends the search, so that it repeats.
 _SMALL = 12
@@ -74,8 +73,7 @@ class ConflictSearch:
         self._drop_each(self._constraints_by_share, self._without_constraint)
         for finding in reversed(self._findings[1:]):
             # Round-off is judged more strictly in a larger problem.
-            with suppress(InvalidCertificate):
-                require_infeasibility(self._problem, proof := self._embedded(finding.stated, finding.proof))
+            if proves_infeasibility(self._problem, proof := self._embedded(finding.stated, finding.proof)):
                 return finding.conflict, proof
         return self._findings[0].conflict, certificate
 
@@ -192,12 +190,7 @@ class ConflictSearch:
             side[i, j] = side[j, i] = (
                 source[conflict.rows] if source.ndim == 1 else source[conflict.rows, conflict.columns]
             )
-        equalities = None
-        if len(conflict.equalities):
-            chosen = self._equalities.operator[conflict.equalities]
-            i, j = np.searchsorted(objects, np.divmod(chosen.indices, problem.n))
-            operator = sparse.csr_array((chosen.data, i * m + j, chosen.indptr), (len(conflict.equalities), m * m))
-            equalities = Equalities(operator, self._equalities.values[conflict.equalities], m)
+        equalities = self._equalities.restricted(objects, conflict.equalities) if len(conflict.equalities) else None
         return Problem(np.diag(problem.magnitudes[objects]), np.outer(w, w), box, equalities, problem.floor, w)
 
     def _record(self, stated: Conflict, proof: Certificate) -> None:

@@ -1,5 +1,6 @@
 """From any proof of infeasibility to a few constraints that cannot hold together, named for the user."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,21 +9,22 @@ from gramsmith._errors import InfeasibleError
 from gramsmith._inputs import entry_name, first_entry, label_of, list_names
 from gramsmith._numerics import linalg
 from gramsmith._repair.presolve.conflict_search import Conflict, ConflictSearch
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.proof.certificate import Certificate
-from gramsmith._repair.solve import driver
-from gramsmith._repair.solvers.base import Control
 
 _ENTRIES_SHOWN = 15  # a whole block of five objects
 _SLIGHT_MISS = 1e-3  # in the least eigenvalue on the correlation scale: what three or four decimals can do
 _ADVICE = "An entry that is given a large weight, instead of being held, moves only as far as it must."
 
 
-def explain(problem: Problem, certificate: Certificate, control: Control, advice: str = _ADVICE) -> InfeasibleError:
-    """The error to raise, given a certificate that `require_infeasibility` accepts."""
+def explain(
+    problem: Problem, certificate: Certificate, control: Control, solve: Callable[..., object], advice: str = _ADVICE
+) -> InfeasibleError:
+    """The error to raise, given a certificate that `require_infeasibility` accepts. `solve` is the driver's."""
     if (problem.box.lower > problem.box.upper).any():
         return _empty_range(problem, certificate)
-    search = ConflictSearch(problem, control, driver.solve)
+    search = ConflictSearch(problem, control, solve)
     conflict, certificate = search.shrink(certificate)
     floor_matters = problem.floor > 0 and not search.holds_without_floor(conflict)
     remark = _rounding_remark(problem, conflict)
@@ -89,13 +91,13 @@ def _rounding_remark(problem: Problem, conflict: Conflict) -> str:
 
 def _entry_clause(problem: Problem, certificate: Certificate, i: int, j: int) -> str:
     low, high = (side[0, j] for side in problem.box.dense(slice(i, i + 1)))
-    pulls = [proof.dual[i, j] for proof in (certificate, certificate.face) if proof is not None]
+    duals = [proof.dual[i, j] for proof in (certificate, certificate.face) if proof is not None]
     if low == high:
         state = f"{low:.12g}"
-    elif min(pulls) < 0 < max(pulls):
+    elif min(duals) < 0 < max(duals):
         state = f"between {low:.12g} and {high:.12g}"
     else:
-        state = f"at most {high:.12g}" if max(pulls) > 0 else f"at least {low:.12g}"
+        state = f"at most {high:.12g}" if max(duals) > 0 else f"at least {low:.12g}"
     return f"{entry_name(i, j, problem.labels)} is {state}"
 
 

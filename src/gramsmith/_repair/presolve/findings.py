@@ -14,12 +14,13 @@ import numpy as np
 
 from gramsmith._inputs import first_entry
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._numerics.linalg import EPS, row_squares
 from gramsmith._repair.presolve.cliques import Graph
 from gramsmith._repair.problem.definition import Problem, round_off, row_blocks
 from gramsmith._repair.proof.certificate import Certificate, InvalidCertificate, empty_certificate, forced_null_space
 from gramsmith._repair.proof.equality_proofs import EqualityProofs
 from gramsmith._repair.proof.infeasible import raise_if_proven
+from gramsmith._types import Array
 
 _STACKED_UP_TO = 32  # blocks up to this size are factorised together, since a call costs more than their arithmetic
 _LEAST_BUDGET = 3e7  # of `clique_cost`: a millisecond, which is enough to search a small matrix fully
@@ -55,7 +56,7 @@ def presolve(problem: Problem, *, thorough: bool = False) -> Certificate | None:
 def _refute_lost_rows(problem: Problem, face: Certificate, null_space: Array) -> None:
     """A row that lies in the null space has its diagonal entry at the floor."""
     lower = problem.box.diagonal()[0]
-    lost = (np.einsum("ij,ij->i", null_space, null_space) >= 1 - round_off(problem.n)) & (lower > problem.floor)
+    lost = (row_squares(null_space) >= 1 - round_off(problem.n)) & (lower > problem.floor)
     if lost.any():
         i = int(np.argmax(lost))
         raise_if_proven(problem, replace(_proof(problem, [i], np.full((1, 1), -1 / lower[i])), face=face))

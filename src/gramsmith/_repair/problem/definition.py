@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
 
-from gramsmith._inputs import Labels
-from gramsmith._numerics.linalg import EPS, Array, norm
+from gramsmith._numerics.linalg import EPS, diagonal_of, norm
+from gramsmith._types import Array, Labels, Sparse
 
 _BLOCK_ENTRIES = 2**15  # entrywise work on this many numbers stays in cache
 
@@ -21,11 +22,6 @@ def round_off(n: int) -> float:
 def row_blocks(n: int) -> Iterator[slice]:
     height = max(1, _BLOCK_ENTRIES // n)
     return (slice(start, min(n, start + height)) for start in range(0, n, height))
-
-
-def diagonal_of(X: Array) -> Array:
-    """The diagonal as a writeable view."""
-    return np.asarray(np.einsum("ii->i", X))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +51,7 @@ class Box:
         lower[on_diagonal], upper[on_diagonal] = self.lower[rows], self.upper[rows]
         return lower, upper
 
-    def astype(self, dtype: Any) -> "Box":
+    def astype(self, dtype: DTypeLike) -> "Box":
         with np.errstate(over="ignore"):  # a bound beyond the type's range is as good as none
             return Box(self.lower.astype(dtype, copy=False), self.upper.astype(dtype, copy=False))
 
@@ -70,7 +66,7 @@ class Box:
 class Equalities:
     """The constraints <M_k, X> = b_k. Row k of the sparse `operator` is the symmetric M_k, flattened."""
 
-    operator: Any
+    operator: Sparse
     values: Array
     n: int
 
@@ -83,6 +79,21 @@ class Equalities:
     def adjoint(self, y: Array) -> Array:
         """The sum of y_k M_k."""
         return np.asarray(self.operator.T @ y).reshape(self.n, self.n)
+
+    def restricted(self, objects: Array, chosen: Array | slice = slice(None)) -> "Equalities":
+        """The chosen equalities, on the block of some ascending objects that holds all their entries."""
+        rows, m = self.operator[chosen], len(objects)
+        i, j = np.searchsorted(objects, np.divmod(rows.indices, self.n))
+        return Equalities(
+            sparse.csr_array((rows.data, i * m + j, rows.indptr), (rows.shape[0], m * m)), self.values[chosen], m
+        )
+
+    def with_unit_rows(self, data: Array) -> tuple[Sparse, Array]:
+        """The operator's pattern with other entries, and the norms that were divided out of its rows."""
+        starts = self.operator.indptr
+        units = np.array([norm(row) or 1.0 for row in np.split(data, starts[1:-1])])
+        data = data / np.repeat(units, np.diff(starts))
+        return sparse.csr_array((data, self.operator.indices, starts), self.operator.shape), units
 
     def sizes(self, diagonal: Array) -> Array:
         """How large each side can be for a semidefinite matrix with this diagonal: the unit of its error."""

@@ -1,13 +1,11 @@
 """The change of variables under which solvers work, and the way back to the user's units."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
-from gramsmith._repair.problem.definition import Box, Equalities, Problem, diagonal_of
-from gramsmith._repair.proof.certificate import Certificate
+from gramsmith._numerics.linalg import diagonal_of
+from gramsmith._repair.problem.definition import Box, Equalities, Problem
+from gramsmith._types import Array
 
 _BALANCING_PASSES = 12
 
@@ -72,10 +70,6 @@ class Scaling:
         y = np.zeros(len(self._equality_units)) if y is None else y
         return S * (self._products() * unit * unit), y * unit * unit / self._equality_units
 
-    def unscale_certificate(self, certificate: Certificate) -> Certificate:
-        G, y = self.unscale_dual(certificate.dual, certificate.multipliers)
-        return replace(certificate, dual=G, multipliers=y)
-
     def _squares(self) -> Array:
         return np.asarray(self.d * self.d)
 
@@ -90,12 +84,9 @@ class Scaling:
     def _scale_equalities(self, problem: Problem) -> tuple[Equalities | None, Array]:
         if (equalities := problem.equalities) is None:
             return None, np.ones(0)
-        operator = equalities.operator.copy()
-        rows, columns = np.divmod(operator.indices, problem.n)
-        operator.data /= self.d[rows] * self.d[columns]
-        units = np.array([linalg.norm(row) or 1.0 for row in np.split(operator.data, operator.indptr[1:-1])])
+        rows, columns = np.divmod(equalities.operator.indices, problem.n)
+        operator, units = equalities.with_unit_rows(equalities.operator.data / (self.d[rows] * self.d[columns]))
         values = equalities.values - equalities.apply(self._shifted(np.zeros_like(problem.target), 1))
-        operator.data /= np.repeat(units, np.diff(operator.indptr))
         return Equalities(operator, values / units, problem.n), units
 
 

@@ -9,9 +9,11 @@ from scipy import sparse
 
 from gramsmith import _inputs
 from gramsmith._errors import InputError
-from gramsmith._inputs import Labels, entry_name, first_entry
-from gramsmith._numerics.linalg import EPS, Array
-from gramsmith._repair.problem.definition import Box, Equalities, Problem, diagonal_of
+from gramsmith._inputs import entry_name, first_entry
+from gramsmith._numerics.linalg import EPS, diagonal_of
+from gramsmith._repair.problem.definition import Box, Equalities, Problem
+from gramsmith._repair.problem.options import Constraints, RepairOptions
+from gramsmith._types import Array, Labels, MatrixLike, Sparse
 
 _MOST_DECIMALS = 22  # the largest power of ten that float64 holds exactly, which exact rounding needs
 
@@ -26,37 +28,23 @@ class Statement:
     decimals: int | None
 
 
-def state_problem(
-    A: Any,
-    *,
-    unit_diagonal: bool = False,
-    weights: Any = None,
-    fixed: Any = None,
-    lower: Any = None,
-    upper: Any = None,
-    constraints: Any = None,
-    keep_diagonal: bool = False,
-    standardize: bool = False,
-    min_eigenvalue: float | None = None,
-    decimals: int | None = None,
-    symmetrize: str | None = None,
-) -> Statement:
+def state_problem(A: MatrixLike, options: RepairOptions) -> Statement:
     """Validate the arguments. A box that a fixed value empties is left to be reported as infeasible."""
-    flags = {"unit_diagonal": unit_diagonal, "keep_diagonal": keep_diagonal, "standardize": standardize}
-    for name, flag in flags.items():
-        _inputs.check_choice(flag, name, (True, False))
-    floor = 0.0 if min_eigenvalue is None else _inputs.check_number(min_eigenvalue, "min_eigenvalue", minimum=0)
-    values, labels = _inputs.as_symmetric(A, "A", symmetrize)
+    for name in ("unit_diagonal", "keep_diagonal", "standardize"):
+        _inputs.check_flag(getattr(options, name), name)
+    least, decimals = options.min_eigenvalue, options.decimals
+    floor = 0.0 if least is None else _inputs.check_number(least, "min_eigenvalue", minimum=0)
+    values, labels = _inputs.as_symmetric(A, "A", options.symmetrize)
     n = len(values)
     missing = np.isnan(values)
 
-    equalities = _equalities(constraints, n, labels)
+    equalities = _equalities(options.constraints, n, labels)
     if decimals is not None:
         decimals = _check_decimals(decimals, equalities)
-    box = _bounds(lower, upper, n, labels, decimals)
-    keep = _fixed_mask(fixed, keep_diagonal, n, labels)
-    box = _with_fixed(box, values, keep, unit_diagonal, _inputs.round_off_of(A), labels, decimals)
-    W, row_weights = _weights(weights, values, missing, standardize, labels)
+    box = _bounds(options.lower, options.upper, n, labels, decimals)
+    keep = _fixed_mask(options.fixed, options.keep_diagonal, n, labels)
+    box = _with_fixed(box, values, keep, options.unit_diagonal, _inputs.round_off_of(A), labels, decimals)
+    W, row_weights = _weights(options.weights, values, missing, options.standardize, labels)
 
     target = np.where(missing, 0.0, values) if missing.any() else values
     problem = Problem(target, W, box, equalities, floor, row_weights, labels=labels)
@@ -65,14 +53,16 @@ def state_problem(
         values = np.where(problem.unknown, np.nan, values)
     if decimals is not None:
         _require_scale_for(decimals, problem)
-    return Statement(problem, values, min_eigenvalue is None, decimals)
+    return Statement(problem, values, least is None, decimals)
 
 
-def _weights(weights: Any, values: Array, missing: Array, standardize: bool, labels: Labels) -> tuple[Array, Any]:
+def _weights(
+    weights: MatrixLike | None, values: Array, missing: Array, standardize: bool, labels: Labels
+) -> tuple[Array, Array | None]:
     n, has_gaps = len(values), bool(missing.any())
     if weights is None and not standardize and not has_gaps:
         return np.broadcast_to(1.0, (n, n)), np.ones(n)
-    W = np.ones((n, n)) if weights is None else _inputs.as_weights(weights, n, labels)
+    W = np.ones((n, n)) if weights is None else _inputs.as_weight_matrix(weights, n, labels)
     if standardize:
         if (bad := ~(values.diagonal() > 0)).any():
             i = int(np.argmax(bad))
@@ -89,7 +79,7 @@ def _weights(weights: Any, values: Array, missing: Array, standardize: bool, lab
     return W, w if is_outer_product else None
 
 
-def _fixed_mask(fixed: Any, keep_diagonal: bool, n: int, labels: Labels) -> Array:
+def _fixed_mask(fixed: MatrixLike | None, keep_diagonal: bool, n: int, labels: Labels) -> Array:
     """The entries to keep: a matrix, or a vector if all are on the diagonal."""
     if fixed is None:
         return np.full(n, bool(keep_diagonal))
@@ -105,10 +95,10 @@ def _fixed_mask(fixed: Any, keep_diagonal: bool, n: int, labels: Labels) -> Arra
     return mask if np.count_nonzero(mask) > np.count_nonzero(mask.diagonal()) else mask.diagonal()
 
 
-def _bound(value: Any, name: str, absent: float, n: int, labels: Labels) -> Array:
+def _bound(value: MatrixLike | None, name: str, absent: float, n: int, labels: Labels) -> Array:
     if value is None:
         return np.full((n, n), absent)
-    if sparse.issparse(value) or _inputs.is_frame(value) or (scalar := _inputs.as_real(value, name)).ndim > 0:
+    if getattr(value, "ndim", 0) > 0 or (scalar := _inputs.as_real(value, name)).ndim > 0:
         bound = _inputs.as_companion(value, name, n, labels)
         bound[bound == absent] = np.nan
     elif np.isnan(scalar):
@@ -122,7 +112,7 @@ def _bound(value: Any, name: str, absent: float, n: int, labels: Labels) -> Arra
     return np.where(np.isnan(bound), absent, bound)
 
 
-def _bounds(lower: Any, upper: Any, n: int, labels: Labels, decimals: int | None) -> Box:
+def _bounds(lower: MatrixLike | None, upper: MatrixLike | None, n: int, labels: Labels, decimals: int | None) -> Box:
     if lower is None and upper is None:
         return Box(np.full(n, -np.inf), np.full(n, np.inf))
     low, high = _bound(lower, "lower", -np.inf, n, labels), _bound(upper, "upper", np.inf, n, labels)
@@ -176,7 +166,7 @@ def _with_fixed(
     return Box(lower, upper)
 
 
-def _equalities(constraints: Any, n: int, labels: Labels) -> Equalities | None:
+def _equalities(constraints: Constraints | None, n: int, labels: Labels) -> Equalities | None:
     if constraints is None:
         return None
     form = "constraints must be a sequence of pairs (M, b), each meaning sum(M * X) == b"
@@ -192,14 +182,11 @@ def _equalities(constraints: Any, n: int, labels: Labels) -> Equalities | None:
     return Equalities(sparse.csr_array(sparse.vstack(rows)), np.array(values), n) if rows else None
 
 
-def _flat_symmetric(M: Any, name: str, n: int, labels: Labels) -> Any:
+def _flat_symmetric(M: MatrixLike, name: str, n: int, labels: Labels) -> Sparse:
     """The symmetric part of M, which has the same product with any symmetric X, as one sparse row."""
-    if sparse.issparse(M) and M.shape == (n, n):
-        entries = sparse.coo_array(M)
-    else:
-        entries = sparse.coo_array(_inputs.as_companion(M, name, n, labels, unstored=0.0))
+    entries = sparse.coo_array(_inputs.as_companion(M, name, n, labels, keep_sparse=True))
     i, j = (index.astype(np.int64) for index in entries.coords)
-    half = _inputs.as_real(entries.data, name) / 2
+    half = entries.data / 2
     if not np.isfinite(half).all():
         k = int(np.argmin(np.isfinite(half)))
         raise InputError(f"{name} is {half[k]} at {entry_name(i[k], j[k], labels)}. Use 0 to leave an entry out.")

@@ -7,15 +7,16 @@ For a semidefinite S and any y, put G = S + sum_k y_k M_k. Every feasible X has 
 and the minimum is taken entry by entry. With W = 0, a positive right-hand side shows that no X is feasible.
 """
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array
-from gramsmith._repair.problem.definition import Problem, diagonal_of, round_off, row_blocks
-from gramsmith._storage import PathLike, save_state
+from gramsmith._numerics.linalg import EPS, diagonal_of
+from gramsmith._repair.problem.definition import Problem, round_off, row_blocks
+from gramsmith._repair.problem.scaling import Scaling
+from gramsmith._schema import Key, Stored, stored
+from gramsmith._types import Array
 
 # A direction counts as forced to zero only if it holds this share of the proof's largest eigenvalue, since the
 # proof's round-off is divided by that share.
@@ -24,8 +25,9 @@ _FORCED_VARIANCE = 1e-7  # or if the proof, at its worst, leaves it less than th
 _CANCELLED = 1e-10  # a proof of infeasibility trusts the equalities' numbers to this share, and no further
 
 
+@stored("dual", "multipliers", "unrounded", "lift", face=Key(holds=()))
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate:
+class Certificate(Stored):
     """The evidence that `verify` rechecks. Its rows are in the order of the input's rows.
 
     Attributes
@@ -43,6 +45,8 @@ class Certificate:
         With `decimals`, how far the eigenvalue floor was raised so that rounding kept the matrix valid.
     """
 
+    _kind = "certificate"
+
     dual: Array
     multipliers: Array
     face: "Certificate | None" = None
@@ -52,19 +56,6 @@ class Certificate:
     def __repr__(self) -> str:
         return f"<Certificate: dual of shape {np.shape(self.dual)}, {np.size(self.multipliers)} multipliers>"
 
-    def save(self, path: PathLike) -> None:
-        """Store the certificate as an .npz file, for `gramsmith.load`."""
-        save_state(path, "certificate", self._to_state())
-
-    def _to_state(self) -> dict[str, Any]:
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return state | {"face": self.face and self.face._to_state()}
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Certificate":
-        face = state["face"] and cls._from_state(state["face"])
-        return cls(state["dual"], state["multipliers"], face, state["unrounded"], state["lift"])
-
 
 class InvalidCertificate(Exception):
     """The certificate proves nothing; the message says why."""
@@ -73,6 +64,12 @@ class InvalidCertificate(Exception):
 def empty_certificate(problem: Problem) -> Certificate:
     """The proof that no distance is below that of the nearest matrix in the box."""
     return Certificate(np.zeros((problem.n, problem.n)), np.zeros(len(problem.equalities or ())))
+
+
+def unscaled(certificate: Certificate, scaling: Scaling) -> Certificate:
+    """A certificate of the scaled problem, in the units of the one that it was made from."""
+    G, y = scaling.unscale_dual(certificate.dual, certificate.multipliers)
+    return replace(certificate, dual=G, multipliers=y)
 
 
 def is_semidefinite(S: Array, allowance: Array) -> bool:
@@ -146,9 +143,9 @@ def dual_value(problem: Problem, certificate: Certificate, unit: float = 1.0, *,
         if not np.isfinite(x).all():
             return -np.inf
         minimiser_diagonal[rows] = on_diagonal
-        residual, pull = (x - a) * w / unit, (g / unit) * (x / unit)
-        value += linalg.inner(residual, residual) / 2 - pull.sum()
-        size += np.abs(pull).sum()
+        residual, product = (x - a) * w / unit, (g / unit) * (x / unit)
+        value += linalg.inner(residual, residual) / 2 - product.sum()
+        size += np.abs(product).sum()
     slack_diagonal = G.diagonal()
     if problem.equalities is not None:
         slack_diagonal = slack_diagonal - problem.equalities.adjoint(y).diagonal()

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
-from gramsmith._repair.problem.definition import Box, Equalities, Problem, diagonal_of, round_off
+from gramsmith._numerics.linalg import diagonal_of
+from gramsmith._repair.problem.definition import Box, Equalities, Problem, round_off
 from gramsmith._repair.proof.certificate import Certificate, InvalidCertificate, forced_null_space, slack_of
 from gramsmith._repair.proof.infeasible import Infeasible, raise_if_proven
+from gramsmith._types import Array
 
 _DEPENDENT = 1e-12  # an eigenvalue of the Gram matrix of unit rows, or a share of a multiplier, that is round-off
 _MOST_ENTANGLED = 3000  # more equalities than this are left to the solver, rather than factorised twice
@@ -57,7 +58,7 @@ class EqualityProofs:
         operator, fixed = self._equalities.operator, self._lower == self._upper
         data = np.where(fixed, 0.0, operator.data * self._root[self._rows] * self._root[self._columns])
         rest = self._equalities.values - self._totals(operator.data * np.where(fixed, self._lower, 0.0))
-        unit_rows, units = self._with_unit_rows(data)
+        unit_rows, units = self._equalities.with_unit_rows(data)
         gram = sparse.csr_array(unit_rows @ unit_rows.T)
         entangled = np.flatnonzero(np.diff(gram.indptr) > 1)
         if not 0 < len(entangled) <= _MOST_ENTANGLED:
@@ -72,12 +73,6 @@ class EqualityProofs:
         y = np.where(np.abs(y) > _DEPENDENT * np.abs(y).max(), y, 0.0) / units
         lower, upper = self._problem.box.dense()
         raise_if_proven(self._problem, Certificate(np.where(lower == upper, self._equalities.adjoint(y), 0.0), y))
-
-    def _with_unit_rows(self, data: Array) -> tuple[sparse.csr_array, Array]:
-        """The operator's pattern with other entries, on the columns in use, and the norms divided out of its rows."""
-        operator = self._equalities.operator
-        units = np.array([linalg.norm(row) or 1.0 for row in np.split(data, operator.indptr[1:-1])])
-        return sparse.csr_array((data / units[self._owner], operator.indices, operator.indptr), operator.shape), units
 
     def _through_box(self, search_box: Callable[[Problem], Certificate | None]) -> Certificate | None:
         """Search the box, in which an equality on a single entry fixes that entry."""
@@ -157,7 +152,7 @@ class EqualityProofs:
         if not (2 <= np.count_nonzero(zero) <= _MOST_ENTANGLED and self._trace[zero].any()):
             return
         data = self._equalities.operator.data * self._root[self._rows] * self._root[self._columns]
-        unit_rows, units = self._with_unit_rows(data)
+        unit_rows, units = self._equalities.with_unit_rows(data)
         gram = (unit_rows[zero] @ unit_rows[zero].T).toarray()
         traces = self._totals(data * self._on_diagonal) / units
         y = np.zeros(len(units))

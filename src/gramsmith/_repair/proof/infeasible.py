@@ -12,10 +12,14 @@ class Infeasible(Exception):
         self.certificate = certificate
 
 
-def raise_if_proven(problem: Problem, candidate: Certificate) -> None:
-    """Raise `Infeasible` if the verifier accepts the candidate."""
+def proves_infeasibility(problem: Problem, certificate: Certificate) -> bool:
     try:
-        require_infeasibility(problem, candidate)
+        require_infeasibility(problem, certificate)
     except InvalidCertificate:
-        return
-    raise Infeasible(candidate)
+        return False
+    return True
+
+
+def raise_if_proven(problem: Problem, candidate: Certificate) -> None:
+    if proves_infeasibility(problem, candidate):
+        raise Infeasible(candidate)

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array
-from gramsmith._repair.problem.definition import Problem, diagonal_of
+from gramsmith._numerics.linalg import EPS, diagonal_of
+from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.proof.certificate import Certificate, dual_value, off_null_space, slack_of
+from gramsmith._types import Array
 
 _SLIGHT = 1e-6  # a part of a ray below this share is taken for the solver's error
 _CANCELLING = 1e-13  # the accuracy of the least-squares solves

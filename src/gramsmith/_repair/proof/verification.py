@@ -1,7 +1,6 @@
 """The verifier: the only judge of a matrix. It runs no solver and shares no state with one."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,8 +8,9 @@ from gramsmith import _inputs
 from gramsmith._errors import InputError
 from gramsmith._inputs import entry_name, first_entry
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
-from gramsmith._repair.problem.definition import Problem, diagonal_of, round_off
+from gramsmith._numerics.linalg import diagonal_of
+from gramsmith._repair.problem.definition import Problem, round_off
+from gramsmith._repair.problem.options import RepairOptions
 from gramsmith._repair.problem.statement import state_problem
 from gramsmith._repair.proof.certificate import (
     Certificate,
@@ -21,6 +21,7 @@ from gramsmith._repair.proof.certificate import (
     lower_bounds,
     require_infeasibility,
 )
+from gramsmith._types import Array, MatrixLike
 
 EQUALITY_SHARE = 0.01  # of `tol`: equalities are held more tightly than the distance
 NEGLIGIBLE = 1e-280  # a distance that is zero in all but name: the Cholesky margin of an all-zero matrix
@@ -47,67 +48,21 @@ class Verification:
     reasons: list[str]
     distance: float
     lower_bound: float
-    _definite: bool = field(default=False, repr=False)  # X - floor I is definite beyond round-off
 
     def __bool__(self) -> bool:
         return self.valid and self.optimal
 
 
-def verify(
-    A: Any,
-    X: Any,
-    certificate: Certificate | None,
-    *,
-    unit_diagonal: bool = False,
-    weights: Any = None,
-    fixed: Any = None,
-    lower: Any = None,
-    upper: Any = None,
-    constraints: Any = None,
-    keep_diagonal: bool = False,
-    standardize: bool = False,
-    min_eigenvalue: float | None = None,
-    decimals: int | None = None,
-    symmetrize: str | None = None,
-    tol: float = 1e-6,
-    solver: object = None,
-    max_iter: object = None,
-    max_time: object = None,
-    progress: object = None,
+@dataclass(frozen=True)
+class Verdict(Verification):
+    definite: bool = False  # X - floor I is definite beyond round-off
+
+
+def recheck(
+    A: MatrixLike, X: MatrixLike | None, certificate: Certificate | None, options: RepairOptions
 ) -> Verification:
-    """Recheck a repair from the problem and the certificate alone, at the cost of two Cholesky factorisations.
-
-    Parameters
-    ----------
-    A
-        The matrix that was repaired.
-    X : (n, n) array or DataFrame, or None
-        The answer to check. None checks the certificate of an `InfeasibleError` instead.
-    certificate : Certificate or None
-        ``result.certificate``. Without one, validity is still checked.
-    unit_diagonal : bool
-        True for a result of `nearest_correlation`.
-    weights, fixed, lower, upper, constraints, keep_diagonal, standardize, min_eigenvalue, decimals, symmetrize, tol
-        As they were given to `nearest_psd`.
-    solver, max_iter, max_time, progress
-        Ignored, so that one dictionary of keywords serves both calls.
-
-    Examples
-    --------
-    >>> import gramsmith as gs
-    >>> A = [[1, 1, 0], [1, 1, 1], [0, 1, 1]]
-    >>> r = gs.nearest_correlation(A)
-    >>> bool(gs.verify(A, r.matrix, r.certificate, unit_diagonal=True))
-    True
-    >>> gs.verify(A, A, r.certificate, unit_diagonal=True).valid
-    False
-    """
-    tol = _inputs.check_number(tol, "tol", minimum=0, strict=True)
-    statement = state_problem(
-        A, unit_diagonal=unit_diagonal, weights=weights, fixed=fixed, lower=lower, upper=upper,
-        constraints=constraints, keep_diagonal=keep_diagonal, standardize=standardize,
-        min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
-    )  # fmt: skip
+    """`verify`."""
+    tol, statement = options.control().tol, state_problem(A, options)
     problem = statement.problem
     if certificate is None:
         certificate = empty_certificate(problem)
@@ -120,7 +75,8 @@ def verify(
             return Verification(False, False, [str(flaw)], np.inf, 0.0)
         return Verification(True, True, [], np.inf, np.inf)
     matrix = _inputs.as_companion(X, "X", problem.n, problem.labels)
-    return assess(problem, matrix, certificate, tol, statement.decimals)
+    found = assess(problem, matrix, certificate, tol, statement.decimals)
+    return Verification(found.valid, found.optimal, found.reasons, found.distance, found.lower_bound)
 
 
 def assess(
@@ -131,15 +87,15 @@ def assess(
     decimals: int | None = None,
     *,
     lifted: bool = False,
-) -> Verification:
+) -> Verdict:
     """Judge a matrix and its certificate. `lifted` judges a solve on the way to rounding, against its raised floor."""
     if not np.isfinite(X).all():
         i, j = first_entry(~np.isfinite(X))
-        return Verification(False, False, [f"Entry {entry_name(i, j, problem.labels)} is {X[i, j]}."], np.nan, 0.0)
+        return Verdict(False, False, [f"Entry {entry_name(i, j, problem.labels)} is {X[i, j]}."], np.nan, 0.0)
     reasons, definite = violations(problem, X, tol, decimals)
     if lifted and not reasons and not _meets_lift(problem, X, certificate):
         reasons.append("The matrix does not reach the raised floor.")
-    verdict = Verification(not reasons, False, reasons, problem.distance(X), 0.0, definite)
+    verdict = Verdict(not reasons, False, reasons, problem.distance(X), 0.0, definite)
     try:
         solution = X if decimals is None else _unrounded(problem, X, certificate, decimals)
         bound, lifted_bound = lower_bounds(problem, certificate)

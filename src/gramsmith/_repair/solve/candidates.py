@@ -8,8 +8,8 @@ import numpy as np
 from gramsmith._numerics.linalg import EPS, Array
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.problem.scaling import Scaling
-from gramsmith._repair.proof.certificate import Certificate, certify
-from gramsmith._repair.proof.verification import Verification, assess
+from gramsmith._repair.proof.certificate import Certificate, certify, unscaled
+from gramsmith._repair.proof.verification import Verdict, assess
 from gramsmith._repair.solve.restoration import restorations
 from gramsmith._repair.solvers.base import Iterate
 
@@ -17,10 +17,12 @@ _UNLIKE_ROWS = 1e3  # rows whose sizes differ by more are restored again on thei
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Candidate:
+    """A matrix in the user's units, with what the verifier said of it."""
+
     matrix: Array
     certificate: Certificate
-    verdict: Verification
+    verdict: Verdict
     solver: str
     centred: bool
 
@@ -38,9 +40,9 @@ class Judge:
 
     def certificate(self, scaling: Scaling, iterate: Iterate) -> Certificate:
         scaled = certify(scaling.problem, iterate.slack, iterate.multipliers, iterate.variances())
-        return replace(scaling.unscale_certificate(scaled), face=self.face, lift=self.lift)
+        return replace(unscaled(scaled, scaling), face=self.face, lift=self.lift)
 
-    def solution(self, scaling: Scaling, iterate: Iterate, certificate: Certificate, solver: str) -> Solution:
+    def solution(self, scaling: Scaling, iterate: Iterate, certificate: Certificate, solver: str) -> Candidate:
         """The first restoration of the iterate that is all it should be, or else the best of them."""
         found = []
         for X in self._matrices(scaling, iterate):
@@ -49,15 +51,15 @@ class Judge:
                 break
         return max(found, key=self.merit)
 
-    def judged(self, X: Array, certificate: Certificate, solver: str, centred: bool) -> Solution:
+    def judged(self, X: Array, certificate: Certificate, solver: str, centred: bool) -> Candidate:
         verdict = assess(self.problem, X, certificate, self.tol, lifted=True)
-        return Solution(X, certificate, verdict, solver, bool(centred) or self.problem.unknown is None)
+        return Candidate(X, certificate, verdict, solver, bool(centred) or self.problem.unknown is None)
 
-    def is_usable(self, solution: Solution) -> bool:
+    def is_usable(self, solution: Candidate) -> bool:
         needs_margin = self.definite and self.problem.null_space is None
-        return solution.verdict.valid and (solution.verdict._definite or not needs_margin)
+        return solution.verdict.valid and (solution.verdict.definite or not needs_margin)
 
-    def merit(self, solution: Solution) -> tuple[bool, bool, bool, bool, float]:
+    def merit(self, solution: Candidate) -> tuple[bool, bool, bool, bool, float]:
         verdict = solution.verdict
         centred = verdict.optimal and solution.centred
         return verdict.valid, verdict.optimal, self.is_usable(solution), centred, -verdict.distance

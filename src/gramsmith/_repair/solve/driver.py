@@ -5,24 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from gramsmith._errors import InputError
-from gramsmith._numerics.linalg import Array
 from gramsmith._repair.presolve.conflict_search import ConflictSearch
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.problem.scaling import Scaling
 from gramsmith._repair.proof.certificate import (
     Certificate,
-    InvalidCertificate,
     empty_certificate,
     forced_null_space,
-    require_infeasibility,
+    unscaled,
 )
-from gramsmith._repair.proof.infeasible import Infeasible
+from gramsmith._repair.proof.infeasible import Infeasible, proves_infeasibility
 from gramsmith._repair.proof.rays import certify_ray
 from gramsmith._repair.proof.verification import meets_floor
-from gramsmith._repair.solve.candidates import Judge, Solution
+from gramsmith._repair.solve.candidates import Candidate, Judge
 from gramsmith._repair.solve.tie_break import break_ties
-from gramsmith._repair.solvers.base import Control, Iterate, Ray
+from gramsmith._repair.solvers.base import Iterate, Ray
 from gramsmith._repair.solvers.choice import plan
+from gramsmith._types import Array
 
 _TINY_DIAGONAL = 1e-300  # makes the zero matrix definite, at a distance that the verifier calls negligible
 _MOST_DECADES = 140
@@ -39,8 +39,8 @@ def solve(
     face: Certificate | None = None,
     lift: float = 0.0,
     centre: bool = True,
-    start: Solution | None = None,
-) -> Solution:
+    start: Candidate | None = None,
+) -> Candidate:
     """The best solution found. Raises `Infeasible`.
 
     `definite` asks for a Cholesky margin, `face` is presolve's proof of a forced null space, `lift` raises the floor
@@ -57,7 +57,7 @@ def solve(
         return trivial
     _require_moderate_scale(problem)
 
-    best: Solution | None = None
+    best: Candidate | None = None
     if start is not None:
         scaling = Scaling.by_weights(problem, lift)
         moved = Iterate(start.certificate.dual, matrix=scaling.scale(start.matrix), centred=start.centred)
@@ -87,7 +87,7 @@ def solve(
     return best
 
 
-def _nearest_in_box(judge: Judge, solver: str) -> Solution | None:
+def _nearest_in_box(judge: Judge, solver: str) -> Candidate | None:
     """The answer that needs no solver: the input, moved into the box, if that is already valid."""
     problem = judge.problem
     X: Array = problem.box.clip(problem.target.copy())
@@ -104,7 +104,7 @@ def _nearest_in_box(judge: Judge, solver: str) -> Solution | None:
         np.linalg.cholesky(X)  # the promise names this function, so a borderline input is its to decide
     except np.linalg.LinAlgError:
         return None
-    return replace(solution, verdict=replace(solution.verdict, _definite=True))
+    return replace(solution, verdict=replace(solution.verdict, definite=True))
 
 
 def _require_moderate_scale(problem: Problem) -> None:
@@ -117,7 +117,7 @@ def _require_moderate_scale(problem: Problem) -> None:
         )
 
 
-def _improved(judge: Judge, best: Solution | None, scaling: Scaling, iterate: Iterate, solver: str) -> Solution:
+def _improved(judge: Judge, best: Candidate | None, scaling: Scaling, iterate: Iterate, solver: str) -> Candidate:
     found = judge.solution(scaling, iterate, judge.certificate(scaling, iterate), solver)
     if best is None:
         return found
@@ -131,10 +131,8 @@ def _improved(judge: Judge, best: Solution | None, scaling: Scaling, iterate: It
 def _raise_if_infeasible(judge: Judge, scaling: Scaling, ray: Ray) -> Certificate:
     """Returns the certificate that fell short."""
     scaled = certify_ray(scaling.problem, ray.slack, ray.multipliers)
-    certificate = replace(scaling.unscale_certificate(scaled), face=judge.face)
-    try:
-        # A lifted problem is the caller's own device, so its proof need not hold in the user's terms.
-        require_infeasibility(*((scaling.problem, scaled) if judge.lift else (judge.problem, certificate)))
-    except InvalidCertificate:
-        return certificate
-    raise Infeasible(certificate)
+    certificate = replace(unscaled(scaled, scaling), face=judge.face)
+    # A lifted problem is the caller's own device, so its proof need not hold in the user's terms.
+    if proves_infeasibility(*((scaling.problem, scaled) if judge.lift else (judge.problem, certificate))):
+        raise Infeasible(certificate)
+    return certificate

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array
-from gramsmith._repair.problem.definition import Problem, diagonal_of, round_off
+from gramsmith._numerics.linalg import EPS, diagonal_of, row_squares
+from gramsmith._repair.problem.definition import Problem, round_off
 from gramsmith._repair.proof.certificate import off_null_space
 from gramsmith._repair.solvers.admm.entry_step import EqualityProjection
 from gramsmith._repair.solvers.base import Iterate
 from gramsmith._repair.solvers.refit import refit
+from gramsmith._types import Array
 
 _MARGIN = 3  # in units of round-off: enough that clipping and a change of units leave the matrix definite
 _TINY_SHARE = 1e-6  # of the largest eigenvalue
@@ -27,7 +28,7 @@ def restorations(problem: Problem, iterate: Iterate, definite: bool, deadline: f
     if F is None:
         assert iterate.matrix is not None
         F = semidefinite_factor(off_null_space(iterate.matrix, problem.null_space))
-    squares = np.einsum("ij,ij->i", F, F)
+    squares = row_squares(F)
     lower, upper = problem.box.diagonal()
     margin = np.zeros(problem.n)
     if definite and problem.null_space is None:

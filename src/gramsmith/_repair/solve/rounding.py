@@ -7,20 +7,20 @@ import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._numerics import linalg
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.statement import Statement
 from gramsmith._repair.proof.infeasible import Infeasible
 from gramsmith._repair.proof.verification import assess, largest_lift
-from gramsmith._repair.solve.candidates import Solution
-from gramsmith._repair.solvers.base import Control
+from gramsmith._repair.solve.candidates import Candidate
 
 _MAX_ATTEMPTS = 30
 _MAX_REFUSALS = 6  # raised floors that prove infeasible, each of which halves the room left to try
 _GROWTH = 1.25  # the next solve rounds differently, so its floor goes a little beyond what this one lacked
 
 
-def rounded_solution(
-    statement: Statement, control: Control, solve: Callable[[float, Solution | None], Solution]
-) -> Solution:
+def rounded_candidate(
+    statement: Statement, control: Control, solve: Callable[[float, Candidate | None], Candidate]
+) -> Candidate:
     """`solve(lift, start)` is the unrounded solution with the floor raised by `lift`."""
     problem, decimals = statement.problem, statement.decimals
     assert decimals is not None
@@ -34,7 +34,7 @@ def rounded_solution(
         verdict = assess(problem, X, certificate, control.tol, decimals)
         rounded = replace(solution, matrix=X, certificate=certificate, verdict=verdict)
         needs_margin = statement.wants_definite and certificate.face is None
-        if verdict.valid and (verdict._definite or not needs_margin):
+        if verdict.valid and (verdict.definite or not needs_margin):
             return rounded
         fallback = rounded if verdict.valid else fallback
         if not solution.verdict.valid:

@@ -10,14 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Box, Problem
 from gramsmith._repair.problem.scaling import Scaling
 from gramsmith._repair.proof.certificate import off_null_space, slack_of
-from gramsmith._repair.solve.candidates import Judge, Solution
-from gramsmith._repair.solvers.base import Control, Iterate
+from gramsmith._repair.solve.candidates import Candidate, Judge
+from gramsmith._repair.solvers.base import Iterate
 from gramsmith._repair.solvers.centring import dense_newton, largest_determinant
 from gramsmith._repair.solvers.centring.ties import has_ties
+from gramsmith._types import Array
 
 _NEWTON_FIRST = 1000  # the order of dense Newton system that is quicker than first-order steps
 _NEWTON_RESCUE = 3000
@@ -25,7 +26,7 @@ _VANISHING = 0.01  # on the correlation scale
 _DUAL_NOISE = 1e-8  # relative; the shift that made S semidefinite can be this large, or as large as `tol`
 
 
-def break_ties(judge: Judge, solution: Solution, control: Control) -> Solution:
+def break_ties(judge: Judge, solution: Candidate, control: Control) -> Candidate:
     """An optimal solution that is centred if that can be reached, and otherwise no worse than the one given."""
     scaling = Scaling.by_diagonal(judge.problem, judge.lift)
     Z = scaling.scale(solution.matrix)
@@ -52,7 +53,7 @@ def _attempts(problem: Problem, Z: Array, null_space: Array | None, control: Con
             yield from largest_determinant.centre(problem, Z, null_space, control)
 
 
-def _optimal_face(judge: Judge, solution: Solution, scaled: Problem, Z: Array) -> tuple[Problem, Array | None]:
+def _optimal_face(judge: Judge, solution: Candidate, scaled: Problem, Z: Array) -> tuple[Problem, Array | None]:
     """What the dual says of every minimiser: the bounds that it touches, now fixed, and its null space.
 
     Of a complementary pair the larger is taken to be the one that is not zero.

@@ -6,20 +6,19 @@ the generator is closed; otherwise it is resumed and should do better. Before it
 so or because it can gain no more, it yields its best `Iterate`.
 """
 
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from gramsmith._numerics.linalg import Array
-from gramsmith._progress import Report, silent
+from gramsmith._numerics.linalg import row_squares
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Problem
+from gramsmith._types import Array
 
 # The gap is quadratic in the error of the entries. Up to this size, taking them to `tol` as well costs next to nothing.
 POLISH_UP_TO = 150
 _SINGLE_PRECISION_SPREAD = 1e-3
-_GRACE = 1.0  # seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,7 @@ class Iterate:
     def variances(self) -> Array:
         """The diagonal of X."""
         if self.factor is not None:
-            return np.asarray(np.einsum("ij,ij->i", self.factor, self.factor))
+            return row_squares(self.factor)
         assert self.matrix is not None
         return self.matrix.diagonal()
 
@@ -46,37 +45,6 @@ class Ray:
 
     slack: Array
     multipliers: Array | None = None
-
-
-@dataclass
-class Control:
-    """The tolerance, the limits and the progress of one call, over all of its stages."""
-
-    tol: float
-    max_iter: int | None = None
-    max_time: float | None = None
-    report: Report = silent
-    n_iter: int = 0
-    started: float = field(default_factory=time.monotonic)
-
-    @property
-    def limit_reached(self) -> str | None:
-        if self.max_iter is not None and self.n_iter >= self.max_iter:
-            return "max_iter"
-        if self.max_time is not None and time.monotonic() - self.started >= self.max_time:
-            return "max_time"
-        return None
-
-    @property
-    def deadline(self) -> float:
-        """When even the work of making the last iterate feasible must end, on the clock of `time.monotonic`."""
-        return np.inf if self.max_time is None else self.started + self.max_time + max(self.max_time / 2, _GRACE)
-
-    def step(self, stage: str, residual: float = np.nan) -> bool:
-        """Count an iteration that has just been done, and say whether there may be another."""
-        self.n_iter += 1
-        self.report(stage, self.n_iter, None, "" if np.isnan(residual) else f"residual {residual:.1e}")
-        return self.limit_reached is None
 
 
 Solver = Callable[[Problem, Control], Iterator[Iterate | Ray]]

@@ -27,6 +27,8 @@ SOLVERS = ("auto", "newton", "admm", *_FORMS)
 _INTERIOR_POINT_FIRST = 400  # the order of linear system up to which it is also the quickest
 _INTERIOR_POINT_THIN, _THIN_ROW = 1500, 15  # the same with few known entries a row, where ADMM may crawl
 _INTERIOR_POINT_RESCUE = 6000  # up to which it is worth its time once ADMM crawls
+_USUAL_ITERATIONS = 15  # of the interior-point method
+_CALL_OVERHEAD = 1.7e6  # multiply-adds that take as long as the interpreter does over a few dozen array operations
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,12 @@ def _interior_point(name: str) -> Stage:
 
 
 def _steps_worth(size: int, n: int) -> float:
-    """How many ADMM steps take as long as an interior-point solve, so that trying ADMM first at most doubles it."""
-    interior_point_seconds = 15 * (size**3 / 1e11 + size**2 / 1e8 + n**3 / 1e8 + 2e-3)
-    return max(100.0, interior_point_seconds / (3e-4 + n**2 / 1e7 + n**3 / 1e10))
+    """How many ADMM steps cost as much as an interior-point solve, so that trying ADMM first at most doubles the work.
+
+    Costs are in the multiply-adds of a Cholesky factorisation, which BLAS runs faster than anything else. The factors
+    on the other terms count both the passes over an array and how much slower each of their operations is.
+    """
+    factorise, assemble, scale_cone = size**3 / 6, 170 * size**2, 170 * n**3
+    decompose, entrywise = 1.7 * n**3, 1700 * n**2
+    interior_point_solve = _USUAL_ITERATIONS * (factorise + assemble + scale_cone + 20 * _CALL_OVERHEAD)
+    return max(100.0, interior_point_solve / (decompose + entrywise + 3 * _CALL_OVERHEAD))

@@ -15,14 +15,16 @@ import numpy as np
 
 from gramsmith._numerics import linalg
 from gramsmith._numerics.conjugate_gradients import conjugate_gradients
-from gramsmith._numerics.linalg import Array
-from gramsmith._repair.problem.definition import Problem, diagonal_of
-from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate, allowed_squared_gap, suits_single_precision
+from gramsmith._numerics.lbfgs import SUFFICIENT_DECREASE
+from gramsmith._numerics.linalg import diagonal_of
+from gramsmith._repair.problem.control import Control
+from gramsmith._repair.problem.definition import Problem
+from gramsmith._repair.solvers.base import POLISH_UP_TO, Iterate, allowed_squared_gap, suits_single_precision
+from gramsmith._types import Array
 
 _MAX_STEPS = 200
 _MAX_CG_STEPS = 200
 _MAX_BACKTRACKS = 25
-_SUFFICIENT_DECREASE = 1e-4
 _SINGLE_PRECISION_TOL = 1e-7  # whoever asks for less wants more digits in the entries than float32 has
 _SINGLE_PRECISION_RESIDUAL = 3e-3  # one Newton step from here goes below the noise of float32 eigenvectors
 
@@ -185,7 +187,7 @@ def _line_search(
         trial = decompose(point.y + step * direction, single)
         rise = trial.theta - point.theta
         if -slope * step > noise:
-            if rise <= _SUFFICIENT_DECREASE * step * slope:
+            if rise <= SUFFICIENT_DECREASE * step * slope:
                 return trial
         # theta is too flat to tell from its own round-off, but its slope is not.
         elif trial.residual < 0.9 * point.residual or abs(linalg.inner(trial.gradient, direction)) < -slope / 4:

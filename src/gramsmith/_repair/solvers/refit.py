@@ -11,8 +11,9 @@ import numpy as np
 
 from gramsmith._numerics import linalg
 from gramsmith._numerics.conjugate_gradients import conjugate_gradients
-from gramsmith._numerics.linalg import EPS, Array
-from gramsmith._repair.problem.definition import Box, Equalities, diagonal_of
+from gramsmith._numerics.linalg import EPS, diagonal_of, orthogonal_to
+from gramsmith._repair.problem.definition import Box, Equalities
+from gramsmith._types import Array
 
 _MAX_STEPS = 25
 _MAX_CG_STEPS = 100
@@ -67,10 +68,6 @@ def refit(
         del Z, inside
         F = F + _step(F, held, error, equalities, unmet, null_space, enough)
     return best, least
-
-
-def orthogonal_to(N: Array | None, M: Array) -> Array:
-    return M if N is None else M - linalg.matmul(N, linalg.matmul(N.T, M))
 
 
 def _step(

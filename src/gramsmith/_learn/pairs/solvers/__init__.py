@@ -2,7 +2,7 @@
 
 from gramsmith._learn.pairs.problem import Penalty, Problem, Solution, Stopping
 from gramsmith._learn.pairs.solvers import factored, newton
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 
 def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array | None = None) -> Solution:

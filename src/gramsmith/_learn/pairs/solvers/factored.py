@@ -17,7 +17,9 @@ from gramsmith._learn.pairs.features import Features
 from gramsmith._learn.pairs.losses import Tangent
 from gramsmith._learn.pairs.problem import Penalty, Problem, Solution, Stopping, singular_triplets
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import EPS, Array, eigh, gram, inner, matmul, qr
+from gramsmith._numerics.lbfgs import minimise
+from gramsmith._numerics.linalg import EPS, eigh, gram, inner, matmul, orthogonal_to, qr
+from gramsmith._types import Array
 
 _LEAST_HISTORY, _HISTORY, _HISTORY_BYTES = 3, 10, 2**29  # past steps in L-BFGS: fewer where they are large
 # Steps between looks at the gradient, each of which rebalances the factors and so discards the past steps.
@@ -28,7 +30,6 @@ _IDLE_ROUNDS = 4  # without progress, at round-off, after which a tolerance coun
 _LEAST_GROWTH = 8
 _EXPLICIT_SIDE = 400  # a gradient with a side this short is decomposed outright, a larger one by Lanczos
 _LANCZOS_TOLERANCE = 1e-4  # on the residual, whose square is the error of the values
-_SUFFICIENT_DECREASE = 1e-4
 _HALVINGS = 30
 
 
@@ -117,16 +118,15 @@ def _leading_triplets(
     def forward(B: Array) -> Array:
         return X.adjoint(times(R, Y.apply(B)))
 
-    def outside(basis: Array, A: Array) -> Array:
-        return np.asarray(A - matmul(basis, matmul(basis.T, A)))
-
     def square(v: Array) -> Array:
-        return outside(V, Y.adjoint(times(R.T, X.apply(outside(U, forward(outside(V, v.reshape(-1, 1))))))))
+        return orthogonal_to(
+            V, Y.adjoint(times(R.T, X.apply(orthogonal_to(U, forward(orthogonal_to(V, v.reshape(-1, 1)))))))
+        )
 
     n, wanted = len(V), min(wanted, len(V) - V.shape[1])
     if n <= max(_EXPLICIT_SIDE, 3 * (V.shape[1] + wanted)):
         seen = forward(np.eye(n))
-        right = eigh(gram(outside(V, outside(U, seen).T)))[1][:, ::-1][:, :wanted]
+        right = eigh(gram(orthogonal_to(V, orthogonal_to(U, seen).T)))[1][:, ::-1][:, :wanted]
     else:
         start = np.random.default_rng(0).normal(size=n)
         if square(start).any():
@@ -134,8 +134,8 @@ def _leading_triplets(
         else:
             right = np.zeros((n, 0))
         seen = forward(qr(np.hstack([V, right]))[0])
-    right = outside(V, right)
-    left = outside(U, forward(right))
+    right = orthogonal_to(V, right)
+    left = orthogonal_to(U, forward(right))
     pulls = np.linalg.norm(left, axis=0)
     spectrum = np.sqrt(np.maximum(eigh(gram(seen.T))[0], 0))
     return pulls, left / np.where(pulls > 0, pulls, 1), right, spectrum
@@ -176,34 +176,18 @@ def _preconditioner(problem: Problem, penalty: Penalty, point: _Point) -> Callab
 
 def _descend(problem: Problem, penalty: Penalty, point: _Point, steps: int, enough: float) -> tuple[Array, float, int]:
     """L-BFGS: the last factors, the decrease that a further step promises, and the steps taken."""
-    precondition = _preconditioner(problem, penalty, point)
     affordable = _HISTORY_BYTES // max(1, 2 * point.factors.nbytes)
-    history: deque[tuple[Array, Array, float]] = deque(maxlen=min(_HISTORY, max(_LEAST_HISTORY, affordable)))
-    scale = 0.5  # both factors move at once, each as if the other stood still
-    for used in range(1, steps + 1):
-        direction, shares = -point.gradient, []
-        for step, change, curvature in reversed(history):
-            shares.append(inner(step, direction) / curvature)
-            direction -= shares[-1] * change
-        direction = scale * precondition(direction)
-        for step, change, curvature in history:
-            direction += (shares.pop() - inner(change, direction) / curvature) * step
-        slope = inner(point.gradient, direction)
-        promised = -slope / 2
-        if promised <= enough * point.objective and used > 1:
-            break
-        round_off = np.sqrt(len(problem.cells)) * 10 * EPS * point.objective
-        for _ in range(_HALVINGS):
-            trial = _evaluate(problem, penalty, point.factors + direction)
-            if trial.objective <= point.objective + _SUFFICIENT_DECREASE * slope + round_off:
-                break
-            direction, slope = direction / 2, slope / 2
-        change = trial.gradient - point.gradient
-        if (curvature := inner(direction, change)) > 0:
-            history.append((direction, change, curvature))
-            scale = curvature / inner(change, precondition(change))
-        point = trial
-    return point.factors, promised, used
+    return minimise(
+        lambda factors: _evaluate(problem, penalty, factors)[1:3],
+        point.factors,
+        _preconditioner(problem, penalty, point),
+        start=point[1:3],
+        max_steps=steps,
+        memory=min(_HISTORY, max(_LEAST_HISTORY, affordable)),
+        backtracks=(_HALVINGS, 0.5),
+        least_promise=enough,
+        round_off=np.sqrt(len(problem.cells)) * 10 * EPS,
+    )
 
 
 def largest_pull(problem: Problem, slope: Array) -> float:

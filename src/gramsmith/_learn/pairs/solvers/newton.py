@@ -10,12 +10,14 @@ from gramsmith._learn.pairs.designs import Design, PrivateDesign
 from gramsmith._learn.pairs.losses import Tangent
 from gramsmith._learn.pairs.problem import Penalty, Problem, Solution, Stopping
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import EPS, Array, inner, norm
+from gramsmith._numerics.conjugate_gradients import conjugate_steps
+from gramsmith._numerics.lbfgs import SUFFICIENT_DECREASE
+from gramsmith._numerics.linalg import EPS, inner, norm
+from gramsmith._types import Array
 
 _SINGLE_REDUCTION = 1e-9  # of the squared residual: about what one solve in single precision can deliver
 _SINGLE_CONDITION = 1e7  # above this ratio of curvature to penalty, single precision would lose the penalty
 _NEWTON_REDUCTION = 1e-2  # of the squared residual, while the logistic loss's Hessian is still changing
-_SUFFICIENT_DECREASE = 1e-4
 _HALVINGS = 40
 
 
@@ -56,7 +58,7 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
         reduction = max(0.3 / excess, _SINGLE_REDUCTION if fast is not exact else EPS**2)
         if not loss.is_quadratic:
             reduction = max(reduction, min(_NEWTON_REDUCTION, promised / objective))
-        step, used = _conjugate_gradients(problem, fast, tangent, alpha, gradient, scaling, reduction, stop, n_iter)
+        step, used = _newton_step(problem, fast, tangent, alpha, gradient, scaling, reduction, stop, n_iter)
         n_iter += used
         change = design.forward(step)
         length = (
@@ -68,7 +70,7 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
     return Solution(*design.factors(W), tangent.intercept, objective, max(gap, 0.0), n_iter, excess <= 1, W, dual)
 
 
-def _conjugate_gradients(
+def _newton_step(
     problem: Problem,
     design: Design,
     tangent: Tangent,
@@ -81,25 +83,21 @@ def _conjugate_gradients(
 ) -> tuple[Array, int]:
     """The Newton step, until the squared residual has fallen by `reduction`; and the iterations that took."""
     size, curvature = norm(gradient), tangent.curvature.astype(design.dtype)
-    residual = (gradient / -size).astype(design.dtype)
-    direction = (residual * scaling).astype(design.dtype)
-    step = np.zeros_like(residual)
-    energy = first_energy = inner(residual, direction)
-    used = 0
-    while n_iter + used < stop.max_iter:
-        used += 1
+    scaling = scaling.astype(design.dtype, copy=False)
+
+    def hessian(direction: Array) -> Array:
         product = design.adjoint(problem.loss.curvature_times(curvature, design.forward(direction)))
         product += alpha * direction
-        length = energy / inner(direction, product)
-        step += length * direction
-        residual -= length * product
-        scaled = residual * scaling
-        energy, previous = inner(residual, scaled), energy
-        if (energy / first_energy if stop.rough else inner(residual, residual)) <= reduction:
+        return product
+
+    for used, now in enumerate(conjugate_steps(hessian, (gradient / -size).astype(design.dtype), scaling.__mul__)):
+        if used == 0:
+            first_energy = now.energy
+            continue
+        left = now.energy / first_energy if stop.rough else inner(now.residual, now.residual)
+        if left <= reduction or n_iter + used >= stop.max_iter:
             break
-        direction *= energy / previous
-        direction += scaled
-    return size * step.astype(gradient.dtype), used
+    return size * now.x.astype(gradient.dtype), max(used, 1)
 
 
 def _step_length(
@@ -109,7 +107,7 @@ def _step_length(
     length = 1.0
     for _ in range(_HALVINGS):
         rise = problem.loss.at(scores + length * change).value - before + alpha * length * (cross + length * square / 2)
-        if rise <= _SUFFICIENT_DECREASE * length * slope + len(scores) * EPS * before:
+        if rise <= SUFFICIENT_DECREASE * length * slope + len(scores) * EPS * before:
             break
         length /= 2
     return length

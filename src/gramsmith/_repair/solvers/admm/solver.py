@@ -10,11 +10,12 @@ import numpy as np
 
 from gramsmith._numerics import linalg
 from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Box, Problem
 from gramsmith._repair.problem.scaling import Scaling
 from gramsmith._repair.proof.certificate import off_null_space
 from gramsmith._repair.solvers.admm.splitting import Splitting
-from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate, Ray, allowed_squared_gap
+from gramsmith._repair.solvers.base import POLISH_UP_TO, Iterate, Ray, allowed_squared_gap
 from gramsmith._repair.solvers.refit import refit
 
 _PATIENCE = 1000  # steps without halving the residual, after which the solver has stalled

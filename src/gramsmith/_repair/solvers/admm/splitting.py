@@ -4,17 +4,16 @@ The state is one matrix Q = X - S / rho. A step decomposes it into the semidefin
 takes the entrywise step Y from 2 X - Q, and moves Q by Y - X.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gramsmith._numerics import linalg
 from gramsmith._numerics.anderson import Anderson
-from gramsmith._numerics.linalg import Array
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.proof.certificate import off_null_space
 from gramsmith._repair.solvers.admm.entry_step import EntryStep
 from gramsmith._repair.solvers.base import POLISH_UP_TO, suits_single_precision
+from gramsmith._types import Array
 
 _RELAXATION = 1.6
 _MEMORY = 6  # more bought nothing on large problems; small ones, which can be hard, get three times as much
@@ -38,13 +37,12 @@ class Splitting:
         self.steps = 0
         self.residual_norm = np.inf
         self._first_rho = rho
-        self._dtype: Any = np.float32 if suits_single_precision(problem) else np.float64
+        self._dtype: DTypeLike = np.float32 if suits_single_precision(problem) else np.float64
         self._next: Array = (X if S is None else X - S / rho).astype(self._dtype)
         self._Q: Array = self._next
         self._entry_step = EntryStep(problem, rho, self._dtype)
         small = problem.n <= POLISH_UP_TO
         self._anderson = Anderson(X.size, 3 * _MEMORY if small else _MEMORY, np.float64 if small else np.float32)
-        self._retreat: Array | None = None
         self._landmark: tuple[Array, Array] | None = None
         self._next_review, self._window = 2, float(_FIRST_WINDOW)
 
@@ -66,23 +64,20 @@ class Splitting:
     def slack(self) -> Array:
         return np.asarray(self.rho * (self.X - self._Q))
 
-    def factor(self, spectrum: Array, dtype: Any = np.float64) -> Array:
+    def factor(self, spectrum: Array, dtype: DTypeLike = np.float64) -> Array:
         """F for which F F' has the eigenvectors of Q and this spectrum, without its zero columns."""
         kept = np.flatnonzero(spectrum > 0)
         part = slice(kept[0], kept[-1] + 1) if len(kept) else slice(0)
         return np.asarray(self.vectors[:, part] * np.sqrt(spectrum[part]).astype(dtype))
 
     def step(self) -> None:
-        previous = self.residual_norm
         self._evaluate(self._next)
         self.steps += 1
-        if self._retreat is not None and self.residual_norm > previous:
-            self._next, self._retreat = self._retreat, None
-            self._anderson.reset()
+        if (plain := self._anderson.retreat(self.residual)) is not None:
+            self._next = plain.astype(self._dtype, copy=False)
             return
         plain = self._Q + _RELAXATION * self.residual
-        self._next = self._anderson.extrapolate(plain, self.residual)
-        self._retreat = None if self._next is plain else plain
+        self._next = linalg.mirror_lower(self._anderson.extrapolate(plain, self.residual))
         if self.is_single and self.residual_norm < _SINGLE_PRECISION_RESIDUAL * linalg.norm(self.values):
             self.use_double_precision()
         if self.steps >= self._next_review:
@@ -91,12 +86,11 @@ class Splitting:
     def free_history(self) -> None:
         """Give up the acceleration's memory while other work needs it."""
         self._anderson.reset()
-        self._landmark = self._retreat = None
+        self._landmark = None
 
     def use_double_precision(self) -> None:
         if self.is_single:
-            self._dtype, self._retreat = np.float64, None
-            self._next = self._next.astype(np.float64)
+            self._dtype, self._next = np.float64, self._next.astype(np.float64)
             self._entry_step = EntryStep(self.problem, self.rho, np.float64, self.multipliers)
 
     def _evaluate(self, Q: Array) -> None:
@@ -138,5 +132,5 @@ class Splitting:
             return
         self.rho *= change
         self._entry_step = EntryStep(self.problem, self.rho, self._dtype, self.multipliers)
-        self._next, self._retreat = (self.X - S / self.rho).astype(self._dtype, copy=False), None
+        self._next = (self.X - S / self.rho).astype(self._dtype, copy=False)
         self._anderson.reset()

@@ -12,8 +12,8 @@ import numpy as np
 
 from gramsmith._numerics import linalg
 from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Box, Problem, round_off
-from gramsmith._repair.solvers.base import Control
 from gramsmith._repair.solvers.interior_point.cones import Breakdown, SemidefinitePair
 from gramsmith._repair.solvers.interior_point.newton import Newton, Point, centred
 from gramsmith._repair.solvers.interior_point.rows import count_entries

@@ -10,23 +10,23 @@ from dataclasses import replace
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
+from gramsmith._numerics.linalg import diagonal_of
 from gramsmith._repair.presolve.findings import presolve
-from gramsmith._repair.problem.definition import Box, Problem, diagonal_of, round_off
+from gramsmith._repair.problem.control import Control
+from gramsmith._repair.problem.definition import Box, Problem, round_off
 from gramsmith._repair.proof.certificate import (
-    InvalidCertificate,
     forced_null_space,
     off_null_space,
-    require_infeasibility,
 )
-from gramsmith._repair.proof.infeasible import Infeasible
+from gramsmith._repair.proof.infeasible import Infeasible, proves_infeasibility
 from gramsmith._repair.proof.rays import certify_ray
 from gramsmith._repair.solvers.admm.solver import suspected_rays
 from gramsmith._repair.solvers.admm.splitting import Splitting
-from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate
+from gramsmith._repair.solvers.base import POLISH_UP_TO, Iterate
 from gramsmith._repair.solvers.centring import row_sweeps, truncated_newton
 from gramsmith._repair.solvers.centring.ties import has_ties, is_only_completion
 from gramsmith._repair.solvers.refit import refit
+from gramsmith._types import Array
 
 _FIRST_PENALTY = 30.0  # the curvature of -logdet at an eigenvalue near 0.2, on the correlation scale
 _PATIENCE = 60  # steps without halving the residual; small problems get ten times as many
@@ -164,13 +164,8 @@ def _stationarity(state: Splitting) -> float:
 
 
 def _is_infeasible(state: Splitting) -> bool:
-    for ray in suspected_rays(state):
-        try:
-            require_infeasibility(state.problem, certify_ray(state.problem, ray.slack, ray.multipliers))
-        except InvalidCertificate:
-            continue
-        return True
-    return False
+    proofs = (certify_ray(state.problem, ray.slack, ray.multipliers) for ray in suspected_rays(state))
+    return any(proves_infeasibility(state.problem, proof) for proof in proofs)
 
 
 def _low_rank_finish(state: Splitting) -> Iterate | None:

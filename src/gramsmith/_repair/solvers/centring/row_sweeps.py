@@ -8,8 +8,8 @@ l s = mu for the Schur complement s. X stays definite throughout.
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
-from gramsmith._repair.solvers.base import Control
+from gramsmith._repair.problem.control import Control
+from gramsmith._types import Array
 
 _MU_DECAY = 0.45
 _MAX_PATH_SWEEPS = 30

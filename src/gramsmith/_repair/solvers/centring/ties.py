@@ -4,9 +4,9 @@ import numpy as np
 
 from gramsmith._numerics import linalg
 from gramsmith._numerics.conjugate_gradients import conjugate_gradients
-from gramsmith._numerics.linalg import Array
+from gramsmith._numerics.linalg import orthogonal_to
 from gramsmith._repair.proof.certificate import off_null_space
-from gramsmith._repair.solvers.refit import orthogonal_to
+from gramsmith._types import Array
 
 _MAX_CG_STEPS = 150
 _TIE_SIZE = 0.01  # a standard normal matrix has more than this along a given direction 99 times in 100

@@ -8,8 +8,9 @@ import numpy as np
 
 from gramsmith._numerics import linalg
 from gramsmith._numerics.conjugate_gradients import conjugate_gradients
-from gramsmith._numerics.linalg import Array
-from gramsmith._repair.solvers.base import POLISH_UP_TO, Control
+from gramsmith._repair.problem.control import Control
+from gramsmith._repair.solvers.base import POLISH_UP_TO
+from gramsmith._types import Array
 
 _MAX_STEPS = 40
 _MAX_CG_STEPS = 120

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
+from gramsmith._types import Array
 
 _BISECTIONS = 7
 _SHORTEST_DAMPING = 0.5  # a step that changes no eigenvalue by more than this share is always safe

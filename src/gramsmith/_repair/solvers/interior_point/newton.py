@@ -12,7 +12,6 @@ from functools import cached_property
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
 from gramsmith._repair.solvers.interior_point.cones import (
     NormScaling,
     SemidefinitePair,
@@ -21,6 +20,7 @@ from gramsmith._repair.solvers.interior_point.cones import (
 )
 from gramsmith._repair.solvers.interior_point.rows import Rows
 from gramsmith._repair.solvers.interior_point.systems import System, sandwich
+from gramsmith._types import Array
 
 _HARD_STEP, _EASY_STEP = 0.75, 0.99  # shares of the way to the edge of a cone
 _CORRECTIONS = 2  # of a centring step; each costs a solve, where another step would cost a factorisation

@@ -5,14 +5,16 @@ completion of low rank is, the matrix has a condition number of 1 / mu^2, and Ch
 """
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array
-from gramsmith._repair.problem.definition import diagonal_of
+from gramsmith._numerics.conjugate_gradients import conjugate_steps
+from gramsmith._numerics.linalg import EPS, diagonal_of, row_squares
 from gramsmith._repair.solvers.interior_point.cones import Breakdown
 from gramsmith._repair.solvers.interior_point.rows import Functionals
+from gramsmith._types import Array
 
 # Shares by which the diagonal is raised, in turn, until it factorises. Conjugate gradients take the error out again.
 _SHIFTS = (8 * EPS, 1e-14, 1e-13, 1e-12, 1e-10, 1e-8)
@@ -59,7 +61,7 @@ class NormalMatrix:
 
         The first part has the condition number 1 / mu, and the second is never squared. False if this costs too much.
         """
-        lengths = np.sqrt(np.einsum("ij,ij->i", G, G))
+        lengths = np.sqrt(row_squares(G))
         values, rotation = linalg.eigh(linalg.gram((G / np.where(lengths > 0, lengths, 1)[:, None]).T))
         is_large = values > np.sqrt(values[-1] * max(values[0], EPS * values[-1]))
         large, small = (linalg.matmul(G, rotation[:, part]) for part in (is_large, ~is_large))
@@ -90,19 +92,18 @@ def refined_solve(
     x = precondition(b)
     goal, allowed = _REFINED * abs(linalg.inner(x, b)), _RESIDUAL * linalg.norm(b)
     product, change = apply(x)
-    residual, image = b - product, image + change
-    direction, previous, best = np.zeros_like(b), np.inf, (np.inf, x, image)
-    for _ in range(_MOST_REFINEMENTS):
-        correction = precondition(residual)
-        energy = linalg.inner(correction, residual)
-        if abs(energy) < best[0]:
-            best = abs(energy), x, image
-        if not (energy > goal or (energy > 0 and linalg.norm(residual) > allowed)):
-            break
-        direction = correction + (energy / previous) * direction
+    image = image + change
+    best = np.inf, x, image
+
+    def times(direction: Array) -> Array:
+        nonlocal change
         product, change = apply(direction)
-        if not (curvature := linalg.inner(direction, product)) > 0:
+        return product
+
+    for now in islice(conjugate_steps(times, b - product, precondition), _MOST_REFINEMENTS):
+        image = image + now.length * change if now.length else image
+        if abs(now.energy) < best[0]:
+            best = abs(now.energy), x + now.x, image
+        if not (now.energy > goal or linalg.norm(now.residual) > allowed):
             break
-        length, previous = energy / curvature, energy
-        x, image, residual = x + length * direction, image + length * change, residual - length * product
     return best[1:]

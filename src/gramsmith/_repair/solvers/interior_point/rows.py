@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
 from gramsmith._repair.problem.definition import Problem, row_blocks
+from gramsmith._types import Array
 
 # A row of unit length whose squared distance from the span of the others is below this is their round-off.
 _DEPENDENT = 1e-13

@@ -11,14 +11,16 @@ from contextlib import suppress
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array
-from gramsmith._repair.problem.definition import Problem, diagonal_of, round_off
-from gramsmith._repair.solvers.base import POLISH_UP_TO, Control, Iterate, Ray
+from gramsmith._numerics.linalg import EPS, diagonal_of, row_squares
+from gramsmith._repair.problem.control import Control
+from gramsmith._repair.problem.definition import Problem, round_off
+from gramsmith._repair.solvers.base import POLISH_UP_TO, Iterate, Ray
 from gramsmith._repair.solvers.interior_point.cones import Breakdown, SemidefinitePair
 from gramsmith._repair.solvers.interior_point.newton import Newton, Point, centred
+from gramsmith._repair.solvers.interior_point.quality import Quality
 from gramsmith._repair.solvers.interior_point.rows import Rows, count_entries
-from gramsmith._repair.solvers.interior_point.standing import Standing
 from gramsmith._repair.solvers.interior_point.systems import Form, System, build_system, system_sizes
+from gramsmith._types import Array
 
 _STAGE = "interior point"
 _GAP_SHARE = 0.5  # of the allowed gap; the rest is for centring and for the driver's last corrections
@@ -48,7 +50,7 @@ def solve(problem: Problem, control: Control, form: Form = "auto") -> Iterator[I
     if problem.null_space is not None and problem.null_space.shape[1] == problem.n:
         yield Iterate(-(problem.weights**2) * problem.target, matrix=np.zeros_like(problem.target), centred=True)
         return
-    best = latest = Standing.of(problem, _start(problem, system.rows))
+    best = latest = Quality.of(problem, _start(problem, system.rows))
     offered, idle, promised = None, 0, latest.promised
     for _ in range(_MOST_ITERATIONS):
         goal = _goal(problem, latest, control.tol) if offered is None else _AIM * offered.error
@@ -59,7 +61,7 @@ def solve(problem: Problem, control: Control, form: Form = "auto") -> Iterator[I
         promised = min(promised, latest.promised)
         is_early = best.error > _EARLY or promised > max(best.error, _FINEST_GOAL)
         idle = 0 if is_early or latest.error < best.error else idle + 1
-        best = min(latest, best, key=lambda standing: standing.error)
+        best = min(latest, best, key=lambda quality: quality.error)
         control.step(_STAGE, latest.error)
         if (finding := _ray(latest.point) or _exact_fit(problem, latest.point)) is not None:
             yield finding
@@ -72,23 +74,23 @@ def solve(problem: Problem, control: Control, form: Form = "auto") -> Iterator[I
         yield _finished(problem, best, system, control)
 
 
-def _advanced(problem: Problem, standing: Standing, system: System, goal: float) -> Standing:
+def _advanced(problem: Problem, quality: Quality, system: System, goal: float) -> Quality:
     # Going far beyond the goal would gain nothing and cost the Newton systems their accuracy.
-    least_centring = _AIM * goal / standing.error if standing.error > goal else _AIM
-    point = standing.point
+    least_centring = _AIM * goal / quality.error if quality.error > goal else _AIM
+    point = quality.point
     step = Newton(point, system).predictor_corrector(least_centring)
-    return Standing.of(problem, point.moved(step, *point.long_steps(step)))
+    return Quality.of(problem, point.moved(step, *point.long_steps(step)))
 
 
-def _goal(problem: Problem, standing: Standing, tol: float) -> float:
+def _goal(problem: Problem, quality: Quality, tol: float) -> float:
     """The error at which to stop: below the tolerance, so that lightly weighted entries are right too.
 
     The barrier moves an entry of weight w by about distance * mu / w^2, and the gap hardly shows that.
     """
-    rows, root = standing.point.rows, np.sqrt(problem.magnitudes)
+    rows, root = quality.point.rows, np.sqrt(problem.magnitudes)
     i, j = rows.functionals.i[rows.weighted], rows.functionals.j[rows.weighted]
     lightest = (rows.weights * root[i] * root[j]).min(initial=np.inf)
-    leverage = standing.distance * max(problem.target_norm, standing.distance) / problem.n
+    leverage = quality.distance * max(problem.target_norm, quality.distance) / problem.n
     share = min(_GAP_SHARE, lightest**2 / leverage) if leverage else _GAP_SHARE
     return float(max(share * tol, min(_GAP_SHARE * tol, _FINEST_GOAL)))
 
@@ -98,7 +100,7 @@ def _start(problem: Problem, rows: Rows) -> Point:
     functionals, root = rows.functionals, np.sqrt(problem.magnitudes)
     i, j = functionals.i, functionals.j
     wanted = problem.box.clip(np.where(problem.weights > 0, problem.target, 0.0)) / np.outer(root, root)
-    root = root * np.sqrt(np.maximum(1, np.sqrt(np.einsum("ij,ij->i", wanted, wanted))))
+    root = root * np.sqrt(np.maximum(1, np.sqrt(row_squares(wanted))))
     if problem.equalities is not None:
         reach = abs(problem.equalities.operator) @ np.outer(root, root).ravel()
         root = root * np.sqrt((np.abs(problem.equalities.values[reach > 0]) / reach[reach > 0]).max(initial=1))
@@ -129,14 +131,14 @@ def _exact_fit(problem: Problem, point: Point) -> Iterate | None:
     return Iterate(np.zeros_like(X), matrix=X)
 
 
-def _finished(problem: Problem, standing: Standing, system: System, control: Control) -> Iterate:
+def _finished(problem: Problem, quality: Quality, system: System, control: Control) -> Iterate:
     """Return to the path, if the point is good enough to be worth it.
 
     Beside the path entries are wrong by the square root of the gap, and on it by the gap. On it, too, X is the
     completion of its own known entries with the largest determinant, unless a bound's barrier pushes an unknown one.
     """
-    point, rows, unknown = standing.point, standing.point.rows, problem.unknown
-    if standing.error > _GAP_SHARE * control.tol or (unknown is None and problem.n > POLISH_UP_TO):
+    point, rows, unknown = quality.point, quality.point.rows, problem.unknown
+    if quality.error > _GAP_SHARE * control.tol or (unknown is None and problem.n > POLISH_UP_TO):
         return _iterate(problem, point, False)
     root = np.sqrt(point.X.diagonal() + EPS * problem.magnitudes)
     sizes, mu, breaks_ties = np.outer(root, root), point.mu, unknown is not None
@@ -150,7 +152,7 @@ def _finished(problem: Problem, standing: Standing, system: System, control: Con
             step = Newton(point, system).centring_step(mu, feasibility=float(count < _TRIES_AT_FEASIBILITY))
             moved, error = centred(point, step, mu, mu, sizes)
             control.step(_STAGE, error)
-            if Standing.of(problem, moved).error > control.tol or previous <= error < _NOISY:
+            if Quality.of(problem, moved).error > control.tol or previous <= error < _NOISY:
                 break
             point, previous = moved, error
             if error <= (_CENTRED if breaks_ties else max(control.tol, _CENTRED)):

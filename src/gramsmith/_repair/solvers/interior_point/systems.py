@@ -15,11 +15,12 @@ from scipy import sparse
 
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import Array
+from gramsmith._numerics.linalg import row_squares
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.solvers.interior_point.cones import SemidefinitePair
 from gramsmith._repair.solvers.interior_point.normal_equations import NormalMatrix, refined_solve, shifted_cholesky
 from gramsmith._repair.solvers.interior_point.rows import Functionals, Rows, count_entries, independent_rows
+from gramsmith._types import Array
 
 Form = Literal["auto", "dual", "primal"]
 
@@ -141,7 +142,7 @@ class PrimalSystem:
         self._H = H = pair.H
         if self._null_space is not None:
             # A term in X N changes no step that keeps X N = 0, and it makes the matrix definite.
-            size = np.sqrt(np.median(np.einsum("ik,ik->i", H, H))) or 1.0
+            size = np.sqrt(np.median(row_squares(H))) or 1.0
             self._H = H = np.hstack([H, size * self._null_space])
         self._compliance = compliance[self._soft]
         self._stiffness = self._on_free(1 / self._compliance) / _multiplicity(self._free) ** 2

@@ -11,14 +11,14 @@ from gramsmith._repair.solvers.interior_point.newton import Point
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class Quality:
     point: Point
     distance: float  # over the entries that are not fixed
     error: float  # the larger of the relative gap and the worst violation, on the correlation scale
     promised: float  # what the error would be if the point met its equations
 
     @classmethod
-    def of(cls, problem: Problem, point: Point) -> "Standing":
+    def of(cls, problem: Problem, point: Point) -> "Quality":
         rows = point.rows
         fitted = rows.weights * point.x[rows.weighted]
         distance = linalg.norm(fitted - rows.weights * rows.targets)

@@ -1,0 +1,67 @@
+"""One repair, from its options to its result."""
+
+from gramsmith._inputs import check_choice
+from gramsmith._memory import require_memory
+from gramsmith._progress import Report, reporter
+from gramsmith._repair.presolve.conflicts import explain
+from gramsmith._repair.presolve.findings import presolve
+from gramsmith._repair.problem.control import Control
+from gramsmith._repair.problem.options import HARD, RepairOptions
+from gramsmith._repair.problem.statement import Statement, state_problem
+from gramsmith._repair.proof.infeasible import Infeasible
+from gramsmith._repair.proof.verification import clears_floor
+from gramsmith._repair.result import Repair, Repaired
+from gramsmith._repair.solve import driver
+from gramsmith._repair.solve.candidates import Candidate
+from gramsmith._repair.solve.rounding import rounded_candidate
+from gramsmith._repair.solvers.choice import SOLVERS
+from gramsmith._results import Status
+from gramsmith._types import MatrixLike
+
+# Peak memory in n by n matrices, from benchmarks/repair.py.
+_PLAIN_MATRICES, _GENERAL_MATRICES = 10, 40
+
+
+def repair(A: MatrixLike, options: RepairOptions, progress: bool | Report = False) -> Repair:
+    check_choice(options.solver, "solver", SOLVERS)
+    control = options.control()
+    _require_room(A, plain=options.given().keys().isdisjoint(HARD) and getattr(options.weights, "ndim", 0) < 2)
+    statement = state_problem(A, options)
+    if statement.problem.row_weights is None:
+        _require_room(statement.original, plain=False)
+    with reporter(progress) as control.report:
+        best = _solve(statement, control, options.solver)
+    verdict, status = best.verdict, Status.OPTIMAL
+    if not verdict.optimal:
+        quality = "valid, but not shown to be the nearest" if verdict.valid else "NOT valid"
+        outcome = f"the matrix is {quality}. {verdict.reasons[0]}"
+        status = control.warn_unfinished(outcome, "Try a larger tol or another solver.")
+    singular = not (verdict.definite or (statement.problem.floor > 0 and clears_floor(best.matrix, 0.0)))
+    details = Repaired(best.matrix, statement.original, statement.problem.labels, options.settings())
+    return Repair(
+        status, verdict.valid, best.centred, singular, verdict.distance, verdict.lower_bound, best.certificate,
+        best.solver, control.n_iter, details,
+    )  # fmt: skip
+
+
+def _solve(statement: Statement, control: Control, solver: str) -> Candidate:
+    problem = statement.problem
+    try:
+        face = presolve(problem)
+
+        def solve(lift: float, start: Candidate | None = None) -> Candidate:
+            return driver.solve(problem, control, solver, statement.wants_definite, face=face, lift=lift, start=start)
+
+        return solve(0.0) if statement.decimals is None else rounded_candidate(statement, control, solve)
+    except Infeasible as proof:
+        raise explain(problem, proof.certificate, control, driver.solve) from None
+
+
+def _require_room(A: MatrixLike, *, plain: bool) -> None:
+    shape: tuple[int, ...] = getattr(A, "shape", ())
+    if len(shape) == 2 and shape[0] == shape[1]:
+        require_memory(
+            8.0 * shape[0] ** 2 * (_PLAIN_MATRICES if plain else _GENERAL_MATRICES),
+            f"Repairing a {shape[0]:,} by {shape[0]:,} matrix",
+            'Use a larger machine, or complete(method="low_rank"), which never builds the whole matrix.',
+        )

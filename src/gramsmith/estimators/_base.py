@@ -1,0 +1,43 @@
+"""What every estimator shares: scikit-learn's checks as our errors, and storage."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gramsmith._errors import InputError
+from gramsmith._schema import Stored
+from gramsmith._types import Array, PathLike
+
+
+class StoredEstimator(Stored, BaseEstimator):  # type: ignore[misc]
+    """Subclasses declare the key ``parameters="_parameters"``, and those of their fitted attributes."""
+
+    _not_stored: ClassVar[tuple[str, ...]] = ()  # parameters that are code, or say where to run it
+
+    def save(self, path: PathLike) -> None:
+        """Store the fitted estimator as an .npz file, which `gramsmith.load` opens. The file holds no code."""
+        check_is_fitted(self)
+        super().save(path)
+
+    @property
+    def _parameters(self) -> dict[str, object]:
+        stored = {name: value for name, value in self.get_params(deep=False).items() if name not in self._not_stored}
+        if "random_state" in stored and not isinstance(stored["random_state"], int | np.integer):
+            stored["random_state"] = None
+        return stored
+
+    @classmethod
+    def _restore(cls, _parameters: dict[str, object], **fitted: object) -> Self:
+        given = {name: fitted.pop(name) for name in cls._not_stored if name in fitted}
+        estimator = cls(**_parameters, **given)
+        estimator.__dict__.update((name, value) for name, value in fitted.items() if value is not None)
+        return estimator
+
+    def _validated(self, X: object, **checks: object) -> Array:
+        try:
+            checked: Array = validate_data(self, X, **checks)
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        return checked
