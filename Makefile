@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint site benchmark
 
 demo: .venv/has-core
 	$(BIN)/gramsmith demo
@@ -15,6 +15,9 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+
+site: .venv/has-site
+	$(BIN)/mkdocs build
 
 benchmark: .venv/has-benchmark
 	$(BIN)/python -m benchmarks

@@ -1,7 +1,9 @@
 """The manual's code, and the docstrings' examples, run as written."""
 
+import ast
 import doctest
 import importlib
+import inspect
 import os
 import re
 import subprocess
@@ -10,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
+import gramsmith as gs
+
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 MODULES = [
     ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
@@ -64,3 +68,22 @@ def test_docstring_examples(module, tmp_path, monkeypatch):
         importlib.import_module(module), optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     )
     assert outcome.attempted > 0 and outcome.failed == 0
+
+
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (gs, gs.estimators, gs.sdp)
+    for name in module.__all__
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_api_site_shows_each_public_name_with_its_true_defaults(name):
+    assert any(f"::: {name}\n" in page.read_text(encoding="utf-8") for page in PAGES)
+    # By numpydoc's convention, the site takes the first of a set of choices for the default.
+    parameters = inspect.getdoc(PUBLIC[name]).partition("Parameters\n---")[2].partition("\n\n")[0]
+    for keyword, first in re.findall(r"^(\w+) : \{([^,]+),", parameters, re.MULTILINE):
+        assert inspect.signature(PUBLIC[name]).parameters[keyword].default in (
+            ast.literal_eval(first),
+            inspect.Parameter.empty,
+        ), keyword

@@ -9,7 +9,7 @@ from gramsmith import _inputs
 from gramsmith._errors import InputError
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
-from gramsmith._types import Array
+from gramsmith._types import Array, MatrixLike, Sparse
 
 # A number far smaller than its neighbours says nothing of their scale, so each pass trusts such numbers less.
 _SCALING_PASSES = 6
@@ -29,18 +29,18 @@ class StandardForm:
         self.owners = np.repeat(np.arange(len(sizes)), lengths)
         self._left, self._right = [sparse.csr_array((0, len(self.rows)))], [np.zeros(0)]
 
-    def require(self, left: Any, right: Any) -> None:
+    def require(self, left: Sparse, right: Array | float) -> None:
         self._left.append(left)
         self._right.append(np.broadcast_to(right, left.shape[0]))
 
-    def require_linear(self, A: Any, b: Any, n: int) -> None:
+    def require_linear(self, A: MatrixLike | None, b: MatrixLike | None, n: int) -> None:
         if (A is None) != (b is None):
             raise InputError("A and b state A x = b together. Give both, or neither.")
-        if A is not None:
+        if A is not None and b is not None:
             values = as_finite(b, "b", (None,))
             self.require(self.widened(as_finite(A, "A", (len(values), n))), values)
 
-    def require_schur(self, block: int, R: Any) -> Any:
+    def require_schur(self, block: int, R: Sparse) -> Sparse:
         """Make a block [[I, r], [r', t]] with r = R x, so that t >= r'r. Returns the row that picks t."""
         border, corner = self.starts[block + 1] - self.sizes[block], self.starts[block + 1] - 1
         identity = np.arange(self.starts[block], border)
@@ -48,7 +48,7 @@ class StandardForm:
         self.require(self.picking(np.arange(border, corner)) - R, 0.0)
         return self.picking(np.array([corner]))
 
-    def equations(self) -> tuple[Any, Array]:
+    def equations(self) -> tuple[Sparse, Array]:
         return sparse.csr_array(sparse.vstack(self._left)), np.concatenate(self._right)
 
     def units(self, c: Array) -> tuple[Array, Array, float]:
@@ -85,16 +85,16 @@ class StandardForm:
             trust = 1 / (1 + (np.maximum(fit @ sizes - logs, 0) / _NEGLIGIBLE_LOG) ** 2)
         return np.exp(sizes[i] + sizes[j]), np.exp(sizes[n:-1]), float(np.exp(sizes[-1]))
 
-    def picking(self, positions: Array, factors: Array | float = 1.0) -> Any:
+    def picking(self, positions: Array, factors: Array | float = 1.0) -> Sparse:
         count = len(positions)
         return sparse.csr_array((np.full(count, factors), positions, np.arange(count + 1)), (count, len(self.rows)))
 
-    def widened(self, matrix: Any) -> Any:
+    def widened(self, matrix: Array | Sparse) -> Sparse:
         """A map of the first block, as one of the whole vector."""
         part = sparse.csr_array(matrix)
         return sparse.csr_array((part.data, part.indices, part.indptr), (part.shape[0], len(self.rows)))
 
-    def flattened(self, blocks: Any, name: str) -> Any:
+    def flattened(self, blocks: object, name: str) -> Sparse:
         """The row whose product with the vector is that of these blocks with X."""
         if len(blocks := as_list(blocks, name)) != len(self.sizes):
             raise InputError(
@@ -123,14 +123,14 @@ class StandardForm:
         return found
 
 
-def as_list(blocks: Any, name: str) -> list[Any]:
+def as_list(blocks: object, name: str) -> list[MatrixLike | None]:
     if not (isinstance(blocks, list | tuple) and blocks):
         raise InputError(f"{name} must be a list of blocks. Write a single block M as [M].")
     return list(blocks)
 
 
-def as_block(value: Any, name: str) -> Any:
-    block = value if sparse.issparse(value) else _inputs.as_real(value, name)
+def as_block(value: MatrixLike, name: str) -> Sparse:
+    block: Sparse = value if sparse.issparse(value) else _inputs.as_real(value, name)
     if block.ndim not in (1, 2) or not 0 < block.shape[0] == block.shape[-1]:
         raise InputError(f"{name} has a block of shape {block.shape}. Give a list of square matrices and vectors.")
     block = sparse.coo_array(block)
@@ -138,7 +138,7 @@ def as_block(value: Any, name: str) -> Any:
     return block
 
 
-def as_finite(value: Any, name: str, shape: tuple[int | None, ...]) -> Any:
+def as_finite(value: MatrixLike, name: str, shape: tuple[int | None, ...]) -> Array | Sparse:
     """A float array of this shape, in which None is any positive length. A sparse matrix stays sparse."""
     is_sparse = sparse.issparse(value) and len(shape) == 2
     values: Any = sparse.csr_array(value) if is_sparse else _inputs.as_real(value, name, unstored=0.0)

@@ -25,6 +25,8 @@ from gramsmith._types import Array, MatrixLike, PathLike
 
 __all__ = ["Program", "Solution", "from_completion", "from_lp", "from_qcqp"]
 
+_Recover = Callable[[list[Array], float], tuple[Any, float]]  # from the blocks and <C, X> to `x` and `value`
+_Quadratic = tuple[MatrixLike | None, MatrixLike, float]
 _STATUSES = {  # Clarabel's primal is our dual
     "Solved": Status.OPTIMAL, "DualInfeasible": Status.INFEASIBLE, "PrimalInfeasible": Status.UNBOUNDED,
     "MaxIterations": Status.MAX_ITER, "MaxTime": Status.MAX_TIME,
@@ -93,9 +95,7 @@ class Program:
             form.require(form.flattened(pair[0], f"Constraint {k}"), value)
         self._adopt(form, c, lambda blocks, value: (blocks, value))
 
-    def _adopt(
-        self, form: StandardForm, c: Array, recover: Callable[[list[Array], float], tuple[Any, float]]
-    ) -> "Program":
+    def _adopt(self, form: StandardForm, c: Array, recover: _Recover) -> "Program":
         self._form, self._c, self._recover = form, c, recover
         self._A, self._b = form.equations()
         self.block_sizes, self.n_constraints = tuple(form.sizes), len(self._b)
@@ -161,7 +161,7 @@ class Program:
                 file.writelines(" ".join(map(repr, line)) + "\n" for line in lines)
 
 
-def from_lp(c: Any, A: Any = None, b: Any = None) -> Program:
+def from_lp(c: MatrixLike, A: MatrixLike | None = None, b: MatrixLike | None = None) -> Program:
     """The linear program: minimise ``c'x`` subject to ``A x = b`` and ``x >= 0``. It is one diagonal block.
 
     Examples
@@ -177,11 +177,11 @@ def from_lp(c: Any, A: Any = None, b: Any = None) -> Program:
 
 
 def from_qcqp(
-    objective: tuple[Any, Any, float],
-    constraints: Iterable[tuple[Any, Any, float]] = (),
+    objective: _Quadratic,
+    constraints: Iterable[_Quadratic] = (),
     *,
-    A: Any = None,
-    b: Any = None,
+    A: MatrixLike | None = None,
+    b: MatrixLike | None = None,
 ) -> Program:
     """The convex program: minimise ``f_0(x)`` subject to ``f_i(x) <= 0``, ``A x = b`` and ``x >= 0``.
 
@@ -268,11 +268,11 @@ def from_completion(
     return _program(form, c, lambda blocks, value: (_inputs.with_labels(blocks[0] + floor, problem.labels), value))
 
 
-def _program(form: StandardForm, c: Array, recover: Callable[[list[Array], float], tuple[Any, float]]) -> Program:
+def _program(form: StandardForm, c: Array, recover: _Recover) -> Program:
     return Program.__new__(Program)._adopt(form, c, recover)
 
 
-def _as_quadratic(triple: Any, name: str, n: int | None) -> tuple[Array, Array, float]:
+def _as_quadratic(triple: object, name: str, n: int | None) -> tuple[Array, Array, float]:
     """R, q and c of the function x'R'Rx - q'x - c."""
     if not isinstance(triple, tuple | list) or len(triple) != 3:
         raise InputError(f"{name} must be a triple (Q, q, c), which means x'Qx - q'x - c.")

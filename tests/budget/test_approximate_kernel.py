@@ -1,4 +1,5 @@
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -279,3 +280,22 @@ def test_a_scale_that_the_values_rule_out_does_not_waste_them():
     with pytest.warns(gs.DataWarning, match="linear scale is used instead"):
         result, _ = from_table(np.eye(20), budget=0.6, strategy="entries", scale="log")
     np.testing.assert_allclose(result.matrix, np.eye(20), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "held",
+    [np.ma.array, np.asmatrix, lambda X: np.vectorize(Fraction)(X), lambda X: X[:, 0].astype("datetime64[D]")],
+    ids=["masked", "matrix", "objects", "dates"],
+)
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_rows_that_are_not_plain_data_are_not_taken_for_each_other(held):
+    items = held(np.arange(18).reshape(6, 3))
+    rows = np.asarray(items).astype(float).reshape(6, -1)
+
+    def kernel(a, b):
+        return np.exp(-np.sum((np.asarray(a).astype(float) - np.asarray(b).astype(float)) ** 2) / 50)
+
+    result = gs.approximate_kernel(items, kernel, budget=1.0)
+    expected = np.exp(-np.sum((rows[:, None] - rows) ** 2, axis=2) / 50)
+    np.testing.assert_allclose(result.matrix, expected, atol=1e-9)
+    np.testing.assert_allclose(result.transform(items[::-1]) @ result.factor.T, expected[::-1], atol=1e-6)

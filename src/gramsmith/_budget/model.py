@@ -20,7 +20,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramsmith._numerics.linalg import EPS, cholesky, cholesky_inverse, cholesky_solve, eigh, gram, matmul, row_squares
+from gramsmith._numerics.linalg import (
+    EPS,
+    cholesky,
+    cholesky_inverse,
+    cholesky_solve,
+    eigh,
+    gram,
+    matmul,
+    row_products,
+    row_squares,
+)
 from gramsmith._schema import stored
 from gramsmith._types import Array
 
@@ -128,10 +138,7 @@ class Places(NamedTuple):
         return self._compared(others, products, np.s_[:, None], np.s_[:])
 
     def pairs(self, i: Array, j: Array) -> "Comparison":
-        products = np.zeros(len(i))
-        for coordinate in self.z.T:
-            products += coordinate[i] * coordinate[j]
-        return self._compared(self, products, i, j)
+        return self._compared(self, row_products(self.z, i, j), i, j)
 
     def _compared(self, others: "Places", products: Array, i: Any, j: Any) -> "Comparison":
         distances = np.maximum(row_squares(self.z)[i] + row_squares(others.z)[j] - 2 * products, 0.0)

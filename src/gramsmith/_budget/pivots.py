@@ -8,7 +8,7 @@ from gramsmith._numerics.linalg import matmul
 
 # Both are shares of an object's self-similarity.
 _EXPLAINED = 1e-12  # a smaller residual is round-off
-_ALARM = 1e-3  # a residual this far below zero is not, even from a kernel in single precision
+_INDEFINITE = 1e-3  # a residual this far below zero is not, even from a kernel in single precision
 
 
 class Pivots:
@@ -67,7 +67,7 @@ class Pivots:
         self._rank += 1
         residual = np.where(self._intact, self._residual - step**2, 0.0)
         shares = np.divide(residual, diagonal, out=np.zeros_like(residual), where=self._intact)
-        if shares.min() < -_ALARM:
+        if shares.min() < -_INDEFINITE:
             self.negative_residual = int(shares.argmin()), float(residual[shares.argmin()])
         self._residual = np.where(shares > _EXPLAINED, residual, 0.0)
         self._residual[pivot] = 0.0

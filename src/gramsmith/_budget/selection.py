@@ -48,17 +48,16 @@ def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool, i
     typical = cosines[np.concatenate([landmarks, rows])]
     unit = float(sample.lengths.max())  # squares of very large or small values would leave the range of a float
     lengths = sample.lengths / unit
+    weights = np.outer(lengths[rows], lengths[landmarks])
 
     finalists: list[tuple[float, LandmarkModel]] = []
     for is_log in _scales_to_try(scale, typical, len(landmarks)):
         mapping = Scale.fit(typical, is_log=is_log)
         block, others = np.split(mapping.apply(typical), [len(landmarks)])
         core = Core(block, is_log=is_log)
-        trial = _LeftOutLandmarks(
-            block, others, cosines[rows], np.outer(lengths[rows], lengths[landmarks]), is_log=is_log
-        )
-        truncation = trial.best_truncation(_candidates(core.eigenvalues))
-        error, share, decay = trial.best_local_term(truncation, () if is_thin else _DECAYS)
+        judge = _LeftOutLandmarks(block, others, cosines[rows], weights, is_log=is_log)
+        truncation = judge.best_truncation(_candidates(core.eigenvalues))
+        error, share, decay = judge.best_local_term(truncation, () if is_thin else _DECAYS)
         finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(truncation), share, decay)))
         if not are_uniform:
             finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(Truncation()))))

@@ -55,7 +55,7 @@ def complete(
         K holds distances d, and the kernel is ``exp(-gamma d^2)`` (True, "gaussian") or ``exp(-gamma d)``.
     gamma : float, optional
         By default the median observed distance becomes 1/e.
-    symmetrize : {"mean", "upper", "lower", "max"}, optional
+    symmetrize : {None, "mean", "upper", "lower", "max"}
         What to do with an asymmetric K, which is otherwise an error.
     random_state : int, Generator or None
         Seeds the choice of held-out entries and the start of the fit.

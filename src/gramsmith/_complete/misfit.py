@@ -71,7 +71,7 @@ class SparseMisfit:
         padded[:, : B.shape[1]] = B
         return padded
 
-    def _run(self, loop: Callable[..., float], *arrays: Any) -> float:
+    def _run(self, loop: Callable[..., float], *arrays: Array) -> float:
         def task(first: int, last: int) -> float:
             return loop(first, last, self.starts, self.columns, *arrays)
 

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gramsmith._complete.observed import Observed
-from gramsmith._numerics.linalg import EPS, cholesky, cholesky_solve, gram, matmul
+from gramsmith._numerics.linalg import EPS, cholesky, cholesky_solve, gram, matmul, row_products
 from gramsmith._schema import stored
 from gramsmith._types import Array
 
 _OUTSIZED = 4.0  # times the median diagonal entry: from here on, large objects would dominate the fit
 _MOST_NOT_POSITIVE = 0.2  # of the entries, for the log scale to be worth a trial
-_GATHERED_ROWS = 2**13  # few enough to stay in cache
 
 
 def object_units(diagonal: Array) -> Array | None:
@@ -112,10 +111,7 @@ class FactorModel:
         return replace(self, factor=self.factor[:, :rank], ridges=self.ridges[:rank])
 
     def predict(self, i: Array, j: Array) -> Array:
-        targets = (self.offsets[i] + self.offsets[j]).astype(np.float64)
-        for start in range(0, len(i), _GATHERED_ROWS):
-            part = slice(start, start + _GATHERED_ROWS)
-            targets[part] += np.einsum("ik,ik->i", self.factor.take(i[part], 0), self.factor.take(j[part], 0))
+        targets = (self.offsets[i] + self.offsets[j]).astype(np.float64) + row_products(self.factor, i, j)
         return np.asarray(self.scale.entries(targets) * self.scale.unit_of(i, j))
 
     def predict_all(self) -> Array:

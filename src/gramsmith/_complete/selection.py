@@ -95,13 +95,13 @@ def fit_factor_model(
             return path.model, None
 
         search = _Search(holdout, Scorer(observed, holdout), choices.ridge, rng, report)
-        trials = []
+        finalists = []
         for scale in scales:
-            trial = search.from_scratch(Targets(observed, scale), max_rank)
-            trials.append(search.at_spectral_gap(trial))
-            if search.scorer.is_within(trials[-1].errors, _NEGLIGIBLE):
+            fits = search.from_scratch(Targets(observed, scale), max_rank)
+            finalists.append(search.at_spectral_gap(fits))
+            if search.scorer.is_within(finalists[-1].errors, _NEGLIGIBLE):
                 break
-        best = min(trials, key=lambda trial: trial.score)
+        best = min(finalists, key=lambda fits: fits.score)
         model = best.models[0]
         report("Fitting all observed entries", 0, None, f"rank {model.rank}")
         return Path(best.targets, None, rng, model).advance(model.ridge, model.rank), search.steadied(best)
@@ -142,34 +142,34 @@ class _Search:
         paths = [Path(targets, fold.hidden, self.rng) for fold in self.holdout.folds]
         return self._follow(targets, paths, targets.first_ridge, max_rank, ())
 
-    def at_spectral_gap(self, trial: _FoldFits) -> _FoldFits:
+    def at_spectral_gap(self, fits: _FoldFits) -> _FoldFits:
         """Refit without the columns beyond a gap in their lengths, in case the kernel has low rank and they are noise.
 
         Without them a smaller ridge is safe, and the descent converges quickly.
         """
-        squares = row_squares(trial.models[0].factor.T)
+        squares = row_squares(fits.models[0].factor.T)
         for rank in (np.flatnonzero(squares[:-1] > _GAP * squares[1:]) + 1).tolist():
-            models = [model.truncated(rank) for model in trial.models]
-            if self.scorer.score(self.scorer.errors(models)) <= _WORTH_A_REFIT * trial.score:
+            models = [model.truncated(rank) for model in fits.models]
+            if self.scorer.score(self.scorer.errors(models)) <= _WORTH_A_REFIT * fits.score:
                 folds = zip(self.holdout.folds, models, strict=True)
-                paths = [Path(trial.targets, fold.hidden, self.rng, model) for fold, model in folds]
-                refit = self._follow(trial.targets, paths, models[0].ridge, rank, trial.stages)
-                return refit if refit.score <= (1 + _WORTH_A_STAGE) * trial.score else trial
-        return trial
+                paths = [Path(fits.targets, fold.hidden, self.rng, model) for fold, model in folds]
+                refit = self._follow(fits.targets, paths, models[0].ridge, rank, fits.stages)
+                return refit if refit.score <= (1 + _WORTH_A_STAGE) * fits.score else fits
+        return fits
 
-    def steadied(self, trial: _FoldFits) -> tuple[Holdout, Array]:
+    def steadied(self, fits: _FoldFits) -> tuple[Holdout, Array]:
         """Repeat the chosen fit on spare folds while a few errors rule the estimate."""
-        holdout, errors = self.holdout, trial.errors
+        holdout, errors = self.holdout, fits.errors
         if self.scorer.is_within(errors, _ROUND_OFF):
             return holdout, errors
         for done, fold in enumerate(holdout.spare):
             if relative_standard_error(errors) <= _STEADY_ENOUGH:
                 break
             self.report("Steadying the error estimate", done, len(self.holdout.spare), "")
-            path = Path(trial.targets, fold.hidden, self.rng)
-            for ridge, max_rank in trial.stages:
+            path = Path(fits.targets, fold.hidden, self.rng)
+            for ridge, max_rank in fits.stages:
                 path.advance(ridge, max_rank)
-            scorer = Scorer(trial.targets.observed, Holdout([fold], holdout.gaps_are_random))
+            scorer = Scorer(fits.targets.observed, Holdout([fold], holdout.gaps_are_random))
             errors = np.append(errors, scorer.errors([path.model]))
             holdout = Holdout([*holdout.folds, fold], holdout.gaps_are_random)
         return holdout, errors

@@ -9,18 +9,10 @@ from gramsmith._diagnose.examination import Examination, examine
 from gramsmith._diagnose.findings import Describer, Finding
 from gramsmith._diagnose.result import Advice, Diagnosed, Diagnosis
 from gramsmith._display import shown_positions
-from gramsmith._inputs import (
-    as_real,
-    as_square,
-    check_flag,
-    label_of,
-    require_finite,
-    round_off_of,
-)
+from gramsmith._inputs import as_real, as_square, check_flag, label_of, require_finite, round_off_of
 from gramsmith._inputs.tables import float_bytes_of
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import Array
-from gramsmith._types import Labels, MatrixLike
+from gramsmith._types import Array, Labels, MatrixLike
 
 # A sparse matrix with gaps and more rows than this is examined entry by entry, and never made dense.
 _LARGEST_DENSIFIED = 5000

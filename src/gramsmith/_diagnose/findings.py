@@ -9,8 +9,8 @@ from gramsmith._diagnose.entries import Asymmetry, Diagonal, Gaps, ImpossibleEnt
 from gramsmith._diagnose.spectrum import Definiteness, Precision
 from gramsmith._display.text import counted, shortened
 from gramsmith._inputs import label_of
-from gramsmith._numerics.linalg import EPS, Array
-from gramsmith._types import Labels
+from gramsmith._numerics.linalg import EPS
+from gramsmith._types import Array, Labels
 
 # Beyond this condition number a solve loses half of its digits.
 _ILL_CONDITIONED = 1e8

@@ -5,14 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import EPS, diagonal_of, eigh, gram
+from gramsmith._numerics.linalg import EPS, diagonal_of, eigh, gram, row_products
 from gramsmith._schema import Key, stored
 from gramsmith._types import Array, Labels
 
 # Up to this many objects a result is a repaired dense matrix; above it, a thin factor. The limit is part of the
 # documented behaviour, so it does not follow the machine's memory.
 DENSE_LIMIT = 3000
-_GATHERED_NUMBERS = 2**18  # factor entries copied at a time by `entries`, few enough to stay in cache
 
 
 # The factor is always stored, since a model trained on it needs the very same columns wherever the file is opened.
@@ -65,13 +64,9 @@ class FactoredKernel:
         """At positions from 0, in two arrays of one shape."""
         if self.dense is not None:
             return self.dense[rows, columns]
-        found = np.empty(rows.size)
-        step = max(1, _GATHERED_NUMBERS // max(1, self.factor.shape[1]))
-        for start in range(0, rows.size, step):
-            first, second = rows.flat[start : start + step], columns.flat[start : start + step]
-            products = np.einsum("ik,ik->i", self.factor.take(first, axis=0), self.factor.take(second, axis=0))
-            found[start : start + step] = products + np.where(first == second, self.residual[first], 0.0)
-        return found.reshape(rows.shape)[()]
+        found = row_products(self.factor, rows, columns).reshape(rows.shape)
+        found[rows == columns] += self.residual[rows[rows == columns]]
+        return found[()]
 
 
 def principal_factor(values: Array) -> Array:

@@ -12,6 +12,7 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from gramsmith._types import Array as Array
 
 EPS = float(np.finfo(np.float64).eps)
+_GATHERED = 2**18  # numbers copied at a time, few enough to stay in cache
 _BLOCK = 128  # rows of a tile whose transpose stays in cache
 
 
@@ -69,6 +70,15 @@ def diagonal_of(X: Array) -> Array:
 def row_squares(F: Array) -> Array:
     """The squared length of each row, which is the diagonal of F F'."""
     return np.asarray(np.einsum("ij,ij->i", F, F))
+
+
+def row_products(F: Array, i: Array, j: Array) -> Array:
+    """(F F')[i, j] for two arrays of one shape, as a vector."""
+    found, step = np.empty(i.size, F.dtype), max(1, _GATHERED // max(1, F.shape[1]))
+    for start in range(0, i.size, step):
+        part = slice(start, start + step)
+        found[part] = np.einsum("ik,ik->i", F.take(i.flat[part], axis=0), F.take(j.flat[part], axis=0))
+    return found
 
 
 def orthogonal_to(N: Array | None, M: Array) -> Array:

@@ -53,7 +53,7 @@ def nearest_psd(
         the closed cone.
     decimals : int, optional
         Round to so many decimal places, in such a way that the rounded matrix is itself valid.
-    symmetrize : {"mean", "upper", "lower", "max"}, optional
+    symmetrize : {None, "mean", "upper", "lower", "max"}
         What to do with an asymmetric A, which is otherwise an error.
     solver : {"auto", "newton", "admm", "interior_point", "interior_point_dual", "interior_point_primal"}
         It changes the speed, not the answer.

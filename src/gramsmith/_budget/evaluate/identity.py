@@ -11,7 +11,7 @@ from gramsmith._budget.evaluate.items import digest, plain_digest
 from gramsmith._errors import InputError
 
 
-def kernel_name(kernel: Any) -> str:
+def kernel_name(kernel: object) -> str:
     """Its module and name."""
     while isinstance(kernel, functools.partial):
         kernel = kernel.func
@@ -30,7 +30,7 @@ def default_kernel_id(kernel: Kernel) -> str:
         ) from error
 
 
-def captured_floats(kernel: Any) -> dict[str, float]:
+def captured_floats(kernel: object) -> dict[str, float]:
     """The real numbers that a kernel reads from its closure, its module or its object, such as a width.
 
     They are no part of its identity, since they may as well be timers, but a change in one deserves a warning.
@@ -49,11 +49,11 @@ def captured_floats(kernel: Any) -> dict[str, float]:
     return {name: float(value) for name, value in found.items() if isinstance(value, float) and value == value}
 
 
-def _attributes(layer: Any) -> dict[str, Any]:
+def _attributes(layer: object) -> dict[str, Any]:
     return {name: value for name, value in getattr(layer, "__dict__", {}).items() if not name.startswith("_")}
 
 
-def _layers(kernel: Any) -> Iterator[Any]:
+def _layers(kernel: object) -> Iterator[Any]:
     """A callable, and whatever it passes its calls on to."""
     yield kernel
     if isinstance(kernel, functools.partial):
@@ -64,7 +64,7 @@ def _layers(kernel: Any) -> Iterator[Any]:
         yield type(kernel).__call__
 
 
-def _description(kernel: Any) -> list[Any]:
+def _description(kernel: object) -> list[Any]:
     parts: list[Any] = [kernel_name(kernel)]
     for layer in _layers(kernel):
         if isinstance(layer, functools.partial):
@@ -77,7 +77,7 @@ def _description(kernel: Any) -> list[Any]:
     return parts
 
 
-def _is_function(value: Any) -> bool:
+def _is_function(value: object) -> bool:
     return isinstance(value, functools.partial) or (callable(value) and hasattr(value, "__code__"))
 
 

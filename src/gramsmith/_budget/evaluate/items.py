@@ -50,9 +50,12 @@ class Items:
                 ) from error
         return found
 
-    def keys(self, digests: list[bytes | None]) -> list[bytes | int]:
+    def keys(self, digests: list[bytes | None]) -> list[Hashable]:
         """Equal keys mean the same object: equal content where that was read, and identity otherwise."""
-        return [id(self.objects[position]) if key is None else key for position, key in enumerate(digests)]
+        if isinstance(self.objects, list):
+            return [key or id(item) for item, key in zip(self.objects, digests, strict=True)]
+        # An array makes a row anew at each access, so a row's own id says nothing.
+        return [key or (id(self.objects), position) for position, key in enumerate(digests)]
 
 
 def as_items(items: ItemsLike, name: str = "items") -> Items:
@@ -76,6 +79,8 @@ def as_items(items: ItemsLike, name: str = "items") -> Items:
         return Items(items.tolist() if items.ndim == 1 and items.dtype.kind in "OUST" else items)
     if hasattr(items, "__array__") and not isinstance(items, Iterable) and np.ndim(np.asarray(items)) > 0:
         return as_items(np.asarray(items), name)
+    if hasattr(items, "matrix") and not isinstance(items, Iterable):
+        return as_items(items.matrix, name)
     try:
         members = iter(items)
     except TypeError as error:
@@ -109,9 +114,9 @@ def preview(item: object) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 3] + "..."
 
 
-def first_occurrences(keys: list[bytes | int]) -> tuple[Array, Array]:
+def first_occurrences(keys: list[Hashable]) -> tuple[Array, Array]:
     """The positions of the distinct keys, and for each key its place among them."""
-    places: dict[bytes | int, int] = {}
+    places: dict[Hashable, int] = {}
     inverse = np.array([places.setdefault(key, len(places)) for key in keys], dtype=np.intp)
     return np.unique(inverse, return_index=True)[1], inverse
 

@@ -84,9 +84,8 @@ class Equalities:
         """The chosen equalities, on the block of some ascending objects that holds all their entries."""
         rows, m = self.operator[chosen], len(objects)
         i, j = np.searchsorted(objects, np.divmod(rows.indices, self.n))
-        return Equalities(
-            sparse.csr_array((rows.data, i * m + j, rows.indptr), (rows.shape[0], m * m)), self.values[chosen], m
-        )
+        operator = sparse.csr_array((rows.data, i * m + j, rows.indptr), (rows.shape[0], m * m))
+        return Equalities(operator, self.values[chosen], m)
 
     def with_unit_rows(self, data: Array) -> tuple[Sparse, Array]:
         """The operator's pattern with other entries, and the norms that were divided out of its rows."""

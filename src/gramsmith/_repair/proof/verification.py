@@ -105,11 +105,8 @@ def assess(
     gap = distance - (lifted_bound if lifted or decimals is not None else bound)
     allowed = problem.allowed_gap(solution, tol)
     if not gap <= allowed + NEGLIGIBLE:
-        hint = (
-            " It is for a rounded matrix: pass decimals."
-            if decimals is None and certificate.unrounded is not None
-            else ""
-        )
+        lacks_decimals = decimals is None and certificate.unrounded is not None
+        hint = " It is for a rounded matrix: pass decimals." if lacks_decimals else ""
         reasons.append(
             f"The certificate leaves a gap of {gap:.3g} between the distance and its lower bound, and the tolerance "
             f"allows {allowed:.3g}.{hint}"

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._numerics.linalg import EPS
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.problem.scaling import Scaling
 from gramsmith._repair.proof.certificate import Certificate, certify, unscaled
 from gramsmith._repair.proof.verification import Verdict, assess
 from gramsmith._repair.solve.restoration import restorations
 from gramsmith._repair.solvers.base import Iterate
+from gramsmith._types import Array
 
 _UNLIKE_ROWS = 1e3  # rows whose sizes differ by more are restored again on their own scales
 
@@ -42,7 +43,7 @@ class Judge:
         scaled = certify(scaling.problem, iterate.slack, iterate.multipliers, iterate.variances())
         return replace(unscaled(scaled, scaling), face=self.face, lift=self.lift)
 
-    def solution(self, scaling: Scaling, iterate: Iterate, certificate: Certificate, solver: str) -> Candidate:
+    def candidate(self, scaling: Scaling, iterate: Iterate, certificate: Certificate, solver: str) -> Candidate:
         """The first restoration of the iterate that is all it should be, or else the best of them."""
         found = []
         for X in self._matrices(scaling, iterate):

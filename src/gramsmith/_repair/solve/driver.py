@@ -9,12 +9,7 @@ from gramsmith._repair.presolve.conflict_search import ConflictSearch
 from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.problem.scaling import Scaling
-from gramsmith._repair.proof.certificate import (
-    Certificate,
-    empty_certificate,
-    forced_null_space,
-    unscaled,
-)
+from gramsmith._repair.proof.certificate import Certificate, empty_certificate, forced_null_space, unscaled
 from gramsmith._repair.proof.infeasible import Infeasible, proves_infeasibility
 from gramsmith._repair.proof.rays import certify_ray
 from gramsmith._repair.proof.verification import meets_floor
@@ -61,7 +56,7 @@ def solve(
     if start is not None:
         scaling = Scaling.by_weights(problem, lift)
         moved = Iterate(start.certificate.dual, matrix=scaling.scale(start.matrix), centred=start.centred)
-        best = judge.solution(scaling, moved, replace(start.certificate, lift=lift), start.solver)
+        best = judge.candidate(scaling, moved, replace(start.certificate, lift=lift), start.solver)
         # With gaps the centre moves with the floor, so only a limit excuses them from a new solve.
         if control.limit_reached or (best.verdict.optimal and judge.is_usable(best) and problem.unknown is None):
             return best
@@ -118,7 +113,7 @@ def _require_moderate_scale(problem: Problem) -> None:
 
 
 def _improved(judge: Judge, best: Candidate | None, scaling: Scaling, iterate: Iterate, solver: str) -> Candidate:
-    found = judge.solution(scaling, iterate, judge.certificate(scaling, iterate), solver)
+    found = judge.candidate(scaling, iterate, judge.certificate(scaling, iterate), solver)
     if best is None:
         return found
     leader = max(found, best, key=judge.merit)

@@ -34,7 +34,7 @@ def break_ties(judge: Judge, solution: Candidate, control: Control) -> Candidate
     if problem.unknown is None or (null_space is not None and not has_ties(problem.unknown, null_space)):
         return replace(solution, centred=True)
     for iterate in _attempts(problem, Z, null_space, control):
-        moved = judge.solution(scaling, iterate, solution.certificate, solution.solver)
+        moved = judge.candidate(scaling, iterate, solution.certificate, solution.solver)
         if judge.merit(moved)[:3] >= judge.merit(solution)[:3]:
             solution = moved
         if solution.centred:

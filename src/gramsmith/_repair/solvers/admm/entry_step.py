@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._numerics.linalg import EPS
 from gramsmith._repair.problem.definition import Box, Equalities, Problem
+from gramsmith._types import Array
 
 _MAX_NEWTON_STEPS = 30
 _MAX_BACKTRACKS = 50

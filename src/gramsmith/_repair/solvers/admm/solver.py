@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._numerics.linalg import EPS
 from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Box, Problem
 from gramsmith._repair.problem.scaling import Scaling
@@ -17,6 +17,7 @@ from gramsmith._repair.proof.certificate import off_null_space
 from gramsmith._repair.solvers.admm.splitting import Splitting
 from gramsmith._repair.solvers.base import POLISH_UP_TO, Iterate, Ray, allowed_squared_gap
 from gramsmith._repair.solvers.refit import refit
+from gramsmith._types import Array
 
 _PATIENCE = 1000  # steps without halving the residual, after which the solver has stalled
 _GAP_SHARE = 0.4  # of the allowed gap; the rest is for what restoration adds

@@ -11,13 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._numerics.linalg import EPS
 from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Box, Problem, round_off
 from gramsmith._repair.solvers.interior_point.cones import Breakdown, SemidefinitePair
 from gramsmith._repair.solvers.interior_point.newton import Newton, Point, centred
 from gramsmith._repair.solvers.interior_point.rows import count_entries
 from gramsmith._repair.solvers.interior_point.systems import System, build_system, sandwich, system_sizes
+from gramsmith._types import Array
 
 _STAGE = "tie-break"
 _ACCURACY = 3e-8  # of an entry, on the correlation scale

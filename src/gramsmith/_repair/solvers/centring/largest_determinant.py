@@ -14,10 +14,7 @@ from gramsmith._numerics.linalg import diagonal_of
 from gramsmith._repair.presolve.findings import presolve
 from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Box, Problem, round_off
-from gramsmith._repair.proof.certificate import (
-    forced_null_space,
-    off_null_space,
-)
+from gramsmith._repair.proof.certificate import forced_null_space, off_null_space
 from gramsmith._repair.proof.infeasible import Infeasible, proves_infeasibility
 from gramsmith._repair.proof.rays import certify_ray
 from gramsmith._repair.solvers.admm.solver import suspected_rays
