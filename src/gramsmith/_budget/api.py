@@ -49,8 +49,8 @@ def approximate_kernel(
     Parameters
     ----------
     items : sequence of n objects
-        The rows of an array or a sparse matrix are items. So are those of a table, which also
-        labels the result, as a dict or a Series does.
+        The rows of an array or a sparse matrix are items. So are those of a table, whose index
+        labels the result, as a dict's keys do.
     kernel : function
         A symmetric similarity, which need not be semidefinite. A pair on which it raises, or gives no finite number,
         is reported and treated as unknown.

@@ -220,10 +220,10 @@ def _by_solver(problem: Problem, i: int, j: int, control: Control) -> _Range:
             ends.append(problem.box.diagonal()[1][i])
             continue
         far = 2 * problem.box.diagonal()[1][i] if side == 1 and i == j else side * size * (1 if i == j else 2)
-        pulled = replace(problem, target=weights * far, weights=weights, row_weights=None)
-        is_small = interior_point.system_size(pulled) <= _INTERIOR_POINT_UP_TO
+        one_sided = replace(problem, target=weights * far, weights=weights, row_weights=None)
+        is_small = interior_point.system_size(one_sided) <= _INTERIOR_POINT_UP_TO
         limits = replace(control, tol=control.tol * (_SPARE_ACCURACY if is_small else 1 / 2) * size / abs(far or size))
-        solution = driver.solve(pulled, limits, "interior_point" if is_small else "admm", face=face, centre=False)
+        solution = driver.solve(one_sided, limits, "interior_point" if is_small else "admm", face=face, centre=False)
         control.n_iter, verdict = limits.n_iter, solution.verdict
         ends.append(solution.matrix[i, j])
         error = max(error, (verdict.distance - verdict.lower_bound) / copies if verdict.valid else np.inf)
