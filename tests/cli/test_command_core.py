@@ -11,7 +11,7 @@ import typer
 from gramsmith import InputError
 from gramsmith._cli import common, main
 from gramsmith._cli.app import app
-from gramsmith._cli.outputs import staged_outputs
+from gramsmith._cli.outputs import Output, Outputs
 
 COMMANDS = ["demo", "check", "repair", "complete", "verify", "range", "approximate", "pca", "pairs"]
 
@@ -47,7 +47,7 @@ def test_a_mistake_is_json_too_when_json_was_asked_for(cli):
 
 
 def test_a_crash_is_not_mistaken_for_a_finding(monkeypatch, capsys):
-    monkeypatch.setattr("gramsmith._cli.problem.read_inputs", lambda *_: 1 / 0)
+    monkeypatch.setattr("gramsmith._io.read_file", lambda *_, **__: 1 / 0)
     assert main(["check", "in.csv"]) == 70
     assert "ZeroDivisionError" in capsys.readouterr().err
 
@@ -76,8 +76,9 @@ def test_json_is_strict():
 
 
 def test_an_error_names_the_target_and_not_its_scratch_file(tmp_path):
-    with pytest.raises(InputError, match=r"Cannot use .*[/\\]out.csv\.") as raised, staged_outputs() as stage:
-        raise InputError(f"Cannot use {stage(tmp_path / 'out.csv')}.")
+    outputs = Outputs([], output=Output("matrix", tmp_path / "out.csv"))
+    with pytest.raises(InputError, match=r"Cannot use .*[/\\]out.csv\.") as raised, outputs.staged() as stage:
+        raise InputError(f"Cannot use {stage('output')}.")
     assert ".part" not in str(raised.value)
 
 

@@ -87,8 +87,8 @@ def test_an_interruption_keeps_the_rows_so_far_and_the_model(cli, monkeypatch):
         (["--n-components", 0], "--n-components must be"),
         (["--ignore", "d"], "'a', 'b', 'c'"),
         (["-o", "out.npy"], ".csv or .tsv"),
-        (["-o", "in.csv"], "replace the input"),
-        (["--save", "in.csv"], "replace the input"),
+        (["-o", "in.csv"], "is an input"),
+        (["--save", "in.csv"], "is an input"),
         (["--resume", "absent.npz"], "Cannot read"),
     ],
 )

@@ -11,7 +11,8 @@ import pytest
 import typer
 
 import gramsmith as gs
-from gramsmith._cli.files import reads_files
+from gramsmith._cli.files import ReadingFlags
+from gramsmith._cli.flags import as_command
 from gramsmith._io import ReadOptions, read_companion, read_file, stream_rows
 
 ROWS = [[1.5, 2], [3, np.nan], [5, 6.25], [7, 8]]
@@ -84,13 +85,13 @@ def test_every_option_is_a_flag():
     app = typer.Typer(add_completion=False)
 
     @app.command()
-    @reads_files
-    def command(*, reading: ReadOptions):
-        return reading
+    @as_command
+    def command(reading: ReadingFlags):
+        return reading.options()
 
     flags = {flag for parameter in typer.main.get_command(app).params for flag in parameter.opts}
     options = {field.name for field in dataclasses.fields(ReadOptions)} - {"as_flags", "sparse"}
-    assert flags == set(map(ReadOptions(as_flags=True).name, options))
+    assert flags == {"--json", *map(ReadOptions(as_flags=True).name, options)}
     given = app(["--no-percent", "--missing", "-9", "--delimiter", "tab"], standalone_mode=False)
     assert given == ReadOptions(percent=False, missing=("-9",), delimiter="\t", as_flags=True)
 

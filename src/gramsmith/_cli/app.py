@@ -7,7 +7,8 @@ from typer.core import TyperGroup
 
 from gramsmith._cli.commands import approximate, check, complete, entry_range, pairs, pca, repair, verify
 from gramsmith._cli.common import guarded
-from gramsmith._cli.demo import command as demo
+from gramsmith._cli.demo.command import demo
+from gramsmith._cli.flags import as_command
 
 
 def _mark_switches(command: Any, context: Any) -> None:
@@ -22,10 +23,11 @@ def _mark_switches(command: Any, context: Any) -> None:
 class _Commands(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _mark_switches(self, ctx)
+        ctx.obj = tuple(args)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
-        with guarded():
+        with guarded(ctx.obj):
             return super().invoke(ctx)
 
 
@@ -61,12 +63,16 @@ def _root(
     """
 
 
-app.command("demo")(demo.demo)
-app.command("check")(check.check)
-app.command("repair")(repair.repair)
-app.command("complete")(complete.complete)
-app.command("verify")(verify.verify)
-app.command("range")(entry_range.entry_range)
-app.command("approximate")(approximate.approximate)
-app.command("pca")(pca.pca)
-app.add_typer(pairs.app, name="pairs")
+app.command("demo")(as_command(demo))
+app.command("check")(as_command(check.check))
+app.command("repair")(as_command(repair.repair))
+app.command("complete")(as_command(complete.complete))
+app.command("verify")(as_command(verify.verify))
+app.command("range")(as_command(entry_range.entry_range))
+app.command("approximate")(as_command(approximate.approximate))
+app.command("pca")(as_command(pca.pca))
+
+_pairs = typer.Typer(no_args_is_help=True, help="Learn from labelled pairs of objects and a similarity for each side.")
+_pairs.command("fit")(as_command(pairs.fit))
+_pairs.command("predict")(as_command(pairs.predict))
+app.add_typer(_pairs, name="pairs")

@@ -9,19 +9,19 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from types import FrameType
+from typing import Annotated, TextIO
 
 import typer
 
+from gramsmith._display import Summary
+from gramsmith._display.text import printable
 from gramsmith._errors import ConvergenceWarning, DataWarning, GramsmithError, InfeasibleError
-
-if TYPE_CHECKING:
-    from gramsmith._display import Summary
 
 
 class ExitCode(IntEnum):
@@ -38,6 +38,7 @@ class ExitCode(IntEnum):
 class _Run:
     """What the running command has said so far that its last words depend on."""
 
+    arguments: Sequence[str] = ()
     as_json: bool = False
     flags: frozenset[str] = frozenset()
     warnings: list[str] = field(default_factory=list)
@@ -79,7 +80,7 @@ def in_flags(message: str) -> str:
     return _KEYWORD.sub(respell, message)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> object:
     """`value` in strict JSON's types. NaN and infinity, which JSON lacks, become null."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
@@ -110,25 +111,28 @@ def warnings_so_far() -> list[str]:
     return list(_run.get(_Run()).warnings)
 
 
+def typed_arguments() -> Sequence[str]:
+    return _run.get().arguments
+
+
+def _as_json(record: Mapping[str, object]) -> str:
+    return json.dumps(plain({**record, "warnings": warnings_so_far()}), indent=2)
+
+
 def finish(
-    summary: "Summary", record: Mapping[str, Any], *, as_json: bool, code: int = ExitCode.DONE, to_stderr: bool = False
+    summary: Summary, record: Mapping[str, object], code: int = ExitCode.DONE, *, to_stderr: bool = False
 ) -> None:
     """Print a command's summary, or `record` as JSON, and exit with `code` if that is not zero.
 
     `to_stderr` is for a command whose standard output carries data.
     """
-    if as_json:
-        text = json.dumps(plain({**record, "warnings": warnings_so_far()}), indent=2)
-    else:
-        text = summary.text(min(shutil.get_terminal_size((_WIDEST_PROSE, 24)).columns, _WIDEST_PROSE))
-    _write(text, sys.stderr if to_stderr else sys.stdout)
+    width = min(shutil.get_terminal_size((_WIDEST_PROSE, 24)).columns, _WIDEST_PROSE)
+    _write(_as_json(record) if _run.get().as_json else summary.text(width), sys.stderr if to_stderr else sys.stdout)
     if code:
         raise typer.Exit(int(code))
 
 
 def _say(message: str) -> None:
-    from gramsmith._display.text import printable
-
     _write(printable(message), sys.stderr)
 
 
@@ -143,13 +147,12 @@ def _fail(message: str, kind: str, code: ExitCode, **details: object) -> typer.E
     message = in_flags(message)
     _say(f"Error: {message}")
     if _run.get().as_json:
-        record = {"error": kind, "message": message, **details, "warnings": warnings_so_far()}
-        _write(json.dumps(plain(record), indent=2), sys.stdout)
+        _write(_as_json({"error": kind, "message": message, **details}), sys.stdout)
     return typer.Exit(int(code))
 
 
 @contextmanager
-def handling(signals: tuple[int, ...], handler: Any) -> Iterator[None]:
+def handling(signals: tuple[int, ...], handler: Callable[[int, FrameType | None], object] | int) -> Iterator[None]:
     """Install a signal handler for a block. Only the main thread gets signals, so elsewhere there is nothing to do."""
     on_main = threading.current_thread() is threading.main_thread()
     previous = {number: signal.signal(number, handler) for number in signals if on_main}
@@ -161,9 +164,9 @@ def handling(signals: tuple[int, ...], handler: Any) -> Iterator[None]:
 
 
 @contextmanager
-def guarded() -> Iterator[None]:
+def guarded(arguments: Sequence[str]) -> Iterator[None]:
     """Run a command so that warnings take a line each, and a user's mistake ends in a message and an exit code."""
-    token = _run.set(_Run())
+    token = _run.set(_Run(arguments))
     try:
         # Termination unwinds as Ctrl-C does, so that scratch files are removed.
         with warnings.catch_warnings(), handling((signal.SIGTERM,), signal.default_int_handler):

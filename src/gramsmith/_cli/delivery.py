@@ -1,108 +1,145 @@
-"""The last steps of `repair` and `complete`: write every file asked for, and say what was done."""
+"""What `repair` and `complete` do around their solver: check the outputs, read, write, and say what was done."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from gramsmith._cli import problem
-from gramsmith._cli.common import ExitCode
-from gramsmith._cli.files import OUTPUT_HELP
-from gramsmith._cli.invocation import provenance
-from gramsmith._cli.outputs import staged_outputs
-from gramsmith._errors import InputError
-from gramsmith._results import details_of
+from gramsmith import _io
+from gramsmith._cli.common import ExitCode, finish, typed_arguments, warnings_so_far
+from gramsmith._cli.files import OUTPUT_HELP, OutputFormat, ReadingFlags, file_of
+from gramsmith._cli.flags import given, option, spelled
+from gramsmith._cli.outputs import TABLE_FORMATS, Output, Outputs
+from gramsmith._cli.problem import OF_VERIFY, ProblemFlags, read_problem
+from gramsmith._display import Summary
+from gramsmith._errors import InfeasibleError
 
 if TYPE_CHECKING:
+    from gramsmith._complete.result import Completion
+    from gramsmith._diagnose.result import Diagnosis
     from gramsmith._repair.result import Repair
     from gramsmith._report import Provenance
 
-OUTPUT_TEXT = f"Where to write the matrix, or - for standard output. {OUTPUT_HELP}"
+MATRIX_OPTION = option("--output -o OUT", f"Where to write the matrix, or - for standard output. {OUTPUT_HELP}")
 LARGE_TO_WRITE = 10_000  # rows; a matrix of more takes gigabytes as text
-_TABLE_FORMATS = ("csv", "tsv", "xlsx", "parquet")
+NOT_WRITTEN = "Nothing was written, because the best matrix so far is not valid. Allow more iterations or more time."
 _REPAIR_FIGURES = ("status", "feasible", "centred", "singular", "distance", "lower_bound", "solver", "n_iter")
+_flag = partial(option, panel="Output")
+
+ReportFile = Annotated[Path | None, _flag("FILE.html", "Also write a page that explains it all, with pictures.")]
 
 
 @dataclass(frozen=True)
-class Destinations:
-    """Where a command was asked to write."""
+class OutputFlags:
+    report: ReportFile = None
+    factor: Annotated[
+        Path | None,
+        _flag(
+            "FILE",
+            "Also, or only, write a table of features whose inner products are the kernel. It stays small however many "
+            "objects there are.",
+        ),
+    ] = None
+    certificate: Annotated[
+        Path | None,
+        _flag(
+            "FILE.npz",
+            "Also write the proof, for `gramsmith verify`. If no matrix meets the constraints, the proof of that.",
+        ),
+    ] = None
+    save: Annotated[Path | None, _flag("FILE.npz", "Also write the whole result, for `gramsmith.load`.")] = None
+    output_format: OutputFormat = None
 
-    output: Path | None
-    certificate: Path | None
-    save: Path | None
-    report: Path | None
-    factor: Path | None = None
 
-    @property
-    def uses_stdout(self) -> bool:
-        return str(self.output) == "-"
+class Delivery:
+    """One run of either command. Making it checks the outputs, and then reads `file` and `options`."""
 
-    def check(self, context: typer.Context) -> None:
-        problem.check_destinations(context, self.output, [self.certificate, self.save, self.report, self.factor])
-        if self.factor is not None:
-            from gramsmith._io import check_output
+    def __init__(
+        self, source: str, output: Path | None, problem: ProblemFlags, extra: OutputFlags, reading: ReadingFlags
+    ) -> None:
+        self._inputs, self._output, self._extra = [source, *problem.files()], output, extra
+        self._for_verify = {name: value for name, value in given(problem).items() if name in OF_VERIFY} | given(reading)
+        self._outputs = Outputs(
+            self._inputs,
+            output=Output("matrix", output, pipes=True, format=extra.output_format),
+            factor=Output("factor", extra.factor, formats=TABLE_FORMATS),
+            certificate=Output("certificate", extra.certificate),
+            save=Output("result", extra.save),
+            report=Output("report", extra.report),
+        )
+        self.file, self.options = read_problem(source, problem, reading)
+        self._recheck = ""
 
-            if check_output(self.factor) not in _TABLE_FORMATS:
-                raise InputError(f"--factor writes a table. End {self.factor} in .csv, .tsv, .xlsx or .parquet.")
+    def _verify_command(self, *results: Path) -> str:
+        return spelled("verify", self._inputs[0], *results, certificate=self._extra.certificate, **self._for_verify)
 
-    def facts(self) -> list[tuple[str, object]]:
-        named = {"matrix": self.output, "factor": self.factor, "certificate": self.certificate}
-        named |= {"result": self.save, "report": self.report}
-        return [(f"{name} in", "standard output" if str(path) == "-" else path) for name, path in named.items() if path]
-
-    def recheck(self, context: typer.Context) -> str:
-        """The command that verifies what was written, if a certificate was."""
-        if self.certificate is None or self.output is None:
-            return ""
-        return problem.verify_command(context, self.output, self.certificate)
+    @contextmanager
+    def saving_infeasibility(self) -> Iterator[None]:
+        """If the block finds the problem infeasible, write the proof where it was asked for and say how to check it."""
+        try:
+            yield
+        except InfeasibleError as error:
+            if error.certificate is not None and self._extra.certificate is None:
+                error.add_note("Add --certificate FILE.npz to keep the proof.")
+            elif error.certificate is not None:
+                self._outputs.write(certificate=error.certificate.save)
+                error.add_note(f"Recheck the proof with: {self._verify_command()}")
+            raise
 
     def write(
         self,
-        context: typer.Context,
-        inputs: problem.Inputs,
-        result: Any,
+        result: "Repair | Completion",
         repair: "Repair | None",
-        make_report: Callable[["Provenance"], str],
+        make_report: Callable[["Diagnosis", "Provenance"], str],
+        **others: Callable[[Path], object],
     ) -> None:
-        """Write all of the files or none. Standard output, which cannot be taken back, comes last."""
-        from gramsmith._io import write_matrix, write_table
+        """Write every file that was asked for, unless `repair`, which made the matrix, found no valid one."""
+        from gramsmith._diagnose.api import diagnose
 
-        style = {"format": context.params["output_format"], "decimals": inputs.keywords.get("decimals")}
-        with staged_outputs() as stage:
-            if self.certificate is not None and repair is not None:
-                repair.certificate.save(stage(self.certificate))
-            if self.save is not None:
-                result.save(stage(self.save))
-            if self.report is not None:
-                files, source = problem.input_files(context), context.params["source"]
-                origin = provenance(context, source, files, inputs.notes, self.recheck(context))
-                stage(self.report).write_text(make_report(origin), encoding="utf-8")
-            if self.factor is not None:
-                write_table(stage(self.factor), _factor_table(result))
-            if self.output is not None:
-                target = "-" if self.uses_stdout else stage(self.output)
-                write_matrix(target, result.matrix, original=inputs.matrix, classes=inputs.classes, **style)
+        if repair is not None and not repair.feasible:
+            return
+        if self._extra.certificate is not None and self._output is not None:
+            self._recheck = self._verify_command(self._output)
 
+        def write_report(path: Path) -> None:
+            origin = provenance(self._inputs, self.file.notes, self._recheck)
+            found = diagnose(self.file.matrix, unit_diagonal=self.options.unit_diagonal)
+            path.write_text(make_report(found, origin), encoding="utf-8")
 
-NOWHERE = Destinations(None, None, None, None)
-NOT_WRITTEN = "Nothing was written, because the best matrix so far is not valid. Allow more iterations or more time."
+        def write_matrix(path: Path) -> None:
+            _io.write_matrix(
+                path, result.matrix, format=self._extra.output_format, decimals=self.options.decimals,
+                original=self.file.matrix, classes=self.file.classes,
+            )  # fmt: skip
 
+        proof = {} if repair is None else {"certificate": repair.certificate.save}
+        self._outputs.write(**proof, save=result.save, report=write_report, **others, output=write_matrix)
 
-def _factor_table(result: Any) -> dict[str, Any]:
-    objects = (
-        range(details_of(result).kernel.n)
-        if details_of(result).kernel.labels is None
-        else details_of(result).kernel.labels
-    )
-    features = {f"f{k + 1}": column for k, column in enumerate(details_of(result).kernel.factor.T)}
-    return {"object": list(objects), **features, "residual_diagonal": details_of(result).kernel.residual}
+    def finish(self, summary: Summary, record: dict[str, object], repair: "Repair | None") -> None:
+        """End the command with its summary and record, to which the files are added."""
+        closing = self._recheck and f"Recheck: {self._recheck}"
+        summary = replace(summary, facts=[*summary.facts, *self._outputs.facts()], closing=closing)
+        code = ExitCode.DONE if repair is None or repair.status == "optimal" else ExitCode.NOT_CONVERGED
+        finish(summary, record | self._outputs.record(), code, to_stderr=self._outputs.uses_stdout)
 
 
-def repair_record(repair: "Repair") -> dict[str, Any]:
+def repair_record(repair: "Repair") -> dict[str, object]:
     return {name: getattr(repair, name) for name in _REPAIR_FIGURES}
 
 
-def exit_code(repair: "Repair | None") -> ExitCode:
-    return ExitCode.DONE if repair is None or repair.status == "optimal" else ExitCode.NOT_CONVERGED
+def provenance(inputs: list[str], notes: Iterable[str], follow_up: str) -> "Provenance":
+    """What a report says of the running command, whose first input is the matrix."""
+    from gramsmith._diagnose.findings import Finding
+    from gramsmith._report import Provenance
+
+    digests = []
+    for path in dict.fromkeys(filter(None, map(file_of, inputs))):
+        with open(path, "rb") as file:
+            digests.append((str(path), hashlib.file_digest(file, "sha256").hexdigest()))
+    remarks = [Finding("warning", "warning", text) for text in warnings_so_far()]
+    remarks += [Finding("reading", "note", text) for text in notes]
+    source = "standard input" if inputs[0] == "-" else Path(inputs[0]).name
+    return Provenance(source, spelled(*typed_arguments()), follow_up, digests, remarks)

@@ -1,66 +1,148 @@
-"""A command's output files, which appear all together or not at all."""
+"""A command's output files: checked before any work, written all together or not at all, and named in its summary."""
 
 import os
 import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from gramsmith import _io
 from gramsmith._cli.common import handling
+from gramsmith._cli.files import file_of
 from gramsmith._errors import InputError
 
+TABLE_FORMATS = ("csv", "tsv", "xlsx", "parquet")
 
-def check_outputs(*paths: Path | None) -> None:
-    """Refuse, before any long work, files that could not be written. None stands for an output not asked for."""
+
+@dataclass(frozen=True)
+class Output:
+    """One file that a command can write."""
+
+    holds: str  # as the summary and messages call it
+    path: str | Path | None  # None if it was not asked for
+    pipes: bool = False  # whether it is a matrix or a table that may go to standard output
+    formats: Sequence[str] = ()  # those that its suffix may choose, if not all that `write_matrix` knows
+    format: str | None = None  # from --output-format
+    updates: Path | None = None  # the one input that it may replace
+
+    @property
+    def is_stdout(self) -> bool:
+        return str(self.path) == "-"
+
+
+class Outputs:
+    """Every output of a command, each under its JSON key. Making one refuses whatever could not be written safely.
+
+    `inputs` are the arguments that may name a file to read. The command itself reads and writes its `cache`.
+    """
+
+    def __init__(self, inputs: Iterable[str | Path | None], cache: Path | None = None, /, **outputs: Output) -> None:
+        self._outputs = outputs
+        self._written: list[str] = []
+        asked = [output for output in outputs.values() if output.path is not None]
+        piped = [output.holds for output in asked if output.is_stdout]
+        if len(piped) > 1:
+            raise InputError(f"Only one of the {' and the '.join(piped)} can go to standard output (-). Name a file.")
+        self.uses_stdout = bool(piped)
+        self._files: list[tuple[Path, Path | None]] = [(Path(cache), None)] if cache else []
+        self._files += [
+            (Path(file.path), file.updates) for file in asked if file.path is not None and not file.is_stdout
+        ]
+        self.spare(inputs)
+        _check_writable([path for path, _ in self._files])
+        for output in asked:
+            _check_format(output)
+
+    def spare(self, inputs: Iterable[str | Path | None]) -> None:
+        """Refuse to write over these. Call it for an input that is found only later."""
+        for source in filter(None, inputs):
+            identity = _identity_of_input(source)
+            for path, updated in self._files:
+                if _identity(path) == identity and source != updated:
+                    raise InputError(f"{path} is an input, and would be lost. Write to another file.")
+
+    def write(self, **writers: Callable[[Path], object]) -> None:
+        """Call the writer of each output that was asked for. Standard output cannot be taken back, so it comes last."""
+        with self.staged() as stage:
+            for key in sorted(writers, key=lambda key: self._outputs[key].is_stdout):
+                if self._outputs[key].path is not None:
+                    writers[key](stage(key))
+
+    @contextmanager
+    def staged(self) -> Iterator[Callable[[str], Path]]:
+        """`with outputs.staged() as stage: write(stage(key))`, for each key. An error or Ctrl-C leaves no file."""
+        from gramsmith._storage import atomic_path
+
+        targets: dict[Path, Path] = {}
+
+        def stage(key: str) -> Path:
+            self._written.append(key)
+            target = Path(str(self._outputs[key].path))
+            if self._outputs[key].is_stdout:
+                return target
+            targets[scratch := stack.enter_context(atomic_path(target))] = target
+            return scratch
+
+        with ExitStack() as uninterrupted, ExitStack() as stack:
+            try:
+                yield stage
+            except InputError as error:
+                message = str(error)
+                for scratch, target in targets.items():
+                    message = message.replace(str(scratch), str(target)).replace(scratch.name, target.name)
+                raise InputError(message) from error
+            # A full disk may show only on flushing, so flush every file before the first takes its place.
+            for scratch in targets:
+                with open(scratch, "rb+") as written:
+                    os.fsync(written.fileno())
+            uninterrupted.enter_context(handling((signal.SIGINT, signal.SIGTERM), signal.SIG_IGN))
+
+    def facts(self) -> list[tuple[str, object]]:
+        """For the summary: where each written output is."""
+        written = [output for key, output in self._outputs.items() if key in self._written]
+        return [(f"{output.holds} in", "standard output" if output.is_stdout else output.path) for output in written]
+
+    def record(self) -> dict[str, object]:
+        """For JSON: each output's path, or None if it was not written."""
+        return {key: output.path if key in self._written else None for key, output in self._outputs.items()}
+
+
+def _check_format(output: Output) -> None:
+    if output.is_stdout and not output.pipes:
+        raise InputError(f"The {output.holds} cannot go to standard output (-). Name a file.")
+    if output.pipes or output.formats:
+        format = _io.check_output(str(output.path), output.format)
+        if output.formats and format not in output.formats:
+            suffixes = f".{', .'.join(output.formats[:-1])} or .{output.formats[-1]}"
+            raise InputError(f"Cannot write the {output.holds}, a table, to {output.path}. Name a {suffixes} file.")
+
+
+def _identity(path: Path) -> object:
+    """What is equal for all the names of one file, even of a file that is yet to be made."""
+    real = Path(os.path.realpath(path))
+    return (real.stat().st_dev, real.stat().st_ino) if real.exists() else real
+
+
+def _identity_of_input(argument: str | Path) -> object:
+    if argument == "-":  # the shell may have opened a file as standard input
+        with suppress(AttributeError, OSError, ValueError):
+            status = os.fstat(sys.stdin.fileno())
+            return status.st_dev, status.st_ino
+    return (file := file_of(argument)) and _identity(file)
+
+
+def _check_writable(paths: Sequence[Path]) -> None:
     from gramsmith._storage import atomic_path
 
-    seen = set()
-    for path in filter(None, paths):
-        target = os.path.realpath(path)
-        if target in seen:
+    for k, path in enumerate(paths):
+        if _identity(path) in map(_identity, paths[:k]):
             raise InputError(f"Two outputs are both named {path}. Give each its own name.")
-        seen.add(target)
-        try:
-            with atomic_path(path) as scratch:
-                scratch.touch()
-                raise _TrialOver
-        except _TrialOver:
-            continue
+        with suppress(_TrialOver), atomic_path(path) as scratch:
+            scratch.touch()
+            raise _TrialOver
 
 
 class _TrialOver(Exception):
     """Leaves `atomic_path` without replacing anything."""
-
-
-class Staging:
-    """Hands out scratch paths that take their targets' places when `staged_outputs` ends."""
-
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack = stack
-        self.targets: dict[Path, Path] = {}
-
-    def __call__(self, path: Path) -> Path:
-        from gramsmith._storage import atomic_path
-
-        scratch = self._stack.enter_context(atomic_path(path))
-        self.targets[scratch] = path
-        return scratch
-
-
-@contextmanager
-def staged_outputs() -> Iterator[Staging]:
-    """`with staged_outputs() as stage: write(stage(path))`, for each path. An error or Ctrl-C leaves none of them."""
-    with ExitStack() as uninterrupted, ExitStack() as stack:
-        stage = Staging(stack)
-        try:
-            yield stage
-        except InputError as error:
-            message = str(error)
-            for scratch, target in stage.targets.items():
-                message = message.replace(str(scratch), str(target)).replace(scratch.name, target.name)
-            raise InputError(message) from error
-        # A full disk may show only on flushing, so flush every file before the first takes its place.
-        for scratch in stage.targets:
-            with open(scratch, "rb+") as written:
-                os.fsync(written.fileno())
-        uninterrupted.enter_context(handling((signal.SIGINT, signal.SIGTERM), signal.SIG_IGN))

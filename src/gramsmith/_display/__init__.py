@@ -1,8 +1,6 @@
 """How results look. Everything here takes arrays and plain values, and knows no result class."""
 
-from gramsmith._display.heat import shown_positions
-from gramsmith._display.plots import plot_change, plot_matrix
-from gramsmith._display.summary import Displayed, Summary, Table, summary_of
-from gramsmith._display.text import counted
+import lazy_loader
 
-__all__ = ["Displayed", "Summary", "Table", "counted", "plot_change", "plot_matrix", "shown_positions", "summary_of"]
+# The stub lists the names. Each is imported on first use, so that `--help` can import `Summary` without NumPy.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

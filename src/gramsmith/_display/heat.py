@@ -92,20 +92,20 @@ def _value_scale(*matrices: Array) -> ColourScale:
     counts = np.ones((len(positions),) * 2, bool) if small else ~np.eye(len(positions), dtype=bool)
     sample = np.concatenate([matrix[np.ix_(positions, positions)][counts] for matrix in matrices])
     sample = sample[~np.isnan(sample)]
-    peak = max(_peak(matrix) for matrix in matrices)
-    limit = peak if small or not sample.size else float(np.quantile(np.abs(sample), _COLOUR_QUANTILE))
-    limit = limit or peak or 1.0
+    largest = max(peak(matrix) for matrix in matrices)
+    limit = largest if small or not sample.size else float(np.quantile(np.abs(sample), _COLOUR_QUANTILE))
+    limit = limit or largest or 1.0
     if sample.size and sample.min() < -(_INVISIBLE if small else _NEGLIGIBLY_NEGATIVE) * limit:
-        return ColourScale(_DIVERGING, -limit, limit, peak > limit)
-    return ColourScale(_SEQUENTIAL, 0.0, limit, peak > limit)
+        return ColourScale(_DIVERGING, -limit, limit, largest > limit)
+    return ColourScale(_SEQUENTIAL, 0.0, limit, largest > limit)
 
 
-def _peak(values: Array) -> float:
+def peak(values: Array) -> float:
     return float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0))
 
 
 def difference_map(title: str, difference: Array, grey: str = "filled in") -> HeatMap:
-    n, limit = len(difference), _peak(difference) or 1.0
+    n, limit = len(difference), peak(difference) or 1.0
     scale = ColourScale(_CHANGE, -limit, limit)
     if n > DISTINCT_CELLS:  # the colours of opposite signs would blend into mud
         title, difference, scale = f"{title}, in size", np.abs(difference), ColourScale(_SIZE, 0.0, limit)
@@ -130,7 +130,7 @@ def change_maps(before: Array, after: Array) -> tuple[list[HeatMap], bool]:
     maps, rescaled = value_maps({"Before": before, "After": after})
     change = maps[1].values - maps[0].values
     filled = np.isnan(change)
-    if filled.any() and _peak(change) <= _UNCHANGED * maps[1].scale.high:
+    if filled.any() and peak(change) <= _UNCHANGED * maps[1].scale.high:
         third = HeatMap("Filled in", np.where(filled, maps[1].values, np.nan), maps[1].scale, grey="kept")
     else:
         third = difference_map("Change", change)

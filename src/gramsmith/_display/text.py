@@ -1,10 +1,9 @@
 """Values as text that a terminal shows and never obeys."""
 
+import math
 import numbers
 import unicodedata
 from collections.abc import Sequence
-
-import numpy as np
 
 # Marks that reorder the text around them. Joiners are left alone, since ordinary words need them in some scripts.
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
@@ -36,12 +35,12 @@ def formatted(value: object) -> str:
     """A scalar as people read it: six digits, yes or no, and "unknown" for NaN."""
     if value is None:
         return "none"
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, bool) or getattr(value, "dtype", None) == "bool":
         return "yes" if value else "no"
     if isinstance(value, numbers.Integral):
         return f"{int(value):,}"
     if isinstance(value, numbers.Real):
-        return "unknown" if np.isnan(float(value)) else f"{float(value) + 0.0:.6g}"
+        return "unknown" if math.isnan(value) else f"{float(value) + 0.0:.6g}"
     return printable(str(value))
 
 

@@ -30,7 +30,7 @@ def is_ordered(matrix: Array) -> bool:
     """Whether the given order already puts similar rows, or rows with the same gaps, together."""
     shuffle = np.random.default_rng(0).permutation(len(matrix))
     for rows in (_profiles(matrix), _profiles(np.isnan(matrix).astype(float))):
-        neighbours, strangers = (np.square(np.diff(order, axis=0)).sum() for order in (rows, rows[shuffle]))
-        if neighbours < _ORDERED * strangers:
+        neighbours, shuffled = (np.square(np.diff(order, axis=0)).sum() for order in (rows, rows[shuffle]))
+        if neighbours < _ORDERED * shuffled:
             return True
     return False

@@ -7,7 +7,7 @@ import numpy as np
 
 from gramsmith._display import counted, shown_positions, summary_of
 from gramsmith._display.changes import changed_table, count_unknown, filled_table, moved_rows_table
-from gramsmith._display.heat import change_maps, difference_map, value_maps
+from gramsmith._display.heat import change_maps, difference_map, peak, value_maps
 from gramsmith._display.spectrum import Spectrum, change_spectra
 from gramsmith._inputs import symmetrized
 from gramsmith._report import page
@@ -17,11 +17,13 @@ from gramsmith._types import Array, Labels
 
 if TYPE_CHECKING:
     from gramsmith._complete.result import Completion
-    from gramsmith._diagnose.result import Diagnosis
+    from gramsmith._diagnose.result import Diagnosed, Diagnosis
+    from gramsmith._repair.problem.options import RepairOptions
     from gramsmith._repair.result import Repair
 
 _ROWS_LISTED = 20
 _THE_INPUT = "the input"
+_FOUND = "What was found in the input"
 _FILLING = {
     "sdp": "The gaps hold the values of largest determinant among the valid matrices nearest to the known entries.",
     "low_rank": "The gaps hold the predictions of a factor model that was fitted to the known entries.",
@@ -43,12 +45,13 @@ _STOPPED = {
 
 def diagnosis_report(found: "Diagnosis", origin: Provenance) -> str:
     """The page for `gramsmith check`."""
-    shown = np.where(np.isnan(details_of(found).shown), details_of(found).shown.T, details_of(found).shown)
+    checked = details_of(found)
+    shown, eigenvalues = np.where(np.isnan(checked.shown), checked.shown.T, checked.shown), checked.eigenvalues
     maps, rescaled = value_maps({"Entries": shown})
     if any(finding.code == "asymmetric" for finding in found.findings):
         maps.append(difference_map("Each entry minus its mirror", maps[0].values - maps[0].values.T, grey="unknown"))
-    figures: list[tuple[str, object]] = [("Objects", details_of(found).n), ("Unknown entries", found.n_unknown)]
-    if details_of(found).eigenvalues is not None:
+    figures: list[tuple[str, object]] = [("Objects", checked.n), ("Unknown entries", found.n_unknown)]
+    if eigenvalues is not None:
         figures += [("Negative eigenvalues", found.n_negative), ("Least eigenvalue", f"{found.min_eigenvalue:.3g}")]
         figures += [("Condition number", f"{found.condition:.3g}")] if found.definiteness == "definite" else []
     lead = (
@@ -56,20 +59,12 @@ def diagnosis_report(found: "Diagnosis", origin: Provenance) -> str:
         if found.valid
         else "Methods that expect a valid matrix may fail on this one, or give wrong answers without a warning."
     )
-    spectra = (
-        [] if details_of(found).eigenvalues is None else [Spectrum("Eigenvalues", details_of(found).eigenvalues[::-1])]
-    )
     body = [
         page.tiles(figures),
-        section(
-            "Findings", page.findings_list([*found.findings, *origin.remarks]), page.tables(*summary_of(found).tables)
-        ),
+        _findings_section("Findings", found, origin),
         section("What to run next", origin.follow_up and page.command(origin.follow_up)),
-        section(
-            "The matrix",
-            page.heat_maps(maps, details_of(found).shown_labels, rescaled=rescaled, n_total=details_of(found).n),
-        ),
-        page.spectrum_section(spectra) if spectra else "",
+        section("The matrix", page.heat_maps(maps, checked.shown_labels, rescaled=rescaled, n_total=checked.n)),
+        "" if eigenvalues is None else page.spectrum_section([Spectrum("Eigenvalues", eigenvalues[::-1])]),
         page.reproduction(origin),
     ]
     return page.page("Check", origin, summary_of(found).headline, lead, found.valid, body)
@@ -77,38 +72,32 @@ def diagnosis_report(found: "Diagnosis", origin: Provenance) -> str:
 
 def repair_report(result: "Repair", found: "Diagnosis", origin: Provenance, *, weighted: bool) -> str:
     """The page for `gramsmith repair`. `found` is the diagnosis of its input."""
-    before, after = details_of(result).original, details_of(result).values
+    after, before, labels, settings = details_of(result)
     spectra = change_spectra(before, after)
     body = [
         page.tiles([*_change_figures(before, after, spectra), ("Distance", f"{result.distance:.4g}")]),
-        *_change_sections(before, after, details_of(result).labels, len(after), spectra),
+        *_change_sections(before, after, labels, len(after), spectra),
         _certificate_section(result, origin, weighted),
-        _input_section(found, origin),
+        _findings_section(_FOUND, found, origin),
         page.reproduction(origin, _solver_settings(result)),
     ]
     if result.status != "optimal":
         headline = "A valid matrix, not proven to be the nearest"
     elif np.array_equal(before, after):
-        symmetrized_only = details_of(result).settings.get("symmetrize") is not None and found.asymmetry > 0
+        symmetrized_only = settings.get("symmetrize") is not None and found.asymmetry > 0
         headline = "Valid once made symmetric" if symmetrized_only else "Already valid: nothing was changed"
     else:
         headline = "Repaired, and proven to be the nearest valid matrix"
-        headline += " before rounding" if details_of(result).settings.get("decimals") is not None else ""
+        headline += " before rounding" if settings.get("decimals") is not None else ""
     return page.page("Repair", origin, headline, _lead(before, after), result.status == "optimal", body)
 
 
 def completion_report(
-    result: "Completion",
-    found: "Diagnosis",
-    origin: Provenance,
-    *,
-    weighted: bool,
-    absent_is_small: bool,
-    symmetrize: str | None,
+    result: "Completion", found: "Diagnosis", origin: Provenance, *, options: "RepairOptions", absent_is_small: bool
 ) -> str:
     """The page for `gramsmith complete`. `found` is the diagnosis of its input."""
-    n, repair = details_of(found).n, result.repair
-    before, after, labels = _known_and_completed(result, found, symmetrize)
+    n, completed, repair = details_of(found).n, details_of(result), result.repair
+    before, after, labels = _known_and_completed(result, details_of(found), options.symmetrize)
     spectra = change_spectra(before, after)
     if len(after) == n:
         figures, lead = _change_figures(before, after, spectra), _lead(before, after)
@@ -118,16 +107,16 @@ def completion_report(
     if result.heldout_rmse is not None:
         figures.append(("Held-out error (RMSE)", f"{result.heldout_rmse:.3g}"))
     method = "small" if absent_is_small else result.method
-    if method == "low_rank":  # the user's weights went into the model, and the repair has its own
-        weighted = details_of(result).extension.repair_weights is not None
+    # With a factor model the user's weights went into the model, and the repair has its own.
+    weighted = (completed.extension.repair_weights if method == "low_rank" else options.weights) is not None
     settings = [(name, getattr(result, name)) for name in ("method", "rank", "ridge", "scale")]
-    settings = [(name, value) for name, value in [*settings, ("kernel", details_of(result).decay)] if value is not None]
+    settings = [(name, value) for name, value in [*settings, ("kernel", completed.decay)] if value is not None]
     body = [
         page.tiles(figures),
         *_change_sections(before, after, labels, n, spectra),
         section("How far to trust the filled entries", *map(paragraph, [_FILLING[method], *_trust(result)])),
         "" if repair is None else _certificate_section(repair, origin, weighted, _REPAIRED_FROM[method]),
-        _input_section(found, origin),
+        _findings_section(_FOUND, found, origin),
         page.reproduction(origin, settings + ([] if repair is None else _solver_settings(repair))),
     ]
     good = repair is None or repair.status == "optimal"
@@ -135,34 +124,24 @@ def completion_report(
     return page.page("Completion", origin, headline, lead, good, body)
 
 
-def _known_and_completed(result: "Completion", found: "Diagnosis", rule: str | None) -> tuple[Array, Array, Labels]:
+def _known_and_completed(result: "Completion", found: "Diagnosed", rule: str | None) -> tuple[Array, Array, Labels]:
     """The input as a kernel with gaps, the result, and their labels; for a thin result, of a sample of the objects."""
-    positions = (
-        np.arange(details_of(found).n)
-        if result.repair is not None and len(details_of(found).shown) == details_of(found).n
-        else shown_positions(details_of(found).n)
-    )
-    given = (
-        details_of(found).shown
-        if len(details_of(found).shown) == len(positions)
-        else details_of(found).shown[np.ix_(positions, positions)]
-    )
+    completed, n, given = details_of(result), found.n, found.shown
+    positions = np.arange(n) if result.repair is not None and len(given) == n else shown_positions(n)
+    if len(given) != len(positions):
+        given = given[np.ix_(positions, positions)]
     before = symmetrized(given, "The matrix", rule=rule or "mean")
-    if details_of(result).decay is not None:
-        before = details_of(result).decay(before)
+    if completed.decay is not None:
+        before = completed.decay(before)
         np.fill_diagonal(before, 1.0)
-    if len(positions) == details_of(found).n:
-        return before, details_of(result).kernel.values, details_of(found).labels
-    labels = positions if details_of(found).labels is None else details_of(found).labels[positions]
+    if len(positions) == n:
+        return before, completed.kernel.values, found.labels
+    labels = positions if found.labels is None else found.labels[positions]
     return before, result.entries(positions[:, None], positions), labels
 
 
-def _largest_change(before: Array, after: Array) -> float:
-    return float(np.fmax.reduce(np.abs(after - before), axis=None, initial=0.0))
-
-
 def _lead(before: Array, after: Array) -> str:
-    n_filled, largest = count_unknown(before), _largest_change(before, after)
+    n_filled, largest = count_unknown(before), peak(after - before)
     filled = f"{counted(n_filled, 'unknown entry was', 'unknown entries were')} filled in. " if n_filled else ""
     known = "known " if n_filled else ""
     return filled + (
@@ -177,7 +156,7 @@ def _change_figures(before: Array, after: Array, spectra: Sequence[Spectrum]) ->
         ("Objects", len(after)),
         first,
         ("Least eigenvalue after", f"{spectra[1].values[-1]:.3g}"),
-        ("Largest change", f"{_largest_change(before, after):.3g}"),
+        ("Largest change", f"{peak(after - before):.3g}"),
     ]
 
 
@@ -192,24 +171,24 @@ def _change_sections(before: Array, after: Array, labels: Labels, n: int, spectr
     ]
 
 
-def _input_section(found: "Diagnosis", origin: Provenance) -> str:
+def _findings_section(title: str, found: "Diagnosis", origin: Provenance) -> str:
     findings = page.findings_list([*found.findings, *origin.remarks])
-    return section("What was found in the input", findings, page.tables(*summary_of(found).tables))
+    return section(title, findings, page.tables(*summary_of(found).tables))
 
 
 def _solver_settings(result: "Repair") -> list[tuple[str, object]]:
-    given = [
-        (name, value) for name, value in details_of(result).settings.items() if value is not None and value is not False
-    ]
+    settings = details_of(result).settings
+    given = [(name, value) for name, value in settings.items() if value is not None and value is not False]
     ran = ("solver", f"{result.solver}, {counted(result.n_iter, 'iteration')}")
     return [ran, *((name.replace("_", " "), value) for name, value in given if name != "solver")]
 
 
 def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, start: str = _THE_INPUT) -> str:
+    _, original, _, settings = details_of(result)
     scaling = " Each change is first multiplied by its weight." if weighted else ""
-    if details_of(result).settings.get("standardize"):
+    if settings.get("standardize"):
         scaling += " Changes are measured on the correlation scale."
-    if (rule := details_of(result).settings.get("symmetrize")) is not None:
+    if (rule := settings.get("symmetrize")) is not None:
         scaling += f' The input was first made symmetric, by the rule "{rule}".'
     gap = max(result.distance - result.lower_bound, 0.0)
     sentences = [
@@ -224,14 +203,14 @@ def _certificate_section(result: "Repair", origin: Provenance, weighted: bool, s
         )
     elif result.status == "optimal":
         sentences.append("Rounding apart, that is zero within the tolerance, so no matrix could be nearer.")
-    if (decimals := details_of(result).settings.get("decimals")) is not None:
+    if (decimals := settings.get("decimals")) is not None:
         sentences.append(
             f"The distance includes the rounding to {counted(decimals, 'decimal')}, after which the matrix is still "
             "valid."
         )
     if result.status != "optimal":
         sentences.append(f"The solver {_STOPPED[result.status]} before it could prove that this matrix is the nearest.")
-    if np.isnan(details_of(result).original).any():
+    if np.isnan(original).any():
         sentences.append(
             "Many fillings of the unknown entries are equally near. "
             + (

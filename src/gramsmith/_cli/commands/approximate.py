@@ -4,19 +4,23 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
+from inspect import getmodule
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gramsmith._cli.common import ExitCode, JsonOption, finish
-from gramsmith._cli.files import OUTPUT_HELP, OutputFormat, ReadOptions, reads_files
-from gramsmith._cli.outputs import check_outputs, staged_outputs
+from gramsmith import _io
+from gramsmith._cli.common import ExitCode, finish
+from gramsmith._cli.files import OUTPUT_HELP, OutputFormat, ReadingFlags
+from gramsmith._cli.flags import option
+from gramsmith._cli.outputs import Output, Outputs
+from gramsmith._display import summary_of
 from gramsmith._errors import InputError, import_extra
 from gramsmith._results import details_of
 
 if TYPE_CHECKING:
-    from gramsmith._budget.result import Approximation
+    from gramsmith._budget.evaluate.workers import Executor
 
 _ITEMS_HELP = (
     "Text with an item on each line, FASTA, JSON or JSON Lines, a column of a CSV (--column), or a table whose rows of "
@@ -26,54 +30,42 @@ _FIGURES = ("strategy", "scale", "n_evaluations", "n_cached", "heldout_rmse", "r
 _CONNECT_SECONDS = 10
 
 
-def _option(flags: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
-    return typer.Option(*flags.split(), metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
-
-
-@reads_files
 def approximate(
     source: Annotated[str, typer.Argument(metavar="ITEMS", help=_ITEMS_HELP, show_default=False)],
-    kernel: Annotated[
-        str, _option("--kernel", "MODULE:FUNCTION", "The similarity of two items. FILE.py:FUNCTION works too.")
-    ],
+    kernel: Annotated[str, option("MODULE:FUNCTION", "The similarity of two items. FILE.py:FUNCTION works too.")],
     output: Annotated[
-        Path | None, _option("--output -o", "OUT", f"Where to write the matrix. {OUTPUT_HELP} - is standard output.")
+        Path | None, option("--output -o OUT", f"Where to write the matrix. {OUTPUT_HELP} - is standard output.")
     ] = None,
-    factor: Annotated[Path | None, _option("--factor", "OUT", "Where to write the features, a row an item.")] = None,
-    save: Annotated[Path | None, _option("--save", "FILE.npz", "Store the result for gramsmith.load.")] = None,
+    factor: Annotated[Path | None, option("OUT", "Where to write the features, a row an item.")] = None,
+    save: Annotated[Path | None, option("FILE.npz", "Store the result for gramsmith.load.")] = None,
     budget: Annotated[
-        str, _option("--budget", "AMOUNT", "A share of all pairs, as 0.1 (the default) or 10%, or a number of calls.")
+        str, option("AMOUNT", "A share of all pairs, as 0.1 (the default) or 10%, or a number of calls.")
     ] = "0.1",
-    batch: Annotated[bool, _option("--batch", None, "The kernel takes two equally long sequences of items.")] = False,
-    normalize: Annotated[bool, _option("--normalize", None, "Scale raw scores to a unit diagonal.")] = False,
-    column: Annotated[str | None, _option("--column", "NAME", "The column that holds the items.", "Items")] = None,
-    id_column: Annotated[str | None, _option("--id-column", "NAME", "The column that labels them.", "Items")] = None,
-    items_as: Annotated[
-        str | None, _option("--items-as", "KIND", "lines, fasta, json or rows, whatever the suffix.", "Items")
-    ] = None,
+    batch: Annotated[bool, option("--batch", "The kernel takes two equally long sequences of items.")] = False,
+    normalize: Annotated[bool, option("--normalize", "Scale raw scores to a unit diagonal.")] = False,
+    column: Annotated[str | None, option("NAME", "The column that holds the items.", "Items")] = None,
+    id_column: Annotated[str | None, option("NAME", "The column that labels them.", "Items")] = None,
+    items_as: Annotated[str | None, option("KIND", "lines, fasta, json or rows, whatever the suffix.", "Items")] = None,
     strategy: Annotated[
-        str, _option("--strategy", "NAME", "auto (the default), landmarks, pivoted_cholesky or entries.", "Method")
+        str, option("NAME", "auto (the default), landmarks, pivoted_cholesky or entries.", "Method")
     ] = "auto",
-    scale: Annotated[str, _option("--scale", "NAME", "auto (the default), linear or log.", "Method")] = "auto",
-    max_landmarks: Annotated[int | None, _option("--max-landmarks", "N", "Use no more than these.", "Method")] = None,
-    target_error: Annotated[
-        float | None, _option("--target-error", "X", "Stop at this estimated relative error.", "Method")
-    ] = None,
+    scale: Annotated[str, option("NAME", "auto (the default), linear or log.", "Method")] = "auto",
+    max_landmarks: Annotated[int | None, option("N", "Use no more than these.", "Method")] = None,
+    target_error: Annotated[float | None, option("X", "Stop at this estimated relative error.", "Method")] = None,
     seed: Annotated[int, typer.Option("--seed", min=0, help="Chooses the pairs.", rich_help_panel="Method")] = 0,
     cache: Annotated[
-        Path | None, _option("--cache", "FILE", "Keep evaluated pairs here; the same command then resumes.", "Running")
+        Path | None, option("FILE", "Keep evaluated pairs here; the same command then resumes.", "Running")
     ] = None,
     kernel_id: Annotated[
-        str | None, _option("--kernel-id", "TEXT", "What the cache knows the kernel by, if not its code.", "Running")
+        str | None, option("TEXT", "What the cache knows the kernel by, if not its code.", "Running")
     ] = None,
-    n_jobs: Annotated[int | None, _option("--n-jobs -j", "N", "Local processes; -1 is all cores.", "Running")] = None,
+    n_jobs: Annotated[int | None, option("--n-jobs -j N", "Local processes; -1 is all cores.", "Running")] = None,
     scheduler: Annotated[
-        str | None, _option("--scheduler", "ADDRESS", "Evaluate on this Dask cluster, as tcp://host:8786.", "Running")
+        str | None, option("ADDRESS", "Evaluate on this Dask cluster, as tcp://host:8786.", "Running")
     ] = None,
     output_format: OutputFormat = None,
-    as_json: JsonOption = False,
     *,
-    reading: ReadOptions,
+    reading: ReadingFlags,
 ) -> None:
     """Approximate an expensive kernel from a budget of its pairs.
 
@@ -89,12 +81,20 @@ def approximate(
     from gramsmith._cli.kernel_import import imported_kernel, read_items
     from gramsmith._memory import require_memory
 
-    outputs = {"matrix": output, "factor": factor, "result": save}
-    _check_destinations(outputs, output_format, cache)
+    if output is None and factor is None and save is None:
+        raise InputError("Say where the result goes: -o for the matrix, --factor for features, or --save for both.")
+    location = kernel.rpartition(":")[0]
+    outputs = Outputs(
+        [source, location if location.endswith(".py") else None],
+        cache,
+        output=Output("matrix", output, pipes=True, format=output_format),
+        factor=Output("factor", factor, pipes=True, format=output_format),
+        save=Output("result", save),
+    )
     if scheduler is not None and n_jobs is not None:
         raise InputError("--scheduler and --n-jobs both say where to evaluate. Leave one out.")
     allowed = _parse_budget(budget)
-    items = read_items(source, reading, items_as, column, id_column)
+    items = read_items(source, reading.options(), items_as, column, id_column)
     if output is not None:
         require_memory(8.0 * len(items) ** 2, f"The matrix of {len(items):,} items", "Use --factor or --save, not -o.")
 
@@ -104,6 +104,8 @@ def approximate(
         imported_kernel(kernel, by_value=scheduler is not None) as function,
         _dask_client(scheduler) as client,
     ):
+        # Which file a module's name stands for is known only now. The function may come from a second one.
+        outputs.spare(getattr(home, "__file__", None) for home in (sys.modules.get(location), getmodule(function)))
         result = approximate_kernel(
             items,
             function,
@@ -121,26 +123,17 @@ def approximate(
             random_state=seed,
             progress=True,
         )
-    _write(result, outputs, output_format)
-
-    from gramsmith._display import summary_of
-
-    summary = summary_of(result)
-    places = [(f"{name} in", "standard output" if _is_stdout(path) else path) for name, path in outputs.items() if path]
-    record = {"n": len(items), **{name: getattr(result, name) for name in _FIGURES}}
-    record |= {"failures": [failure._asdict() for failure in result.failures]}
-    record |= {"output": output, "factor": factor, "save": save}
-    finish(
-        replace(summary, facts=[*summary.facts, *places]),
-        record,
-        as_json=as_json,
-        code=ExitCode.DONE if details_of(result).built.meets(target_error) else ExitCode.NOT_CONVERGED,
-        to_stderr=any(map(_is_stdout, outputs.values())),
+    outputs.write(
+        save=result.save,
+        output=lambda path: _io.write_matrix(path, result.matrix, format=output_format),
+        factor=lambda path: _io.write_matrix(path, result.factor, format=output_format),
     )
 
-
-def _is_stdout(path: Path | None) -> bool:
-    return str(path) == "-"
+    summary = summary_of(result)
+    record = {"n": len(items), **{name: getattr(result, name) for name in _FIGURES}}
+    record |= {"failures": [failure._asdict() for failure in result.failures], **outputs.record()}
+    code = ExitCode.DONE if details_of(result).built.meets(target_error) else ExitCode.NOT_CONVERGED
+    finish(replace(summary, facts=[*summary.facts, *outputs.facts()]), record, code, to_stderr=outputs.uses_stdout)
 
 
 def _parse_budget(text: str) -> float | int:
@@ -156,32 +149,8 @@ def _parse_budget(text: str) -> float | int:
     return int(amount) if amount > 1 and amount.is_integer() else amount
 
 
-def _check_destinations(outputs: dict[str, Path | None], output_format: str | None, cache: Path | None) -> None:
-    from gramsmith._io import check_output
-
-    if not any(outputs.values()):
-        raise InputError("Say where the result goes: -o for the matrix, --factor for features, or --save for both.")
-    if _is_stdout(outputs["result"]) or sum(map(_is_stdout, outputs.values())) > 1:
-        raise InputError("Standard output takes either the matrix or the factor. Name a file for the rest.")
-    for path in filter(None, (outputs["matrix"], outputs["factor"])):
-        check_output(path, output_format)
-    check_outputs(cache, *(path for path in outputs.values() if not _is_stdout(path)))
-
-
-def _write(result: "Approximation", outputs: dict[str, Path | None], output_format: str | None) -> None:
-    from gramsmith._io import write_matrix
-
-    with staged_outputs() as stage:
-        if outputs["result"] is not None:
-            result.save(stage(outputs["result"]))
-        # Standard output cannot be taken back, so it comes last.
-        for name in sorted(("matrix", "factor"), key=lambda name: _is_stdout(outputs[name])):
-            if (path := outputs[name]) is not None:
-                write_matrix("-" if _is_stdout(path) else stage(path), getattr(result, name), format=output_format)
-
-
 @contextmanager
-def _dask_client(address: str | None) -> Iterator[Any]:
+def _dask_client(address: str | None) -> Iterator["Executor | None"]:
     if address is None:
         yield None
         return

@@ -4,18 +4,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
-
-from gramsmith._cli import problem
-from gramsmith._cli.common import ExitCode, JsonOption, finish
-from gramsmith._cli.delivery import LARGE_TO_WRITE
-from gramsmith._cli.files import ReadOptions, reads_files
-from gramsmith._cli.invocation import file_of, provenance, reading_flags, spelled
-from gramsmith._cli.outputs import staged_outputs
+from gramsmith import _io
+from gramsmith._cli.common import ExitCode, finish
+from gramsmith._cli.delivery import LARGE_TO_WRITE, ReportFile, provenance
+from gramsmith._cli.files import ReadingFlags, file_of
+from gramsmith._cli.flags import given, spelled
+from gramsmith._cli.outputs import Output, Outputs
+from gramsmith._cli.problem import Correlation, MatrixArgument
+from gramsmith._display import summary_of
 from gramsmith._results import details_of
 
 if TYPE_CHECKING:
-    from gramsmith._diagnose.result import Diagnosis
+    from gramsmith._diagnose.result import Diagnosed
 
 _KEPT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npy")
 _FIGURES = (
@@ -24,15 +24,8 @@ _FIGURES = (
 )  # fmt: skip
 
 
-@reads_files
 def check(
-    context: typer.Context,
-    source: problem.Source,
-    correlation: problem.Correlation = False,
-    report: problem.Report = None,
-    as_json: JsonOption = False,
-    *,
-    reading: ReadOptions,
+    source: MatrixArgument, correlation: Correlation = False, report: ReportFile = None, *, reading: ReadingFlags
 ) -> None:
     """Say whether a matrix is valid, what is wrong with it, and what to run next.
 
@@ -44,49 +37,40 @@ def check(
     ```
     """
     from gramsmith._diagnose.api import diagnose
+    from gramsmith._report import diagnosis_report
 
-    problem.check_destinations(context, None, [report])
-    inputs = problem.read_inputs(context, reading)
-    found = diagnose(inputs.matrix, unit_diagonal=correlation)
-    next_command = _as_command(found, context, inputs)
-    from gramsmith._display import summary_of
+    outputs = Outputs([source], report=Output("report", report))
+    file = _io.read_file(source, reading.options(), correlation=correlation)
+    found = diagnose(file.matrix, unit_diagonal=correlation)
+    summary, next_command = summary_of(found), _next_command(details_of(found), source, reading, file.search_hits)
 
-    summary = summary_of(found)
-    facts = list(summary.facts)
-    if report is not None:
-        from gramsmith._report import diagnosis_report
+    def write_report(path: Path) -> None:
+        path.write_text(diagnosis_report(found, provenance([source], file.notes, next_command)), encoding="utf-8")
 
-        page = diagnosis_report(found, provenance(context, source, [source], inputs.notes, next_command))
-        with staged_outputs() as stage:
-            stage(report).write_text(page, encoding="utf-8")
-        facts.append(("report", report))
+    outputs.write(report=write_report)
     record = {name: getattr(found, name) for name in _FIGURES} | {
         "n": details_of(found).n,
         "at_fault": [{"row": label, "share": share} for label, share in found.at_fault.items()],
         "findings": list(map(asdict, found.findings)),
         "next_command": next_command or None,
-        "report": report,
-        "notes": inputs.notes,
+        **outputs.record(),
+        "notes": file.notes,
     }
-    closing = next_command and f"Next: {next_command}"
-    summary = replace(summary, facts=facts, notes=[*inputs.notes, *summary.notes], closing=closing)
-    finish(summary, record, as_json=as_json, code=ExitCode.DONE if found.valid else ExitCode.INVALID)
+    facts, notes = [*summary.facts, *outputs.facts()], [*file.notes, *summary.notes]
+    summary = replace(summary, facts=facts, notes=notes, closing=next_command and f"Next: {next_command}")
+    finish(summary, record, ExitCode.DONE if found.valid else ExitCode.INVALID)
 
 
-def _as_command(found: "Diagnosis", context: typer.Context, inputs: problem.Inputs) -> str:
-    advice, source = details_of(found).advice, context.params["source"]
-    if advice is None:
+def _next_command(found: "Diagnosed", source: str, reading: ReadingFlags, are_search_hits: bool) -> str:
+    if (advice := found.advice) is None:
         return ""
-    name, ending = ("complete", "completed") if advice.function == "complete" else ("repair", "repaired")
-    words = ["--correlation"] if advice.function == "nearest_correlation" else []
-    for keyword, value in advice.keywords.items():
-        words += [f"--{keyword.replace('_', '-')}", *([] if value is True else [str(value)])]
-    if name == "complete" and inputs.are_search_hits:
-        words += ["--absent", "small"]
-    flag, ending = (
-        ("--factor", "factor") if name == "complete" and details_of(found).n > LARGE_TO_WRITE else ("-o", ending)
-    )
-    return spelled(name, source, flag, _free_name(source, ending), *words, *reading_flags(context))
+    flags = {**advice.keywords, **given(reading)}
+    if advice.function != "complete":
+        kind = ["--correlation"] if advice.function == "nearest_correlation" else []
+        return spelled("repair", source, "-o", _free_name(source, "repaired"), *kind, **flags)
+    flag, ending = ("--factor", "factor") if found.n > LARGE_TO_WRITE else ("-o", "completed")
+    flags |= {"absent": "small"} if are_search_hits else {}
+    return spelled("complete", source, flag, _free_name(source, ending), **flags)
 
 
 def _free_name(source: str, ending: str) -> Path:

@@ -1,98 +1,59 @@
 """`gramsmith complete`: predict a kernel's missing entries."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gramsmith._cli import delivery, problem
-from gramsmith._cli.common import JsonOption, finish, in_flags
-from gramsmith._cli.files import OutputFormat, ReadOptions, reads_files
-from gramsmith._cli.problem import OUTPUT_PANEL, option
+from gramsmith import _io
+from gramsmith._cli.common import in_flags
+from gramsmith._cli.delivery import LARGE_TO_WRITE, MATRIX_OPTION, NOT_WRITTEN, Delivery, OutputFlags, repair_record
+from gramsmith._cli.files import ReadingFlags
+from gramsmith._cli.flags import option
+from gramsmith._cli.problem import OF_COMPLETE, MatrixArgument, ProblemFlags
+from gramsmith._display import summary_of
 from gramsmith._errors import InputError, warn
 from gramsmith._results import details_of
 
 if TYPE_CHECKING:
-    from gramsmith._report import Provenance
+    from gramsmith._kernels.factored import FactoredKernel
 
-_PANEL = "The prediction"
-_Output = Annotated[Path | None, option("--output -o", "OUT", delivery.OUTPUT_TEXT, "Options")]
-_Method = Annotated[
-    str,
-    option(
-        "--method",
-        "NAME",
-        "auto (the default) chooses on held-out entries. low_rank fits a factor model, sdp takes the largest "
-        "determinant, spectral fills with zero and clips.",
-        _PANEL,
-    ),
-]
-_Rank = Annotated[int | None, option("--rank", "R", "The most columns of the factor model. Default: chosen.", _PANEL)]
-_Ridge = Annotated[float | None, option("--ridge", "X", "The factor model's penalty. Default: chosen.", _PANEL)]
-_Scale = Annotated[str, option("--scale", "NAME", "Model the entries (linear), their log, or auto.", _PANEL)]
-_Absent = Annotated[
-    str,
-    option(
-        "--absent", "WHAT", "unknown (the default), or small if a search tool such as BLAST omitted weak pairs.", _PANEL
-    ),
-]
-_Distances = Annotated[bool, option("--distances", None, "The input holds distances d, not similarities.", _PANEL)]
-_Decay = Annotated[
-    str | None,
-    option("--decay", "NAME", "For distances: gaussian, exp(-gamma d^2), the default; or laplacian.", _PANEL),
-]
-_Gamma = Annotated[float | None, option("--gamma", "X", "For distances. By default the median becomes 1/e.", _PANEL)]
-_Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the held-out entries.", rich_help_panel=_PANEL)]
-_Factor = Annotated[
-    Path | None,
-    option(
-        "--factor",
-        "FILE",
-        "Also, or only, write a table of features whose inner products are the kernel. It stays small however many "
-        "objects there are.",
-        OUTPUT_PANEL,
-    ),
-]
 _FIGURES = ("method", "rank", "ridge", "scale", "gamma", "heldout_rmse", "heldout_reliable")
+_PANEL = "The prediction"
+_flag = partial(option, panel=_PANEL)
 
 
-@reads_files
 def complete(
-    context: typer.Context,
-    source: problem.Source,
-    output: _Output = None,
-    method: _Method = "auto",
-    rank: _Rank = None,
-    ridge: _Ridge = None,
-    scale: _Scale = "auto",
-    absent: _Absent = "unknown",
-    distances: _Distances = False,
-    decay: _Decay = None,
-    gamma: _Gamma = None,
-    seed: _Seed = 0,
-    weights: problem.Weights = None,
-    fixed: problem.Fixed = None,
-    lower: problem.Lower = None,
-    upper: problem.Upper = None,
-    constraint: problem.Constraint = None,
-    keep_diagonal: problem.KeepDiagonal = False,
-    standardize: problem.Standardize = False,
-    min_eigenvalue: problem.MinEigenvalue = None,
-    decimals: problem.Decimals = None,
-    symmetrize: problem.Symmetrize = None,
-    solver: problem.Solver = None,
-    tol: problem.Tol = None,
-    max_iter: problem.MaxIter = None,
-    max_time: problem.MaxTime = None,
-    report: problem.Report = None,
-    factor: _Factor = None,
-    certificate: problem.CertificateFile = None,
-    save: problem.Save = None,
-    output_format: OutputFormat = None,
-    as_json: JsonOption = False,
+    source: MatrixArgument,
+    output: Annotated[Path | None, MATRIX_OPTION] = None,
+    method: Annotated[
+        str,
+        _flag(
+            "NAME",
+            "auto (the default) chooses on held-out entries. low_rank fits a factor model, sdp takes the largest "
+            "determinant, spectral fills with zero and clips.",
+        ),
+    ] = "auto",
+    rank: Annotated[int | None, _flag("R", "The most columns of the factor model. Default: chosen.")] = None,
+    ridge: Annotated[float | None, _flag("X", "The factor model's penalty. Default: chosen.")] = None,
+    scale: Annotated[str, _flag("NAME", "Model the entries (linear), their log, or auto.")] = "auto",
+    absent: Annotated[
+        str, _flag("WHAT", "unknown (the default), or small if a search tool such as BLAST omitted weak pairs.")
+    ] = "unknown",
+    distances: Annotated[bool, _flag("--distances", "The input holds distances d, not similarities.")] = False,
+    decay: Annotated[
+        str | None, _flag("NAME", "For distances: gaussian, exp(-gamma d^2), the default; or laplacian.")
+    ] = None,
+    gamma: Annotated[float | None, _flag("X", "For distances. By default the median becomes 1/e.")] = None,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Seeds the held-out entries.", rich_help_panel=_PANEL)
+    ] = 0,
     *,
-    reading: ReadOptions,
+    problem: Annotated[ProblemFlags, OF_COMPLETE],
+    extra: OutputFlags,
+    reading: ReadingFlags,
 ) -> None:
     """Predict the missing entries of a kernel, so that the whole is valid.
 
@@ -106,51 +67,41 @@ def complete(
     """
     from gramsmith._complete.api import complete as predict
     from gramsmith._inputs import check_choice
+    from gramsmith._report import completion_report
 
-    if output is None and factor is None and save is None:
+    if output is None and extra.factor is None and extra.save is None:
         raise InputError("Say where the result goes: -o FILE for the matrix, --factor FILE or --save FILE.npz.")
     if decay is not None:
         check_choice(decay, "--decay", ("gaussian", "laplacian"))
-    keywords: dict[str, Any] = {"method": method, "rank": rank, "ridge": ridge, "scale": scale, "absent": absent}
-    keywords |= {"distances": decay or distances, "gamma": gamma, "random_state": seed}
-    if certificate is not None and (method != "sdp" or absent != "unknown" or keywords["distances"]):
+    if extra.certificate is not None and (method != "sdp" or absent != "unknown" or decay or distances):
         raise InputError(
             "--certificate needs --method sdp, without --absent small or --distances. The other results are "
             "predictions, not the nearest matrix to the file. `gramsmith check` confirms that they are valid."
         )
-    destinations = delivery.Destinations(output, certificate, save, report, factor)
-    destinations.check(context)
-    inputs = problem.read_inputs(context, reading)
-    n = inputs.matrix.shape[0]
+    delivery = Delivery(source, output, problem, extra, reading)
+    options, n = delivery.options, delivery.file.values.shape[0]
     if output is not None:
         _require_room_for_matrix(n)
-    with problem.saving_infeasibility(context, certificate):
-        result = predict(inputs.matrix, progress=True, **keywords, **inputs.keywords)
-
-    def make_report(origin: "Provenance") -> str:
-        from gramsmith._diagnose.api import diagnose
-        from gramsmith._report import completion_report
-
-        return completion_report(
-            result, diagnose(inputs.matrix), origin, weighted="weights" in inputs.keywords,
-            absent_is_small=absent == "small", symmetrize=symmetrize,
+    with delivery.saving_infeasibility():
+        result = predict(
+            delivery.file.matrix, method=method, rank=rank, ridge=ridge, scale=scale, absent=absent,
+            distances=decay or distances, gamma=gamma, random_state=seed, progress=True, **options.given(),
         )  # fmt: skip
+    repair, completed, summary = result.repair, details_of(result), summary_of(result)
+    report = partial(completion_report, result, options=options, absent_is_small=absent == "small")
+    delivery.write(result, repair, report, factor=partial(_write_factor, completed.kernel))
 
-    repair = result.repair
-    usable = repair is None or repair.feasible
-    written = destinations if usable else delivery.NOWHERE
-    written.write(context, inputs, result, repair, make_report)
+    notes = [*delivery.file.notes, *map(in_flags, summary.notes)]
+    notes += [] if repair is None or repair.feasible else [NOT_WRITTEN]
+    record = {"n": n, "n_observed": completed.n_pairs} | {name: getattr(result, name) for name in _FIGURES}
+    record |= {"repair": repair and repair_record(repair), "notes": notes}
+    delivery.finish(replace(summary, notes=notes), record, repair)
 
-    from gramsmith._display import summary_of
 
-    summary, recheck = summary_of(result), written.recheck(context)
-    notes = [*inputs.notes, *map(in_flags, summary.notes), *([] if usable else [delivery.NOT_WRITTEN])]
-    summary = replace(
-        summary, facts=[*summary.facts, *written.facts()], notes=notes, closing=recheck and f"Recheck: {recheck}"
-    )
-    record = {"n": n, "n_observed": details_of(result).n_pairs} | {name: getattr(result, name) for name in _FIGURES}
-    record |= {"repair": repair and delivery.repair_record(repair), **asdict(written), "notes": notes}
-    finish(summary, record, as_json=as_json, code=delivery.exit_code(repair), to_stderr=destinations.uses_stdout)
+def _write_factor(kernel: "FactoredKernel", path: Path) -> None:
+    objects = list(range(kernel.n) if kernel.labels is None else kernel.labels)
+    features = {f"f{k + 1}": column for k, column in enumerate(kernel.factor.T)}
+    _io.write_table(path, {"object": objects, **features, "residual_diagonal": kernel.residual})
 
 
 def _require_room_for_matrix(n: int) -> None:
@@ -161,7 +112,7 @@ def _require_room_for_matrix(n: int) -> None:
     if n * n > MAX_DENSE_ENTRIES:
         raise InputError(f"The completed matrix would have {n * n:,} entries, too many for a file. {remedy}")
     require_memory(2 * 8.0 * n * n, f"Writing a {n:,} by {n:,} matrix", remedy)
-    if n > delivery.LARGE_TO_WRITE:
+    if n > LARGE_TO_WRITE:
         warn(
             f"The matrix will take {8 * n * n / 1e9:.1f} GB, and over twice that as text. --factor FILE is far smaller."
         )

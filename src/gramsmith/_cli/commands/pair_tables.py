@@ -12,13 +12,15 @@ from sklearn.metrics import average_precision_score, log_loss, mean_squared_erro
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_integer, is_frame
-from gramsmith._io import ReadOptions, read_companion, read_pairs
-from gramsmith._io.records import PairTable
+from gramsmith._io import PairTable, ReadOptions, read_companion, read_pairs
+from gramsmith._kernels.result import KernelResult
 from gramsmith._learn.pairs.metrics import concordance_index
+from gramsmith._learn.pairs.objects import Objects
 from gramsmith._load import load
 from gramsmith._progress import reporter
+from gramsmith._repair.result import Repair
 from gramsmith._results import details_of
-from gramsmith._types import Array, Labels
+from gramsmith._types import Array, DataFrame, Labels, MatrixLike
 from gramsmith.estimators._pair_split import PairSplit
 from gramsmith.estimators._pairwise import PairwiseClassifier, PairwiseRegressor
 
@@ -31,13 +33,15 @@ SCORE_NAMES = {
 }
 _SCORING_TOLERANCE = 1e-4  # a score settles long before the trace norm's gap does
 Splits = list[tuple[Array, Array]]
+PairModel = PairwiseRegressor | PairwiseClassifier
+NewObjects = dict[str, Any]  # matrices of similarities, by the keyword with which a model takes them
 
 
 @dataclass
 class Training:
-    row_kernel: Any
-    col_kernel: Any
-    pairs: Any
+    row_kernel: MatrixLike
+    col_kernel: MatrixLike
+    pairs: DataFrame
     y: Array
     weights: Array
     notes: list[str]
@@ -75,7 +79,7 @@ class _Side:
         return np.asarray(ids.astype(np.int64).to_numpy()[codes])
 
 
-def _match(table: PairTable, rows: _Side, columns: _Side, notes: list[str]) -> Any:
+def _match(table: PairTable, rows: _Side, columns: _Side, notes: list[str]) -> DataFrame:
     """The table's pairs as (row object, column object), even if the file has them the other way round."""
     shape = table.shape or (None, None)
     first, second = (table.rows, table.row_codes, shape[0]), (table.columns, table.column_codes, shape[1])
@@ -90,13 +94,14 @@ def _match(table: PairTable, rows: _Side, columns: _Side, notes: list[str]) -> A
     return pd.DataFrame({"row": rows.translate(*first, notes), "column": columns.translate(*second, notes)})
 
 
-def _read_kernel(path: str, flag: str, reading: ReadOptions, notes: list[str]) -> tuple[Any, _Side]:
+def _read_kernel(path: str, flag: str, reading: ReadOptions, notes: list[str]) -> tuple[MatrixLike, _Side]:
     if _is_saved_result(path):
         result = load(path)
-        if "matrix" not in dir(result):  # hasattr would build it
+        if isinstance(result, KernelResult):  # a thin one need not build its matrix
+            return result, _Side(flag, result.shape[0], details_of(result).kernel.labels)
+        if not isinstance(result, Repair):
             raise InputError(f"{path} holds a {type(result).__name__}, and {flag} needs a matrix.")
-        n = result.shape[0] if hasattr(result, "shape") else len(result.matrix)
-        return result, _Side(flag, n, details_of(result).kernel.labels)
+        return result, _Side(flag, len(result.matrix), details_of(result).labels)
     file = read_companion(path, reading)
     notes += file.notes
     return file.matrix, _Side(flag, file.values.shape[0], file.columns if file.rows is None else file.rows)
@@ -128,7 +133,7 @@ def draw_folds(data: Training, setting: str, folds: int, seed: int) -> Splits:
     return list(PairSplit(setting, folds, random_state=seed + 1).split(data.pairs)) if folds else []
 
 
-def cross_validate(model: Any, data: Training, splits: Splits) -> dict[str, float]:
+def cross_validate(model: PairModel, data: Training, splits: Splits) -> dict[str, float]:
     """The folds' mean scores at the model's penalty and alpha. Folds in which a score is undefined are skipped."""
     options = {"penalty": model.penalty_, "alpha": model.alpha_, "tol": model.tol, "progress": False}
     if model.penalty_ == "trace":
@@ -145,7 +150,7 @@ def cross_validate(model: Any, data: Training, splits: Splits) -> dict[str, floa
     return {name: float(mean) for name, mean in pd.DataFrame(found).mean().dropna().items()}
 
 
-def _scores(model: Any, pairs: Any, y: Array, weights: Array) -> dict[str, float]:
+def _scores(model: PairModel, pairs: DataFrame, y: Array, weights: Array) -> dict[str, float]:
     if not is_classifier(model):
         predicted = model.predict(pairs)
         error = mean_squared_error(y, predicted, sample_weight=weights)
@@ -158,17 +163,16 @@ def _scores(model: Any, pairs: Any, y: Array, weights: Array) -> dict[str, float
     }
 
 
-def load_model(path: Path) -> Any:
+def load_model(path: Path) -> PairModel:
     model = load(path)
-    if not isinstance(model, PairwiseRegressor | PairwiseClassifier):
+    if not isinstance(model, PairModel):
         raise InputError(f"{path} holds a {type(model).__name__}, not a pair model. Make one with `pairs fit`.")
     return model
 
 
 def read_new_objects(
     row_kernel: str | None, col_kernel: str | None, reading: ReadOptions, notes: list[str]
-) -> dict[str, Any]:
-    """The keywords with which the model takes new objects' similarities."""
+) -> NewObjects:
     new = {}
     for name, path in (("row_kernel", row_kernel), ("col_kernel", col_kernel)):
         if path is not None:
@@ -178,7 +182,7 @@ def read_new_objects(
     return new
 
 
-def _candidates(known: Any, similarities: Any, *, with_known: bool) -> _Side:
+def _candidates(known: Objects, similarities: Any, *, with_known: bool) -> _Side:
     flag = "--" + known.name.replace("_", "-")
     if similarities is None:
         return _Side(f"The model's {flag}", known.n, known.labels)
@@ -190,22 +194,22 @@ def _candidates(known: Any, similarities: Any, *, with_known: bool) -> _Side:
     return _Side(flag, len(labels), labels)
 
 
-def read_queries(model: Any, source: str, new: dict[str, Any], reading: ReadOptions, notes: list[str]) -> Any:
+def read_queries(model: PairModel, source: str, new: NewObjects, reading: ReadOptions, notes: list[str]) -> DataFrame:
     table, fitted = read_pairs(source, reading, values=False), model._fitted
     notes += table.notes
     rows, columns = (_candidates(side, new.get(side.name), with_known=True) for side in (fitted.rows, fitted.columns))
     return _match(table, rows, columns, notes)
 
 
-def predictions(model: Any, pairs: Any, new: dict[str, Any]) -> Any:
+def predictions(model: PairModel, pairs: DataFrame, new: NewObjects) -> DataFrame:
     if is_classifier(model):
         return pairs.assign(probability=model.predict_proba(pairs, **new)[:, 1])
     return pairs.assign(prediction=model.predict(pairs, **new))
 
 
-def best_partners(model: Any, top: int | None, new: dict[str, Any]) -> Any:
+def best_partners(model: PairModel, top: int | None, new: NewObjects) -> DataFrame:
     """For each row object, or each new one if there are any, its best partners."""
-    check_integer(top, "--top", minimum=1)
+    top = check_integer(top, "--top", minimum=1)
     rows = _candidates(model._fitted.rows, new.get("row_kernel"), with_known=False)
     best = {}
     with reporter(True) as report:

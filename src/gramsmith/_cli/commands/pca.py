@@ -1,31 +1,52 @@
 """`gramsmith pca`: scores and residuals for a stream of rows."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gramsmith._cli.common import ExitCode, JsonOption, finish
-from gramsmith._cli.files import ReadOptions, reads_files
-from gramsmith._cli.outputs import check_outputs, staged_outputs
+from gramsmith import _io
+from gramsmith._cli.common import ExitCode, finish
+from gramsmith._cli.files import ReadingFlags
+from gramsmith._cli.flags import given, option
+from gramsmith._cli.outputs import Output, Outputs
+from gramsmith._display import Summary, Table
 from gramsmith._errors import InputError
+from gramsmith._progress import reporter
 
 if TYPE_CHECKING:
-    from gramsmith._io.records import RowBatch
+    from gramsmith._io import RowBatch
+    from gramsmith._types import Array
     from gramsmith.estimators._online_pca import OnlineKernelPCA
 
 _KERNELS = ("rbf", "laplacian", "linear", "poly", "cosine")
 _DICTIONARY = 500  # a command may be fed for ever, so it has a limit by default
 _WARM_UP = 50  # every early row has a large residual, so these are not listed as unusual
 _ROWS_LISTED = 5
+_flag = partial(option, panel="The model")
 
 
-def _model_option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="The model", show_default=False)
+@dataclass(frozen=True)
+class _ModelFlags:
+    """Parameters of `OnlineKernelPCA`. One that is not given keeps its default, or its value in a resumed model."""
+
+    n_components: Annotated[int | None, _flag("K", "The number of scores for each row. Default: 5.")] = None
+    kernel: Annotated[str | None, _flag("NAME", f"One of {', '.join(_KERNELS)}. Default: rbf.")] = None
+    gamma: Annotated[float | None, _flag("G", "The kernel's scale. Default: 1 / the number of columns.")] = None
+    degree: Annotated[int | None, _flag("D", "The degree of poly. Default: 3.")] = None
+    coef0: Annotated[float | None, _flag("C", "The constant of poly. Default: 1.")] = None
+    eta: Annotated[float | None, _flag("RATE", "The learning rate. Default: it follows the stream.")] = None
+    share: Annotated[float | None, _flag("S", "The part forgotten at each row. Default: 0.001.")] = None
+    center: Annotated[bool, _flag("--center", "Subtract a running mean.")] = False
+    max_dictionary: Annotated[
+        int | None, _flag("N", f"The most rows to keep, or 0 for all. Default: {_DICTIONARY}.")
+    ] = None
 
 
 @dataclass
@@ -35,46 +56,38 @@ class _Tally:
     n_rows: int = 0
     n_skipped: int = 0
     total_residual: float = 0.0
-    largest: list[tuple[float, Any]] = field(default_factory=list)
+    largest: list[tuple[object, float]] = field(default_factory=list)  # rows with their residuals
+    interrupted: bool = False
+
+    def add(self, names: Sequence[object], residuals: list[float], n_learnt: int) -> None:
+        if math.isnan(residuals[0]):
+            self.n_skipped += 1
+            return
+        self.n_rows += len(residuals)
+        self.total_residual += sum(residuals)
+        warm = list(zip(names, residuals, strict=True))[max(0, _WARM_UP - (n_learnt - len(residuals))) :]
+        self.largest = heapq.nlargest(_ROWS_LISTED, self.largest + warm, key=lambda pair: pair[1])
 
 
-@reads_files
 def pca(
+    *,
     source: Annotated[
         str, typer.Argument(metavar="IN", help="A table with a row for each point, or - for standard input.")
     ],
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="OUT", help="A .csv or .tsv file, or - for standard output.")
+        str, option("--output -o OUT", "A .csv or .tsv file, or - for standard output.", show_default=True)
     ] = "-",
-    n_components: Annotated[int | None, _model_option("K", "The number of scores for each row. Default: 5.")] = None,
-    kernel: Annotated[str | None, _model_option("NAME", f"One of {', '.join(_KERNELS)}. Default: rbf.")] = None,
-    gamma: Annotated[
-        float | None, _model_option("G", "The kernel's scale. Default: 1 / the number of columns.")
-    ] = None,
-    degree: Annotated[int | None, _model_option("D", "The degree of poly. Default: 3.")] = None,
-    coef0: Annotated[float | None, _model_option("C", "The constant of poly. Default: 1.")] = None,
-    eta: Annotated[float | None, _model_option("RATE", "The learning rate. Default: it follows the stream.")] = None,
-    share: Annotated[float | None, _model_option("S", "The part forgotten at each row. Default: 0.001.")] = None,
-    center: Annotated[
-        bool, typer.Option("--center", help="Subtract a running mean.", rich_help_panel="The model")
-    ] = False,
-    max_dictionary: Annotated[
-        int | None, _model_option("N", f"The most rows to keep, or 0 for all. Default: {_DICTIONARY}.")
-    ] = None,
+    flags: _ModelFlags,
     ignore: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="COLUMN", help="A column to leave out, by name or number (the first is 1). May be repeated."
-        ),
+        option("COLUMN", "A column to leave out, by name or number (the first is 1). May be repeated."),
     ] = None,
     skip_bad_rows: Annotated[
-        bool, typer.Option("--skip-bad-rows", help="Give a row with an empty cell no scores, and go on.")
+        bool, option("--skip-bad-rows", "Give a row with an empty cell no scores, and go on.")
     ] = False,
-    save: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Store the model at the end.")] = None,
-    resume: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Go on from a stored model.")] = None,
-    as_json: JsonOption = False,
-    *,
-    reading: ReadOptions,
+    save: Annotated[Path | None, option("FILE.npz", "Store the model at the end.")] = None,
+    resume: Annotated[Path | None, option("FILE.npz", "Go on from a stored model.")] = None,
+    reading: ReadingFlags,
 ) -> None:
     """Kernel PCA on a stream: scores and a residual for each row.
 
@@ -86,46 +99,26 @@ def pca(
     tail -f readings.csv | gramsmith pca - --save model.npz
     ```
     """
-    from gramsmith._io import check_output, stream_rows, table_writer
-
-    settings = {
-        "n_components": n_components, "kernel": kernel, "gamma": gamma, "degree": degree, "coef0": coef0, "eta": eta,
-        "share": share, "center": center or None, "max_dictionary": max_dictionary,
-    }  # fmt: skip
-    model = _model({name: value for name, value in settings.items() if value is not None}, resume)
-    to_stdout = output == "-"
-    if check_output(output) not in ("csv", "tsv"):
-        raise InputError(f"Cannot write {output} row by row. Name a .csv or .tsv file.")
-    targets = [path for path in (None if to_stdout else Path(output), save) if path is not None]
-    check_outputs(*targets)
-    if Path(source).exists() and any(path.exists() and path.samefile(source) for path in targets):
-        raise InputError(f"An output would replace the input, {source}. Name another file.")
-
-    tally, code = _Tally(), ExitCode.DONE
-    with staged_outputs() as stage, ExitStack() as stack:
-
-        def open_writer(header: list[str]) -> Callable[[Sequence[Any]], None]:
-            return stack.enter_context(table_writer(output if to_stdout else stage(Path(output)), header))
-
-        batches = (_without(rows, ignore or []) for rows in stream_rows(source, reading))
-        try:
-            _run(model, batches, open_writer, tally, skip_bad_rows, quiet=to_stdout)
-        except KeyboardInterrupt:
-            if tally.n_rows == 0:
-                raise
-            code = ExitCode.INTERRUPTED
-        if tally.n_rows == 0:
-            raise InputError("Every row has an empty cell. Leave an empty column out with --ignore.")
+    outputs = Outputs(
+        [source, resume],
+        output=Output("scores", output, pipes=True, formats=("csv", "tsv")),
+        save=Output("model", save, updates=resume),
+    )
+    model = _model(flags, resume)
+    batches = (_without(rows, ignore or []) for rows in _io.stream_rows(source, reading.options()))
+    with outputs.staged() as stage:
+        tally = _score_stream(model, batches, stage("output"), skip_bad_rows, progress=not outputs.uses_stdout)
         if save is not None:
-            model.save(stage(save))
-    _report(model, tally, None if to_stdout else output, save, as_json=as_json, code=code)
+            model.save(stage("save"))
+    _summarize(model, tally, outputs)
 
 
-def _model(settings: dict[str, Any], resume: Path | None) -> "OnlineKernelPCA":
+def _model(flags: _ModelFlags, resume: Path | None) -> "OnlineKernelPCA":
     from gramsmith._inputs import check_choice
     from gramsmith._load import load
     from gramsmith.estimators._online_pca import OnlineKernelPCA
 
+    settings = given(flags)
     check_choice(settings.get("kernel", "rbf"), "--kernel", _KERNELS)
     if settings.get("max_dictionary") == 0:
         settings["max_dictionary"] = None
@@ -146,8 +139,6 @@ def _model(settings: dict[str, Any], resume: Path | None) -> "OnlineKernelPCA":
 
 
 def _without(rows: "RowBatch", ignored: list[str]) -> "RowBatch":
-    from dataclasses import replace
-
     from gramsmith._inputs import list_names
 
     width, dropped = rows.values.shape[1], set()
@@ -166,31 +157,33 @@ def _without(rows: "RowBatch", ignored: list[str]) -> "RowBatch":
     return replace(rows, values=rows.values[:, kept], columns=rows.columns and [rows.columns[j] for j in kept])
 
 
-def _run(
-    model: "OnlineKernelPCA",
-    batches: Iterable["RowBatch"],
-    open_writer: Callable[[list[str]], Callable[[Sequence[Any]], None]],
-    tally: _Tally,
-    skip_bad_rows: bool,
-    *,
-    quiet: bool,
-) -> None:
-    from gramsmith._progress import reporter
+def _score_stream(
+    model: "OnlineKernelPCA", batches: Iterable["RowBatch"], path: Path, skip_bad_rows: bool, *, progress: bool
+) -> _Tally:
+    tally, write = _Tally(), None
+    with ExitStack() as stack, reporter(progress) as report:
+        try:
+            for rows in batches:
+                for part, scores, residuals in _scored(model, rows, skip_bad_rows):
+                    seen = tally.n_rows + tally.n_skipped
+                    names = rows.labels[part] if rows.labels else list(range(seen + 1, seen + len(residuals) + 1))
+                    header = ["row", *(f"pc{j + 1}" for j in range(scores.shape[1])), "residual"]
+                    write = write or stack.enter_context(_io.table_writer(path, header))
+                    write([names, *scores.T, residuals])
+                    tally.add(names, residuals.tolist(), getattr(model, "n_samples_seen_", 0))
+                report("Learning", tally.n_rows, None, "rows")
+        except KeyboardInterrupt:
+            if tally.n_rows == 0:
+                raise
+            tally.interrupted = True
+    if tally.n_rows == 0:
+        raise InputError("Every row has an empty cell. Leave an empty column out with --ignore.")
+    return tally
 
-    write = None
-    with reporter(not quiet) as report:
-        for rows in batches:
-            for part, scores, residuals in _scored(model, rows, skip_bad_rows):
-                seen = tally.n_rows + tally.n_skipped
-                names = rows.labels[part] if rows.labels else list(range(seen + 1, seen + len(residuals) + 1))
-                header = ["row", *(f"pc{j + 1}" for j in range(scores.shape[1])), "residual"]
-                write = write or open_writer(header)
-                write([names, *scores.T, residuals])
-                _count(tally, names, residuals.tolist(), getattr(model, "n_samples_seen_", 0))
-            report("Learning", tally.n_rows, None, "rows")
 
-
-def _scored(model: "OnlineKernelPCA", rows: "RowBatch", skip_bad_rows: bool) -> Iterator[tuple[slice, Any, Any]]:
+def _scored(
+    model: "OnlineKernelPCA", rows: "RowBatch", skip_bad_rows: bool
+) -> Iterator[tuple[slice, "Array", "Array"]]:
     """Scores and residuals for runs of rows. The good rows before a bad one are delivered before it is dealt with."""
     import numpy as np
     import pandas as pd
@@ -220,40 +213,22 @@ def _scored(model: "OnlineKernelPCA", rows: "RowBatch", skip_bad_rows: bool) -> 
 
 
 def _cause(rows: "RowBatch", i: int, cause: str) -> str:
-    import numpy as np
-
-    empty = np.flatnonzero(np.isnan(rows.values[i]))
-    if len(empty) == 0:
+    empty = [j for j, value in enumerate(rows.values[i]) if math.isnan(value)]
+    if not empty:
         return f"{cause} --skip-bad-rows goes on without such rows."
     where = f"no number in column {rows.columns[empty[0]]!r}" if rows.columns else "an empty cell"
     return f"has {where}. Fill it in, or pass --skip-bad-rows to go on without such rows."
 
 
-def _count(tally: _Tally, names: Sequence[Any], residuals: list[float], n_learnt: int) -> None:
-    if residuals[0] != residuals[0]:  # NaN: a skipped row
-        tally.n_skipped += 1
-        return
-    tally.n_rows += len(residuals)
-    tally.total_residual += sum(residuals)
-    warm = list(zip(residuals, names, strict=True))[max(0, _WARM_UP - (n_learnt - len(residuals))) :]
-    tally.largest = heapq.nlargest(_ROWS_LISTED, tally.largest + warm, key=lambda pair: pair[0])
-
-
-def _report(
-    model: "OnlineKernelPCA", tally: _Tally, output: str | None, save: Path | None, *, as_json: bool, code: ExitCode
-) -> None:
-    from gramsmith._display import Summary, Table
-
+def _summarize(model: "OnlineKernelPCA", tally: _Tally, outputs: Outputs) -> None:
     mean, n_kept = tally.total_residual / tally.n_rows, len(model.dictionary_indices_)
     facts: list[tuple[str, object]] = [("columns", model.n_features_in_), ("mean residual", mean)]
     facts += [("rows kept in the model", f"{n_kept:,} of {model.n_samples_seen_:,}")]
-    optional = (("rows skipped", tally.n_skipped), ("scores", output), ("model", save and str(save)))
-    facts += [(name, value) for name, value in optional if value]
-    largest = [(name, residual) for residual, name in tally.largest]
-    summary = Summary(
-        f"{'Interrupted: scored' if code else 'Scored'} {tally.n_rows:,} rows on {model.n_components} components",
-        facts,
-        [Table(f"Largest residuals after the model's first {_WARM_UP} rows", ("row", "residual"), largest, n_labels=1)],
+    facts += [("rows skipped", tally.n_skipped)] if tally.n_skipped else []
+    verb, code = ("Interrupted: scored", ExitCode.INTERRUPTED) if tally.interrupted else ("Scored", ExitCode.DONE)
+    headline = f"{verb} {tally.n_rows:,} rows on {model.n_components} components"
+    table = Table(
+        f"Largest residuals after the model's first {_WARM_UP} rows", ("row", "residual"), tally.largest, n_labels=1
     )
     record = {
         "n_rows": tally.n_rows,
@@ -264,8 +239,8 @@ def _report(
         "dictionary_size": n_kept,
         "mean_residual": mean,
         "cumulative_loss": model.cumulative_loss_,
-        "largest_residuals": [{"row": name, "residual": residual} for name, residual in largest],
-        "output": output,
-        "save": save,
+        "largest_residuals": [{"row": name, "residual": residual} for name, residual in tally.largest],
+        **outputs.record(),
+        **({"output": None} if outputs.uses_stdout else {}),  # where the other commands say "-"
     }
-    finish(summary, record, as_json=as_json, code=code, to_stderr=output is None)
+    finish(Summary(headline, facts + outputs.facts(), [table]), record, code, to_stderr=outputs.uses_stdout)

@@ -1,51 +1,28 @@
 """`gramsmith repair`: the nearest valid matrix, with its proof."""
 
-from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from gramsmith._cli import delivery, problem
-from gramsmith._cli.common import JsonOption, finish
-from gramsmith._cli.files import OutputFormat, ReadOptions, reads_files
+from gramsmith._cli.delivery import MATRIX_OPTION, NOT_WRITTEN, Delivery, OutputFlags, repair_record
+from gramsmith._cli.files import ReadingFlags
+from gramsmith._cli.flags import Subset
+from gramsmith._cli.problem import MatrixArgument, ProblemFlags
+from gramsmith._display import Summary, summary_of
 from gramsmith._results import details_of
 
 if TYPE_CHECKING:
     from gramsmith._repair.result import Repair
-    from gramsmith._report import Provenance
 
-_CHANGES_LISTED = 5
 _VISIBLE_CHANGE = 1e-9  # above the margin that is added for Cholesky
 
 
-@reads_files
 def repair(
-    context: typer.Context,
-    source: problem.Source,
-    output: Annotated[Path, problem.option("--output -o", "OUT", delivery.OUTPUT_TEXT, "Options")],
-    correlation: problem.Correlation = False,
-    weights: problem.Weights = None,
-    fixed: problem.Fixed = None,
-    lower: problem.Lower = None,
-    upper: problem.Upper = None,
-    constraint: problem.Constraint = None,
-    keep_diagonal: problem.KeepDiagonal = False,
-    standardize: problem.Standardize = False,
-    min_eigenvalue: problem.MinEigenvalue = None,
-    decimals: problem.Decimals = None,
-    symmetrize: problem.Symmetrize = None,
-    solver: problem.Solver = None,
-    tol: problem.Tol = None,
-    max_iter: problem.MaxIter = None,
-    max_time: problem.MaxTime = None,
-    report: problem.Report = None,
-    certificate: problem.CertificateFile = None,
-    save: problem.Save = None,
-    output_format: OutputFormat = None,
-    as_json: JsonOption = False,
-    *,
-    reading: ReadOptions,
+    source: MatrixArgument,
+    output: Annotated[Path, MATRIX_OPTION],
+    problem: ProblemFlags,
+    extra: Annotated[OutputFlags, Subset(without=("factor",))],
+    reading: ReadingFlags,
 ) -> None:
     """Find the nearest valid matrix, and prove that none is nearer.
 
@@ -58,80 +35,44 @@ def repair(
     gramsmith repair in.xlsx -o out.xlsx --fixed keep.csv --report r.html
     ```
     """
-    import numpy as np
+    from gramsmith._display.changes import count_unknown
+    from gramsmith._repair import run
+    from gramsmith._report import repair_report
 
-    from gramsmith._display import Summary
-    from gramsmith._display.changes import changed_table, count_unknown
-    from gramsmith._repair.api import nearest_correlation, nearest_psd
+    delivery = Delivery(source, output, problem, extra, reading)
+    with delivery.saving_infeasibility():
+        result = run.repair(delivery.file.matrix, delivery.options, progress=True)
+    delivery.write(result, result, partial(repair_report, result, weighted=delivery.options.weights is not None))
 
-    destinations = delivery.Destinations(output, certificate, save, report)
-    destinations.check(context)
-    inputs = problem.read_inputs(context, reading)
-    with problem.saving_infeasibility(context, certificate):
-        result = (nearest_correlation if correlation else nearest_psd)(inputs.matrix, progress=True, **inputs.keywords)
-
-    def make_report(origin: "Provenance") -> str:
-        from gramsmith._diagnose.api import diagnose
-        from gramsmith._report import repair_report
-
-        found = diagnose(inputs.matrix, unit_diagonal=correlation)
-        return repair_report(result, found, origin, weighted="weights" in inputs.keywords)
-
-    written = destinations if result.feasible else delivery.NOWHERE
-    written.write(context, inputs, result, result, make_report)
-
-    n, n_filled = len(details_of(result).values), count_unknown(details_of(result).original)
-    changes = changed_table(
-        details_of(result).original, details_of(result).values, details_of(result).labels, _CHANGES_LISTED
-    )
+    original, notes, (changes,) = details_of(result).original, delivery.file.notes, summary_of(result).tables
+    n, n_filled = len(original), count_unknown(original)
     facts: list[tuple[str, object]] = [("size", f"{n:,} by {n:,}"), *([("filled in", n_filled)] if n_filled else [])]
     facts += [("distance", f"{result.distance:.8g}"), ("proven at least", f"{result.lower_bound:.8g}")]
-    facts += [("solver", f"{result.solver}, iterations: {result.n_iter:,}"), *written.facts()]
-    recheck = written.recheck(context)
-    summary = Summary(
-        _headline(
-            result,
-            "correlation matrix" if correlation else "matrix",
-            not np.array_equal(details_of(result).original, details_of(result).values),
-        ),
-        facts,
-        [changes],
-        [*inputs.notes, *_remarks(result)],
-        recheck and f"Recheck: {recheck}",
-    )
-    record = delivery.repair_record(result) | {
-        "n": n,
-        "n_filled": n_filled,
-        "largest_changes": [
-            {"row": row, "column": column, "before": before, "after": after}
-            for row, column, before, after, _ in changes.rows
-        ],
-        **asdict(written),
-        "notes": inputs.notes,
-    }
-    finish(summary, record, as_json=as_json, code=delivery.exit_code(result), to_stderr=destinations.uses_stdout)
+    facts += [("solver", f"{result.solver}, iterations: {result.n_iter:,}")]
+    largest = [dict(zip(("row", "column", "before", "after"), row[:4], strict=True)) for row in changes.rows]
+    record = repair_record(result) | {"n": n, "n_filled": n_filled, "largest_changes": largest, "notes": notes}
+    delivery.finish(Summary(_headline(result, problem), facts, [changes], notes + _remarks(result)), record, result)
 
 
-def _headline(result: "Repair", kind: str, changed: bool) -> str:
+def _headline(result: "Repair", problem: ProblemFlags) -> str:
+    repaired, kind = details_of(result), "correlation matrix" if problem.correlation else "matrix"
     if result.status != "optimal":
         found = f"a valid {kind}, not proven to be the nearest" if result.feasible else f"no valid {kind} yet"
         return f"Not converged ({result.status}): {found}"
-    if changed:
+    if (repaired.original != repaired.values).any():
         return f"Repaired: the nearest valid {kind} (optimal)"
-    if details_of(result).settings.get("symmetrize") is not None:
+    if problem.symmetrize is not None:
         return f"A valid {kind} once made symmetric: nothing else was changed"
     return f"Already a valid {kind}: nothing was changed"
 
 
 def _remarks(result: "Repair") -> list[str]:
     if not result.feasible:
-        return [delivery.NOT_WRITTEN]
-    remarks = []
-    if (details_of(result).original.diagonal() == 1).all() and abs(
-        details_of(result).values.diagonal() - 1
-    ).max() > _VISIBLE_CHANGE:
+        return [NOT_WRITTEN]
+    repaired, remarks = details_of(result), []
+    if (repaired.original.diagonal() == 1).all() and abs(repaired.values.diagonal() - 1).max() > _VISIBLE_CHANGE:
         remarks.append("The diagonal was 1 and has moved. Add --correlation to keep it.")
-    if details_of(result).settings.get("decimals") is not None:
+    if repaired.settings.get("decimals") is not None:
         remarks.append("The distance includes the rounding, and the rounded matrix is itself valid.")
     if result.singular:
         remarks.append("The result is singular: it has no inverse, and Cholesky factorisation may refuse it.")

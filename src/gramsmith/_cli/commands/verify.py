@@ -1,53 +1,36 @@
 """`gramsmith verify`: recheck a result, or a proof that there is none, without any solver."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gramsmith._cli import problem
-from gramsmith._cli.common import ExitCode, JsonOption, finish, in_flags
-from gramsmith._cli.files import ReadOptions, reads_files
+from gramsmith import _io
+from gramsmith._cli.common import ExitCode, finish, in_flags
+from gramsmith._cli.files import ReadingFlags
+from gramsmith._cli.flags import option
+from gramsmith._cli.problem import OF_VERIFY, MatrixArgument, ProblemFlags, read_problem
+from gramsmith._display import Summary
 from gramsmith._errors import InputError
 
 if TYPE_CHECKING:
+    from gramsmith._repair.proof.certificate import Certificate
     from gramsmith._repair.proof.verification import Verification
-
-_Result = Annotated[
-    str | None,
-    typer.Argument(metavar="[RESULT]", help="The repaired matrix. Leave it out for a proof of infeasibility."),
-]
-_Certificate = Annotated[
-    Path | None,
-    typer.Option(
-        "--certificate",
-        metavar="FILE.npz",
-        help="What `--certificate` or `--save` wrote. Without it, only validity is checked.",
-    ),
-]
+    from gramsmith._types import MatrixLike
 
 
-@reads_files
 def verify(
-    context: typer.Context,
-    source: problem.Source,
-    result: _Result = None,
-    certificate: _Certificate = None,
-    correlation: problem.Correlation = False,
-    weights: problem.Weights = None,
-    fixed: problem.Fixed = None,
-    lower: problem.Lower = None,
-    upper: problem.Upper = None,
-    constraint: problem.Constraint = None,
-    keep_diagonal: problem.KeepDiagonal = False,
-    standardize: problem.Standardize = False,
-    min_eigenvalue: problem.MinEigenvalue = None,
-    decimals: problem.Decimals = None,
-    symmetrize: problem.Symmetrize = None,
-    tol: problem.Tol = None,
-    as_json: JsonOption = False,
+    source: MatrixArgument,
+    result: Annotated[
+        str | None,
+        typer.Argument(metavar="[RESULT]", help="The repaired matrix. Leave it out for a proof of infeasibility."),
+    ] = None,
+    certificate: Annotated[
+        Path | None, option("FILE.npz", "What `--certificate` or `--save` wrote. Without it, only validity is checked.")
+    ] = None,
     *,
-    reading: ReadOptions,
+    problem: Annotated[ProblemFlags, OF_VERIFY],
+    reading: ReadingFlags,
 ) -> None:
     """Recheck a repair, or a proof that none exists, without running a solver.
 
@@ -59,9 +42,7 @@ def verify(
     gramsmith verify in.csv out.csv --correlation --certificate c.npz
     ```
     """
-    from gramsmith._display import Summary
-    from gramsmith._io import read_companion
-    from gramsmith._repair.api import verify as recheck
+    from gramsmith._repair.proof.verification import recheck
 
     if result is None and certificate is None:
         raise InputError(
@@ -69,10 +50,10 @@ def verify(
             "For a single matrix, run `gramsmith check`."
         )
     proof, answer = (None, None) if certificate is None else _open_proof(certificate)
-    inputs = problem.read_inputs(context, reading)
+    file, options = read_problem(source, problem, reading)
     if result is not None:
-        answer = read_companion(result, reading).matrix
-    verdict = recheck(inputs.matrix, answer, proof, unit_diagonal=correlation, **inputs.keywords)
+        answer = _io.read_companion(result, reading.options()).matrix
+    verdict = recheck(file.matrix, answer, proof, options)
 
     confirmed = bool(verdict) if proof is not None else verdict.valid
     reasons = [] if confirmed else [in_flags(reason) for reason in verdict.reasons]
@@ -82,7 +63,7 @@ def verify(
         reasons.append("Check too that the options are those of the repair, such as --correlation and --weights.")
     facts = [] if answer is None else [("distance", f"{verdict.distance:.8g}")]
     facts += [("proven at least", f"{verdict.lower_bound:.8g}")] if facts and proof is not None else []
-    summary = Summary(_headline(verdict, answer is None, proof is not None), facts, notes=[*inputs.notes, *reasons])
+    summary = Summary(_headline(verdict, answer is None, proof is not None), facts, notes=[*file.notes, *reasons])
     record = {
         "confirmed": confirmed,
         "claim": "infeasible" if answer is None else "valid" if proof is None else "optimal",
@@ -91,12 +72,12 @@ def verify(
         "distance": None if answer is None else verdict.distance,
         "lower_bound": None if answer is None else verdict.lower_bound,
         "reasons": reasons,
-        "notes": inputs.notes,
+        "notes": file.notes,
     }
-    finish(summary, record, as_json=as_json, code=ExitCode.DONE if confirmed else ExitCode.INVALID)
+    finish(summary, record, ExitCode.DONE if confirmed else ExitCode.INVALID)
 
 
-def _open_proof(path: Path) -> tuple[Any, Any]:
+def _open_proof(path: Path) -> tuple["Certificate", "MatrixLike | None"]:
     """The certificate in a stored file, and the matrix that is stored with it, if any."""
     from gramsmith._load import load
     from gramsmith._repair.proof.certificate import Certificate

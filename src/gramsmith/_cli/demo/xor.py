@@ -5,22 +5,27 @@ from pathlib import Path
 from gramsmith._cli.common import finish
 from gramsmith._cli.demo import xor_experiment
 from gramsmith._cli.demo.xor_experiment import MEASURES, METHODS, N_TEST, N_TRAINING, Experiment, Results
-from gramsmith._cli.outputs import check_outputs, staged_outputs
+from gramsmith._cli.outputs import Output, Outputs
 from gramsmith._display import Summary, Table
 from gramsmith._progress import reporter
 
-_FILES = ("xor_task.png", "xor_test_error.png", "xor_costs.png")
+_FIGURES = ("task", "test_error", "costs")
 _TITLES = {"sdp": "Completion by semidefinite programming:", "spectral": "Spectral truncation (zero fill and clip):"}
 
 
-def demo_xor(*, figures: Path | None, seed: int, as_json: bool) -> None:
-    paths = [] if figures is None else [figures / name for name in _FILES]
-    check_outputs(*paths)
+def demo_xor(figures: Path | None, seed: int) -> None:
+    files = {name: Output(f"figure {k}", figures and figures / f"xor_{name}.png") for k, name in enumerate(_FIGURES, 1)}
+    outputs = Outputs([], **files)
     experiment, n_masks = Experiment.drawn(seed), xor_experiment.N_MASKS
     with reporter(True) as report:
         results = experiment.run(xor_experiment.FRACTIONS, n_masks, report)
-    if paths:
-        _draw(paths, experiment, results)
+    if figures is not None:
+        from gramsmith._cli.demo.xor_figures import draw_costs, draw_task, draw_test_error
+
+        drawn = draw_task(experiment), draw_test_error(results), draw_costs(results)
+        with outputs.staged() as stage:
+            for name, figure in zip(_FIGURES, drawn, strict=True):
+                figure.savefig(stage(name), dpi=110, format="png")
 
     full = results.full
     summary = Summary(
@@ -28,12 +33,12 @@ def demo_xor(*, figures: Path | None, seed: int, as_json: bool) -> None:
         facts=[
             ("full kernel", f"test error {full['test_error']:.3f}, {full['support_vectors']} support vectors"),
             ("each row", f"the mean of {n_masks} masks that keep a fraction d of the pairs, with its standard error"),
-            *([("figures in", str(figures))] if paths else []),
+            *outputs.facts(),
         ],
         tables=[table(results, method) for method in METHODS],
     )
     record = {"seed": seed, "masks": n_masks, "full": full, "results": _records(results)}
-    finish(summary, record | {"figures": paths}, as_json=as_json)
+    finish(summary, record | {"figures": list(filter(None, outputs.record().values()))})
 
 
 def table(results: Results, method: str) -> Table:
@@ -59,12 +64,3 @@ def _records(results: Results) -> list[dict[str, object]]:
         for method in METHODS
         for row, d in enumerate(results.fractions)
     ]
-
-
-def _draw(paths: list[Path], experiment: Experiment, results: Results) -> None:
-    from gramsmith._cli.demo.xor_figures import draw_costs, draw_task, draw_test_error
-
-    figures = draw_task(experiment), draw_test_error(results), draw_costs(results)
-    with staged_outputs() as stage:
-        for figure, path in zip(figures, paths, strict=True):
-            figure.savefig(stage(path), dpi=110, format="png")

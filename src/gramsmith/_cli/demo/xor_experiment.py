@@ -53,8 +53,8 @@ class Machine:
         features = vectors * np.sqrt(np.maximum(values / values[-1], 0) + _RIDGE)
         positive, negative = np.nonzero(classes[:, None] > classes)
         system = np.vstack([(features[positive] - features[negative]).T, np.ones(len(positive))])
-        pulls = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(positive))[0]
-        coefficients = np.bincount(positive, pulls, len(K)) - np.bincount(negative, pulls, len(K))
+        multipliers = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(positive))[0]
+        coefficients = np.bincount(positive, multipliers, len(K)) - np.bincount(negative, multipliers, len(K))
         outputs = values[-1] * linalg.matmul(features, linalg.matmul(features.T, coefficients))
         high, low = outputs[classes > 0].min(), outputs[classes < 0].max()
         return cls(2 * coefficients / (high - low), float((high + low) / (low - high)))
