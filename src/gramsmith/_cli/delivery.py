@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from gramsmith import _io
-from gramsmith._cli.common import ExitCode, finish, typed_arguments, warnings_so_far
-from gramsmith._cli.files import OUTPUT_HELP, OutputFormat, ReadingFlags, file_of
-from gramsmith._cli.flags import given, option, spelled
+from gramsmith._cli.common import ExitCode, typed_arguments, warnings_so_far
+from gramsmith._cli.files import OUTPUT_FORMAT, OUTPUT_HELP, ReadingFlags, file_of
+from gramsmith._cli.flags import flag, given, spelled
 from gramsmith._cli.outputs import TABLE_FORMATS, Output, Outputs
 from gramsmith._cli.problem import OF_VERIFY, ProblemFlags, read_problem
 from gramsmith._display import Summary
@@ -23,35 +23,28 @@ if TYPE_CHECKING:
     from gramsmith._repair.result import Repair
     from gramsmith._report import Provenance
 
-MATRIX_OPTION = option("--output -o OUT", f"Where to write the matrix, or - for standard output. {OUTPUT_HELP}")
+MATRIX_HELP = f"Where to write the matrix, or - for standard output. {OUTPUT_HELP}"
 LARGE_TO_WRITE = 10_000  # rows; a matrix of more takes gigabytes as text
 NOT_WRITTEN = "Nothing was written, because the best matrix so far is not valid. Allow more iterations or more time."
 _REPAIR_FIGURES = ("status", "feasible", "centred", "singular", "distance", "lower_bound", "solver", "n_iter")
-_flag = partial(option, panel="Output")
-
-ReportFile = Annotated[Path | None, _flag("FILE.html", "Also write a page that explains it all, with pictures.")]
+_flag = partial(flag, panel="Output")
+REPORT = _flag("FILE.html", "Also write a page that explains it all, with pictures.")
 
 
 @dataclass(frozen=True)
 class OutputFlags:
-    report: ReportFile = None
-    factor: Annotated[
-        Path | None,
-        _flag(
-            "FILE",
-            "Also, or only, write a table of features whose inner products are the kernel. It stays small however many "
-            "objects there are.",
-        ),
-    ] = None
-    certificate: Annotated[
-        Path | None,
-        _flag(
-            "FILE.npz",
-            "Also write the proof, for `gramsmith verify`. If no matrix meets the constraints, the proof of that.",
-        ),
-    ] = None
-    save: Annotated[Path | None, _flag("FILE.npz", "Also write the whole result, for `gramsmith.load`.")] = None
-    output_format: OutputFormat = None
+    report: Path | None = REPORT
+    factor: Path | None = _flag(
+        "FILE",
+        "Also, or only, write a table of features whose inner products are the kernel. It stays small however many "
+        "objects there are.",
+    )
+    certificate: Path | None = _flag(
+        "FILE.npz",
+        "Also write the proof, for `gramsmith verify`. If no matrix meets the constraints, the proof of that.",
+    )
+    save: Path | None = _flag("FILE.npz", "Also write the whole result, for `gramsmith.load`.")
+    output_format: str | None = OUTPUT_FORMAT
 
 
 class Delivery:
@@ -119,11 +112,8 @@ class Delivery:
         self._outputs.write(**proof, save=result.save, report=write_report, **others, output=write_matrix)
 
     def finish(self, summary: Summary, record: dict[str, object], repair: "Repair | None") -> None:
-        """End the command with its summary and record, to which the files are added."""
-        closing = self._recheck and f"Recheck: {self._recheck}"
-        summary = replace(summary, facts=[*summary.facts, *self._outputs.facts()], closing=closing)
         code = ExitCode.DONE if repair is None or repair.status == "optimal" else ExitCode.NOT_CONVERGED
-        finish(summary, record | self._outputs.record(), code, to_stderr=self._outputs.uses_stdout)
+        self._outputs.finish(replace(summary, closing=self._recheck and f"Recheck: {self._recheck}"), record, code)
 
 
 def repair_record(repair: "Repair") -> dict[str, object]:

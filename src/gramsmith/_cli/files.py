@@ -4,9 +4,8 @@ import os
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-from gramsmith._cli.flags import given, option
+from gramsmith._cli.flags import flag, given
 from gramsmith._io.options import DUPLICATES, FORMATS, LABELS, LABELS_FROM, TRIANGLES, ReadOptions
 
 INPUT_HELP = (
@@ -14,49 +13,30 @@ INPUT_HELP = (
     "or LIBSVM; gzip too, and - for standard input. An empty cell is unknown."
 )
 OUTPUT_HELP = "The suffix sets the format: .csv, .tsv, .xlsx, .parquet, .npy, .npz, .mtx, .phy or .libsvm; .gz too."
-OutputFormat = Annotated[
-    str | None,
-    option(
-        "NAME", "Write this format whatever the suffix: csv, tsv, xlsx, parquet, npy, npz, mtx, long, phylip or libsvm."
-    ),
-]
-_flag = partial(option, panel="Reading files (needed only when a message asks)")
+OUTPUT_FORMAT = flag(
+    "NAME", "Write this format whatever the suffix: csv, tsv, xlsx, parquet, npy, npz, mtx, long, phylip or libsvm."
+)
+_flag = partial(flag, panel="Reading files (needed only when a message asks)")
 
 
 @dataclass(frozen=True)
 class ReadingFlags:
     """`ReadOptions` as they were typed, which is how a suggested command repeats them."""
 
-    format: Annotated[
-        str | None, _flag("NAME", f"One of {', '.join(FORMATS)} (a table that is not a list of pairs).")
-    ] = None
-    labels: Annotated[str | None, _flag("WHERE", f"Which axes carry labels: {', '.join(LABELS)}.")] = None
-    labels_from: Annotated[
-        str | None, _flag("AXIS", f"Whose labels to keep if the axes disagree: {', '.join(LABELS_FROM)}.")
-    ] = None
-    delimiter: Annotated[
-        str | None, _flag("CHAR", "What separates cells: comma, semicolon, tab, space, pipe, or the character.")
-    ] = None
-    decimal_mark: Annotated[str | None, _flag("CHAR", "'.' or ','. The other one then groups thousands.")] = None
-    encoding: Annotated[str | None, _flag("NAME", "The text encoding, such as cp1250 or shift_jis.")] = None
-    skip_rows: Annotated[int | None, _flag("N", "Lines above the table.")] = None
-    missing: Annotated[
-        list[str] | None, _flag("TEXT", "A further marker of unknown entries, such as -999. May be repeated.")
-    ] = None
-    percent: Annotated[bool | None, _flag("", "Whether plain numbers are percentages, to be divided by 100.")] = None
-    triangle: Annotated[str | None, _flag("WHICH", f"The triangle that holds the values: {', '.join(TRIANGLES)}.")] = (
-        None
-    )
-    duplicates: Annotated[
-        str | None, _flag("RULE", f"What to keep of a pair that is listed twice: {', '.join(DUPLICATES)}.")
-    ] = None
-    value_column: Annotated[
-        str | None, _flag("NAME", "The column of a long table to read, by name or number (the first is 1).")
-    ] = None
-    sheet: Annotated[str | None, _flag("NAME", "The sheet of a workbook. FILE.xlsx:NAME says it for one file.")] = None
-    key: Annotated[str | None, _flag("NAME", "The array in an .npz archive. FILE.npz:NAME says it for one file.")] = (
-        None
-    )
+    format: str | None = _flag("NAME", f"One of {', '.join(FORMATS)} (a table that is not a list of pairs).")
+    labels: str | None = _flag("WHERE", f"Which axes carry labels: {', '.join(LABELS)}.")
+    labels_from: str | None = _flag("AXIS", f"Whose labels to keep if the axes disagree: {', '.join(LABELS_FROM)}.")
+    delimiter: str | None = _flag("CHAR", "What separates cells: comma, semicolon, tab, space, pipe, or the character.")
+    decimal_mark: str | None = _flag("CHAR", "'.' or ','. The other one then groups thousands.")
+    encoding: str | None = _flag("NAME", "The text encoding, such as cp1250 or shift_jis.")
+    skip_rows: int | None = _flag("N", "Lines above the table.")
+    missing: list[str] | None = _flag("TEXT", "A further marker of unknown entries, such as -999. May be repeated.")
+    percent: bool | None = _flag("", "Whether plain numbers are percentages, to be divided by 100.")
+    triangle: str | None = _flag("WHICH", f"The triangle that holds the values: {', '.join(TRIANGLES)}.")
+    duplicates: str | None = _flag("RULE", f"What to keep of a pair that is listed twice: {', '.join(DUPLICATES)}.")
+    value_column: str | None = _flag("NAME", "The column of a long table to read, by name or number (the first is 1).")
+    sheet: str | None = _flag("NAME", "The sheet of a workbook. FILE.xlsx:NAME says it for one file.")
+    key: str | None = _flag("NAME", "The array in an .npz archive. FILE.npz:NAME says it for one file.")
 
     def options(self) -> ReadOptions:
         keywords = given(self)

@@ -1,10 +1,10 @@
 """How flags are declared, singly or as the fields of a record, and how they are spelled out again."""
 
 import functools
-import inspect
 import shlex
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import Field, dataclass, field, fields, is_dataclass
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
@@ -12,11 +12,27 @@ import typer
 from gramsmith._cli.common import JsonOption
 
 
-def option(usage: str, text: str, panel: str | None = None, *, show_default: bool = False) -> object:
-    """A flag, named after its parameter. `usage` is "FILE" for a value, "--batch" for a switch, or "--out -o FILE"."""
+def flag(
+    usage: str,
+    text: str,
+    panel: str | None = None,
+    *,
+    default: object = None,
+    show_default: bool = False,
+    **limits: Any,
+) -> Any:
+    """The default of a command's parameter, or of a record's field, that makes it a flag of the same name.
+
+    `usage` is "FILE" for a value, "--output -o FILE" to name it too, or "--batch" for a switch. With `default=...` the
+    flag is required. `limits` are Typer's `min` and `max`.
+    """
     names = [word for word in usage.split() if word.startswith("-")]
     metavar = next((word for word in usage.split() if word not in names), None)
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=show_default)
+    default = False if names and not metavar else default
+    option = typer.Option(
+        default, *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=show_default, **limits
+    )
+    return field(default=default, metadata={"option": option})
 
 
 @dataclass(frozen=True)
@@ -25,7 +41,7 @@ class Subset:
 
     only: Collection[str] | None = None
     without: Collection[str] = ()
-    reworded: Mapping[str, object] = field(default_factory=dict)  # an `option` in place of the record's own
+    reworded: Mapping[str, Field[object]] = field(default_factory=dict)  # a `flag` in place of the record's own
 
     def __contains__(self, name: str) -> bool:
         return (self.only is None or name in self.only) and name not in self.without
@@ -33,27 +49,31 @@ class Subset:
 
 def as_command(function: Callable[..., object]) -> Callable[..., object]:
     """What Typer runs for a function: it has `--json`, and a flag for each field of a parameter that is a dataclass."""
-    parameters: list[inspect.Parameter] = []
+    parameters: list[Parameter] = []
     records: dict[str, tuple[type, list[str]]] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+
+    def add(name: str, hint: object, default: object) -> None:
+        default = default.metadata["option"] if isinstance(default, Field) else default
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
+
+    for name, parameter in signature(function).parameters.items():
         hint = parameter.annotation
         kind, subset = get_args(hint) if get_origin(hint) is Annotated else (hint, Subset())
-        if not (isinstance(kind, type) and is_dataclass(kind)):
-            parameters.append(parameter)
-            continue
-        flags = [flag for flag in inspect.signature(kind).parameters.values() if flag.name in subset]
-        records[name] = kind, [flag.name for flag in flags]
-        for flag in flags:
-            value_type, usual = get_args(flag.annotation)
-            parameters.append(flag.replace(annotation=Annotated[value_type, subset.reworded.get(flag.name, usual)]))
-    parameters.append(inspect.Parameter("json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=JsonOption))
+        if isinstance(kind, type) and is_dataclass(kind):
+            taken = [part for part in fields(kind) if part.name in subset]
+            records[name] = kind, [part.name for part in taken]
+            for part in taken:
+                add(part.name, part.type, subset.reworded.get(part.name, part))
+        else:
+            add(name, hint, parameter.default)
+    add("json", JsonOption, False)
 
     @functools.wraps(function)
     def command(*, json: bool, **values: object) -> object:
-        built = {name: kind(**{flag: values.pop(flag) for flag in flags}) for name, (kind, flags) in records.items()}
+        built = {name: kind(**{key: values.pop(key) for key in keys}) for name, (kind, keys) in records.items()}
         return function(**values, **built)
 
-    command.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
 
@@ -68,6 +88,6 @@ def spelled(*words: object, **flags: object) -> str:
     line = ["gramsmith", *map(str, words)]
     for name, value in flags.items():
         for item in value if isinstance(value, list) else [value]:
-            flag = f"--{'no-' if item is False else ''}{name.replace('_', '-')}"
-            line += [flag] if isinstance(item, bool) else [flag, str(item)]
+            word = f"--{'no-' if item is False else ''}{name.replace('_', '-')}"
+            line += [word] if isinstance(item, bool) else [word, str(item)]
     return shlex.join(line)

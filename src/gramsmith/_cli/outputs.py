@@ -3,14 +3,15 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gramsmith import _io
-from gramsmith._cli.common import handling
+from gramsmith._cli.common import ExitCode, finish, handling
 from gramsmith._cli.files import file_of
+from gramsmith._display import Summary
 from gramsmith._errors import InputError
 
 TABLE_FORMATS = ("csv", "tsv", "xlsx", "parquet")
@@ -104,9 +105,15 @@ class Outputs:
         written = [output for key, output in self._outputs.items() if key in self._written]
         return [(f"{output.holds} in", "standard output" if output.is_stdout else output.path) for output in written]
 
-    def record(self) -> dict[str, object]:
+    def paths(self) -> dict[str, object]:
         """For JSON: each output's path, or None if it was not written."""
         return {key: output.path if key in self._written else None for key, output in self._outputs.items()}
+
+    def finish(self, summary: Summary, record: Mapping[str, object], code: int = ExitCode.DONE) -> None:
+        """End the command, with the files added to its summary, and to its record where that lacks their keys."""
+        paths = {key: path for key, path in self.paths().items() if key not in record}
+        summary = replace(summary, facts=[*summary.facts, *self.facts()])
+        finish(summary, {**record, **paths}, code, to_stderr=self.uses_stdout)
 
 
 def _check_format(output: Output) -> None:

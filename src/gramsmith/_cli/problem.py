@@ -9,62 +9,49 @@ import typer
 
 from gramsmith import _io
 from gramsmith._cli.files import INPUT_HELP, ReadingFlags
-from gramsmith._cli.flags import Subset, given, option
+from gramsmith._cli.flags import Subset, flag, given
 from gramsmith._errors import InputError
 
 if TYPE_CHECKING:
     from gramsmith._repair.problem.options import RepairOptions
     from gramsmith._types import MatrixLike
 
-_stating, _steering = partial(option, panel="The problem"), partial(option, panel="The solver")
+_stating, _steering = partial(flag, panel="The problem"), partial(flag, panel="The solver")
 
 MatrixArgument = Annotated[str, typer.Argument(metavar="IN", help=f"The matrix. {INPUT_HELP}", show_default=False)]
-Correlation = Annotated[bool, _stating("--correlation", "It is a correlation matrix: the diagonal must be 1.")]
-Symmetrize = Annotated[
-    str | None, _stating("RULE", "Where the two sides of a pair differ, take: mean, upper, lower, max.")
-]
+CORRELATION = _stating("--correlation", "It is a correlation matrix: the diagonal must be 1.")
+SYMMETRIZE = _stating("RULE", "Where the two sides of a pair differ, take: mean, upper, lower, max.")
 
 
 @dataclass(frozen=True)
 class ProblemFlags:
     """`RepairOptions` as they were typed. Each field has its keyword's name, but for `correlation` and `constraint`."""
 
-    correlation: Correlation = False
-    weights: Annotated[
-        str | None,
-        _stating(
-            "FILE",
-            "How far to trust each entry: a matrix, or one weight for each row. Weights multiply the changes; 0 means "
-            "unknown.",
-        ),
-    ] = None
-    fixed: Annotated[str | None, _stating("FILE", "A matrix with 1 at the entries to keep exactly.")] = None
-    lower: Annotated[
-        str | None, _stating("X", "A lower bound off the diagonal, or a file of bounds (an empty cell is none).")
-    ] = None
-    upper: Annotated[str | None, _stating("X", "An upper bound, in the same forms.")] = None
-    constraint: Annotated[
-        list[str] | None, _stating("FILE=B", "The entries, times those of FILE, must sum to B. May be repeated.")
-    ] = None
-    keep_diagonal: Annotated[bool, _stating("--keep-diagonal", "Keep the diagonal exactly.")] = False
-    standardize: Annotated[
-        bool, _stating("--standardize", "Measure changes on the correlation scale, as unlike variances need.")
-    ] = False
-    min_eigenvalue: Annotated[
-        float | None,
-        _stating("X", "A floor for the eigenvalues. By default just enough for Cholesky; 0 allows singular."),
-    ] = None
-    decimals: Annotated[int | None, _stating("D", "Round to D decimal places, and stay valid when rounded.")] = None
-    symmetrize: Symmetrize = None
-    solver: Annotated[
-        str | None,
-        _steering("NAME", "auto (the default), newton, admm or interior_point. It changes the speed, not the answer."),
-    ] = None
-    tol: Annotated[
-        float | None, _steering("X", "How near the least distance to get, over the matrix's size. Default 1e-6.")
-    ] = None
-    max_iter: Annotated[int | None, _steering("N", "Stop after N iterations.")] = None
-    max_time: Annotated[float | None, _steering("SECONDS", "Stop after about this long.")] = None
+    correlation: bool = CORRELATION
+    weights: str | None = _stating(
+        "FILE",
+        "How far to trust each entry: a matrix, or one weight for each row. Weights multiply the changes; 0 means "
+        "unknown.",
+    )
+    fixed: str | None = _stating("FILE", "A matrix with 1 at the entries to keep exactly.")
+    lower: str | None = _stating("X", "A lower bound off the diagonal, or a file of bounds (an empty cell is none).")
+    upper: str | None = _stating("X", "An upper bound, in the same forms.")
+    constraint: list[str] | None = _stating(
+        "FILE=B", "The entries, times those of FILE, must sum to B. May be repeated."
+    )
+    keep_diagonal: bool = _stating("--keep-diagonal", "Keep the diagonal exactly.")
+    standardize: bool = _stating("--standardize", "Measure changes on the correlation scale, as unlike variances need.")
+    min_eigenvalue: float | None = _stating(
+        "X", "A floor for the eigenvalues. By default just enough for Cholesky; 0 allows singular."
+    )
+    decimals: int | None = _stating("D", "Round to D decimal places, and stay valid when rounded.")
+    symmetrize: str | None = SYMMETRIZE
+    solver: str | None = _steering(
+        "NAME", "auto (the default), newton, admm or interior_point. It changes the speed, not the answer."
+    )
+    tol: float | None = _steering("X", "How near the least distance to get, over the matrix's size. Default 1e-6.")
+    max_iter: int | None = _steering("N", "Stop after N iterations.")
+    max_time: float | None = _steering("SECONDS", "Stop after about this long.")
 
     def bounds(self) -> dict[str, float]:
         """Those that are a number, and not a file."""

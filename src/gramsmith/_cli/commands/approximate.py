@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass
 from inspect import getmodule
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gramsmith import _io
-from gramsmith._cli.common import ExitCode, finish
-from gramsmith._cli.files import OUTPUT_HELP, OutputFormat, ReadingFlags
-from gramsmith._cli.flags import option
+from gramsmith._cli.common import ExitCode
+from gramsmith._cli.files import OUTPUT_FORMAT, OUTPUT_HELP, ReadingFlags
+from gramsmith._cli.flags import flag, given
 from gramsmith._cli.outputs import Output, Outputs
 from gramsmith._display import summary_of
 from gramsmith._errors import InputError, import_extra
@@ -30,41 +30,40 @@ _FIGURES = ("strategy", "scale", "n_evaluations", "n_cached", "heldout_rmse", "r
 _CONNECT_SECONDS = 10
 
 
+@dataclass(frozen=True)
+class _Keywords:
+    """The flags that `approximate_kernel` takes as they are."""
+
+    batch: bool = flag("--batch", "The kernel takes two equally long sequences of items.")
+    normalize: bool = flag("--normalize", "Scale raw scores to a unit diagonal.")
+    strategy: str = flag(
+        "NAME", "auto (the default), landmarks, pivoted_cholesky or entries.", "Method", default="auto"
+    )
+    scale: str = flag("NAME", "auto (the default), linear or log.", "Method", default="auto")
+    max_landmarks: int | None = flag("N", "Use no more than these.", "Method")
+    target_error: float | None = flag("X", "Stop at this estimated relative error.", "Method")
+    cache: Path | None = flag("FILE", "Keep evaluated pairs here; the same command then resumes.", "Running")
+    kernel_id: str | None = flag("TEXT", "What the cache knows the kernel by, if not its code.", "Running")
+    n_jobs: int | None = flag("--n-jobs -j N", "Local processes; -1 is all cores.", "Running")
+
+
 def approximate(
-    source: Annotated[str, typer.Argument(metavar="ITEMS", help=_ITEMS_HELP, show_default=False)],
-    kernel: Annotated[str, option("MODULE:FUNCTION", "The similarity of two items. FILE.py:FUNCTION works too.")],
-    output: Annotated[
-        Path | None, option("--output -o OUT", f"Where to write the matrix. {OUTPUT_HELP} - is standard output.")
-    ] = None,
-    factor: Annotated[Path | None, option("OUT", "Where to write the features, a row an item.")] = None,
-    save: Annotated[Path | None, option("FILE.npz", "Store the result for gramsmith.load.")] = None,
-    budget: Annotated[
-        str, option("AMOUNT", "A share of all pairs, as 0.1 (the default) or 10%, or a number of calls.")
-    ] = "0.1",
-    batch: Annotated[bool, option("--batch", "The kernel takes two equally long sequences of items.")] = False,
-    normalize: Annotated[bool, option("--normalize", "Scale raw scores to a unit diagonal.")] = False,
-    column: Annotated[str | None, option("NAME", "The column that holds the items.", "Items")] = None,
-    id_column: Annotated[str | None, option("NAME", "The column that labels them.", "Items")] = None,
-    items_as: Annotated[str | None, option("KIND", "lines, fasta, json or rows, whatever the suffix.", "Items")] = None,
-    strategy: Annotated[
-        str, option("NAME", "auto (the default), landmarks, pivoted_cholesky or entries.", "Method")
-    ] = "auto",
-    scale: Annotated[str, option("NAME", "auto (the default), linear or log.", "Method")] = "auto",
-    max_landmarks: Annotated[int | None, option("N", "Use no more than these.", "Method")] = None,
-    target_error: Annotated[float | None, option("X", "Stop at this estimated relative error.", "Method")] = None,
-    seed: Annotated[int, typer.Option("--seed", min=0, help="Chooses the pairs.", rich_help_panel="Method")] = 0,
-    cache: Annotated[
-        Path | None, option("FILE", "Keep evaluated pairs here; the same command then resumes.", "Running")
-    ] = None,
-    kernel_id: Annotated[
-        str | None, option("TEXT", "What the cache knows the kernel by, if not its code.", "Running")
-    ] = None,
-    n_jobs: Annotated[int | None, option("--n-jobs -j N", "Local processes; -1 is all cores.", "Running")] = None,
-    scheduler: Annotated[
-        str | None, option("ADDRESS", "Evaluate on this Dask cluster, as tcp://host:8786.", "Running")
-    ] = None,
-    output_format: OutputFormat = None,
     *,
+    source: Annotated[str, typer.Argument(metavar="ITEMS", help=_ITEMS_HELP, show_default=False)],
+    kernel: str = flag("MODULE:FUNCTION", "The similarity of two items. FILE.py:FUNCTION works too.", default=...),
+    output: Path | None = flag("--output -o OUT", f"Where to write the matrix. {OUTPUT_HELP} - is standard output."),
+    factor: Path | None = flag("OUT", "Where to write the features, a row an item."),
+    save: Path | None = flag("FILE.npz", "Store the result for gramsmith.load."),
+    budget: str = flag(
+        "AMOUNT", "A share of all pairs, as 0.1 (the default) or 10%, or a number of calls.", default="0.1"
+    ),
+    column: str | None = flag("NAME", "The column that holds the items.", "Items"),
+    id_column: str | None = flag("NAME", "The column that labels them.", "Items"),
+    items_as: str | None = flag("KIND", "lines, fasta, json or rows, whatever the suffix.", "Items"),
+    keywords: _Keywords,
+    seed: int = flag("", "Chooses the pairs.", "Method", default=0, show_default=True, min=0),
+    scheduler: str | None = flag("ADDRESS", "Evaluate on this Dask cluster, as tcp://host:8786.", "Running"),
+    output_format: str | None = OUTPUT_FORMAT,
     reading: ReadingFlags,
 ) -> None:
     """Approximate an expensive kernel from a budget of its pairs.
@@ -86,12 +85,12 @@ def approximate(
     location = kernel.rpartition(":")[0]
     outputs = Outputs(
         [source, location if location.endswith(".py") else None],
-        cache,
+        keywords.cache,
         output=Output("matrix", output, pipes=True, format=output_format),
         factor=Output("factor", factor, pipes=True, format=output_format),
         save=Output("result", save),
     )
-    if scheduler is not None and n_jobs is not None:
+    if scheduler is not None and keywords.n_jobs is not None:
         raise InputError("--scheduler and --n-jobs both say where to evaluate. Leave one out.")
     allowed = _parse_budget(budget)
     items = read_items(source, reading.options(), items_as, column, id_column)
@@ -107,21 +106,7 @@ def approximate(
         # Which file a module's name stands for is known only now. The function may come from a second one.
         outputs.spare(getattr(home, "__file__", None) for home in (sys.modules.get(location), getmodule(function)))
         result = approximate_kernel(
-            items,
-            function,
-            budget=allowed,
-            batch=batch,
-            normalize=normalize,
-            strategy=strategy,
-            scale=scale,
-            max_landmarks=max_landmarks,
-            target_error=target_error,
-            cache=cache,
-            kernel_id=kernel_id,
-            executor=client,
-            n_jobs=n_jobs,
-            random_state=seed,
-            progress=True,
+            items, function, budget=allowed, executor=client, random_state=seed, progress=True, **given(keywords)
         )
     outputs.write(
         save=result.save,
@@ -129,11 +114,10 @@ def approximate(
         factor=lambda path: _io.write_matrix(path, result.factor, format=output_format),
     )
 
-    summary = summary_of(result)
     record = {"n": len(items), **{name: getattr(result, name) for name in _FIGURES}}
-    record |= {"failures": [failure._asdict() for failure in result.failures], **outputs.record()}
-    code = ExitCode.DONE if details_of(result).built.meets(target_error) else ExitCode.NOT_CONVERGED
-    finish(replace(summary, facts=[*summary.facts, *outputs.facts()]), record, code, to_stderr=outputs.uses_stdout)
+    record |= {"failures": [failure._asdict() for failure in result.failures]}
+    code = ExitCode.DONE if details_of(result).built.meets(keywords.target_error) else ExitCode.NOT_CONVERGED
+    outputs.finish(summary_of(result), record, code)
 
 
 def _parse_budget(text: str) -> float | int:

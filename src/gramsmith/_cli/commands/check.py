@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gramsmith import _io
-from gramsmith._cli.common import ExitCode, finish
-from gramsmith._cli.delivery import LARGE_TO_WRITE, ReportFile, provenance
+from gramsmith._cli.common import ExitCode
+from gramsmith._cli.delivery import LARGE_TO_WRITE, REPORT, provenance
 from gramsmith._cli.files import ReadingFlags, file_of
 from gramsmith._cli.flags import given, spelled
 from gramsmith._cli.outputs import Output, Outputs
-from gramsmith._cli.problem import Correlation, MatrixArgument
+from gramsmith._cli.problem import CORRELATION, MatrixArgument
 from gramsmith._display import summary_of
 from gramsmith._results import details_of
 
@@ -25,7 +25,7 @@ _FIGURES = (
 
 
 def check(
-    source: MatrixArgument, correlation: Correlation = False, report: ReportFile = None, *, reading: ReadingFlags
+    source: MatrixArgument, correlation: bool = CORRELATION, report: Path | None = REPORT, *, reading: ReadingFlags
 ) -> None:
     """Say whether a matrix is valid, what is wrong with it, and what to run next.
 
@@ -53,12 +53,10 @@ def check(
         "at_fault": [{"row": label, "share": share} for label, share in found.at_fault.items()],
         "findings": list(map(asdict, found.findings)),
         "next_command": next_command or None,
-        **outputs.record(),
         "notes": file.notes,
     }
-    facts, notes = [*summary.facts, *outputs.facts()], [*file.notes, *summary.notes]
-    summary = replace(summary, facts=facts, notes=notes, closing=next_command and f"Next: {next_command}")
-    finish(summary, record, ExitCode.DONE if found.valid else ExitCode.INVALID)
+    summary = replace(summary, notes=[*file.notes, *summary.notes], closing=next_command and f"Next: {next_command}")
+    outputs.finish(summary, record, ExitCode.DONE if found.valid else ExitCode.INVALID)
 
 
 def _next_command(found: "Diagnosed", source: str, reading: ReadingFlags, are_search_hits: bool) -> str:

@@ -5,13 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from gramsmith import _io
 from gramsmith._cli.common import in_flags
-from gramsmith._cli.delivery import LARGE_TO_WRITE, MATRIX_OPTION, NOT_WRITTEN, Delivery, OutputFlags, repair_record
+from gramsmith._cli.delivery import LARGE_TO_WRITE, MATRIX_HELP, NOT_WRITTEN, Delivery, OutputFlags, repair_record
 from gramsmith._cli.files import ReadingFlags
-from gramsmith._cli.flags import option
+from gramsmith._cli.flags import flag
 from gramsmith._cli.problem import OF_COMPLETE, MatrixArgument, ProblemFlags
 from gramsmith._display import summary_of
 from gramsmith._errors import InputError, warn
@@ -21,35 +19,28 @@ if TYPE_CHECKING:
     from gramsmith._kernels.factored import FactoredKernel
 
 _FIGURES = ("method", "rank", "ridge", "scale", "gamma", "heldout_rmse", "heldout_reliable")
-_PANEL = "The prediction"
-_flag = partial(option, panel=_PANEL)
+_flag = partial(flag, panel="The prediction")
 
 
 def complete(
     source: MatrixArgument,
-    output: Annotated[Path | None, MATRIX_OPTION] = None,
-    method: Annotated[
-        str,
-        _flag(
-            "NAME",
-            "auto (the default) chooses on held-out entries. low_rank fits a factor model, sdp takes the largest "
-            "determinant, spectral fills with zero and clips.",
-        ),
-    ] = "auto",
-    rank: Annotated[int | None, _flag("R", "The most columns of the factor model. Default: chosen.")] = None,
-    ridge: Annotated[float | None, _flag("X", "The factor model's penalty. Default: chosen.")] = None,
-    scale: Annotated[str, _flag("NAME", "Model the entries (linear), their log, or auto.")] = "auto",
-    absent: Annotated[
-        str, _flag("WHAT", "unknown (the default), or small if a search tool such as BLAST omitted weak pairs.")
-    ] = "unknown",
-    distances: Annotated[bool, _flag("--distances", "The input holds distances d, not similarities.")] = False,
-    decay: Annotated[
-        str | None, _flag("NAME", "For distances: gaussian, exp(-gamma d^2), the default; or laplacian.")
-    ] = None,
-    gamma: Annotated[float | None, _flag("X", "For distances. By default the median becomes 1/e.")] = None,
-    seed: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Seeds the held-out entries.", rich_help_panel=_PANEL)
-    ] = 0,
+    output: Path | None = flag("--output -o OUT", MATRIX_HELP),
+    method: str = _flag(
+        "NAME",
+        "auto (the default) chooses on held-out entries. low_rank fits a factor model, sdp takes the largest "
+        "determinant, spectral fills with zero and clips.",
+        default="auto",
+    ),
+    rank: int | None = _flag("R", "The most columns of the factor model. Default: chosen."),
+    ridge: float | None = _flag("X", "The factor model's penalty. Default: chosen."),
+    scale: str = _flag("NAME", "Model the entries (linear), their log, or auto.", default="auto"),
+    absent: str = _flag(
+        "WHAT", "unknown (the default), or small if a search tool such as BLAST omitted weak pairs.", default="unknown"
+    ),
+    distances: bool = _flag("--distances", "The input holds distances d, not similarities."),
+    decay: str | None = _flag("NAME", "For distances: gaussian, exp(-gamma d^2), the default; or laplacian."),
+    gamma: float | None = _flag("X", "For distances. By default the median becomes 1/e."),
+    seed: int = _flag("N", "Seeds the held-out entries.", default=0, show_default=True, min=0),
     *,
     problem: Annotated[ProblemFlags, OF_COMPLETE],
     extra: OutputFlags,

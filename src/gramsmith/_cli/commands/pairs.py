@@ -8,18 +8,18 @@ from typing import Annotated
 import typer
 
 from gramsmith import _io
-from gramsmith._cli.common import ExitCode, finish
+from gramsmith._cli.common import ExitCode
 from gramsmith._cli.files import ReadingFlags
-from gramsmith._cli.flags import option
+from gramsmith._cli.flags import flag
 from gramsmith._cli.outputs import TABLE_FORMATS, Output, Outputs
-from gramsmith._cli.problem import Symmetrize
+from gramsmith._cli.problem import SYMMETRIZE
 from gramsmith._display import Summary, counted
 from gramsmith._errors import InputError
 
 _LABELS_HELP = "Lines of row object, column object, value and optional weight; or a matrix with gaps."
 _KERNEL_HELP = "A square matrix, or a result that `complete` or `approximate` saved."
 _NEW_HELP = "a row for each, a column for each object that the model knows."
-_flag = partial(option, show_default=True)
+_flag = partial(flag, show_default=True)
 _model_flag = partial(_flag, panel="The model")
 
 
@@ -27,31 +27,29 @@ _model_flag = partial(_flag, panel="The model")
 class _ModelFlags:
     """Parameters of the pairwise estimators, by their names."""
 
-    setting: Annotated[
-        str, _flag("NAME", "What to tune and score for: known (objects), new_row, new_col or both_new.")
-    ] = "known"
-    symmetrize: Symmetrize = None
-    normalize: Annotated[bool, _flag("--normalize", "Scale each kernel to a unit diagonal, as raw scores need.")] = (
-        False
-    )
-    penalty: Annotated[str, _model_flag("NAME", "auto, frobenius, trace or elastic.")] = "auto"
-    alpha: Annotated[str, _model_flag("X", "The penalty's strength, or auto.")] = "auto"
-    l1_ratio: Annotated[float, _model_flag("X", "The trace norm's share of elastic.")] = 0.5
-    rank: Annotated[int | None, _model_flag("N", "A limit on the model's rank.")] = None
-    tol: Annotated[float | None, _model_flag("X", "The relative duality gap to stop at.")] = None
-    max_iter: Annotated[int, _model_flag("N", "Stop after N iterations.")] = 10_000
+    penalty: str = _model_flag("NAME", "auto, frobenius, trace or elastic.", default="auto")
+    alpha: str = _model_flag("X", "The penalty's strength, or auto.", default="auto")
+    l1_ratio: float = _model_flag("X", "The trace norm's share of elastic.", default=0.5)
+    rank: int | None = _model_flag("N", "A limit on the model's rank.")
+    tol: float | None = _model_flag("X", "The relative duality gap to stop at.")
+    max_iter: int = _model_flag("N", "Stop after N iterations.", default=10_000)
 
 
 def fit(
     source: Annotated[str, typer.Argument(metavar="LABELS", help=_LABELS_HELP)],
-    row_kernel: Annotated[str, _flag("FILE", f"Similarities of the row objects. {_KERNEL_HELP}")],
-    col_kernel: Annotated[str, _flag("FILE", "The same for the column objects.")],
-    output: Annotated[Path, _flag("--output --save -o MODEL.npz", "Where to write the model.")],
-    settings: _ModelFlags,
-    classify: Annotated[bool, _flag("--classify", "The labels are two classes: fit probabilities.")] = False,
-    folds: Annotated[int, _flag("N", "Folds of the cross-validated score; 0 for no score.")] = 5,
-    seed: Annotated[int, _flag("N", "Draws the folds.")] = 0,
+    row_kernel: str = _flag("FILE", f"Similarities of the row objects. {_KERNEL_HELP}", default=...),
+    col_kernel: str = _flag("FILE", "The same for the column objects.", default=...),
+    output: Path = _flag("--output --save -o MODEL.npz", "Where to write the model.", default=...),
+    setting: str = _flag(
+        "NAME", "What to tune and score for: known (objects), new_row, new_col or both_new.", default="known"
+    ),
+    classify: bool = _flag("--classify", "The labels are two classes: fit probabilities."),
+    symmetrize: str | None = SYMMETRIZE,
+    normalize: bool = _flag("--normalize", "Scale each kernel to a unit diagonal, as raw scores need."),
+    folds: int = _flag("N", "Folds of the cross-validated score; 0 for no score.", default=5),
+    seed: int = _flag("N", "Draws the folds.", default=0),
     *,
+    settings: _ModelFlags,
     reading: ReadingFlags,
 ) -> None:
     """Fit a model, score it by cross-validation, and save it.
@@ -71,8 +69,10 @@ def fit(
     check_integer(seed, "--seed")
     if folds:
         check_integer(folds, "--folds, unless it is 0,", minimum=2)
-    setting, parameters = settings.setting, asdict(settings)
-    parameters["alpha"] = _number_or_auto(settings.alpha)
+    parameters = asdict(settings)
+    parameters.update(
+        alpha=_number_or_auto(settings.alpha), setting=setting, symmetrize=symmetrize, normalize=normalize
+    )
     data = pair_tables.read_training(source, row_kernel, col_kernel, reading.options())
     splits = pair_tables.draw_folds(data, setting, folds, seed)
     model = (PairwiseClassifier if classify else PairwiseRegressor)(
@@ -89,7 +89,6 @@ def fit(
         ("duality gap", f"{fitted.gap:.2g}, of {fitted.objective:.6g}" if fitted.gap >= 0 else "none: the rank binds"),
         *([("cross-validated", f"{folds} folds, setting {setting}")] if scores else []),
         *((pair_tables.SCORE_NAMES[name], f"{value:.4g}") for name, value in scores.items()),
-        *outputs.facts(),
     ]
     if not classify and len(set(data.y)) == 2:
         data.notes.append("The labels take two values. For probabilities, add --classify.")
@@ -104,11 +103,10 @@ def fit(
         **{name: getattr(model, f"{name}_") for name in ("penalty", "alpha", "rank", "objective", "dual_gap")},
         "n_iter": fitted.n_iter,
         "cross_validation": {"folds": folds, **scores} if scores else None,
-        **outputs.record(),
         "notes": data.notes,
     }
     code = ExitCode.DONE if fitted.converged else ExitCode.NOT_CONVERGED
-    finish(Summary(headline, facts, notes=data.notes), record, code)
+    outputs.finish(Summary(headline, facts, notes=data.notes), record, code)
 
 
 def predict(
@@ -116,14 +114,12 @@ def predict(
     source: Annotated[
         str | None, typer.Argument(metavar="[PAIRS]", help="Lines of row object and column object.")
     ] = None,
-    output: Annotated[
-        Path, _flag("--output -o OUT", "A .csv, .tsv, .xlsx or .parquet table; - is standard output.")
-    ] = Path("-"),
-    top: Annotated[
-        int | None, _flag("N", "In place of PAIRS: each row object's N best partners without a label.")
-    ] = None,
-    row_kernel: Annotated[str | None, _flag("FILE", f"New row objects: {_NEW_HELP}")] = None,
-    col_kernel: Annotated[str | None, _flag("FILE", f"New column objects: {_NEW_HELP}")] = None,
+    output: Path = _flag(
+        "--output -o OUT", "A .csv, .tsv, .xlsx or .parquet table; - is standard output.", default=Path("-")
+    ),
+    top: int | None = _flag("N", "In place of PAIRS: each row object's N best partners without a label."),
+    row_kernel: str | None = _flag("FILE", f"New row objects: {_NEW_HELP}"),
+    col_kernel: str | None = _flag("FILE", f"New column objects: {_NEW_HELP}"),
     *,
     reading: ReadingFlags,
 ) -> None:
@@ -150,12 +146,11 @@ def predict(
                 "Every pair already has a label, and --top ranks only the others. Name a file of pairs instead."
             )
     else:
-        table = pair_tables.predictions(
-            model, pair_tables.read_queries(model, source, new, reading.options(), notes), new
-        )
+        pairs = pair_tables.read_queries(model, source, new, reading.options(), notes)
+        table = pair_tables.predictions(model, pairs, new)
     outputs.write(output=lambda path: _io.write_table(path, table))
-    summary = Summary(f"Predicted {counted(len(table), 'pair')}", outputs.facts(), notes=notes)
-    finish(summary, {"n_pairs": len(table), **outputs.record(), "notes": notes}, to_stderr=outputs.uses_stdout)
+    summary = Summary(f"Predicted {counted(len(table), 'pair')}", notes=notes)
+    outputs.finish(summary, {"n_pairs": len(table), "notes": notes})
 
 
 def _number_or_auto(text: str) -> float | str:

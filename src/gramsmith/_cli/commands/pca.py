@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gramsmith import _io
-from gramsmith._cli.common import ExitCode, finish
+from gramsmith._cli.common import ExitCode
 from gramsmith._cli.files import ReadingFlags
-from gramsmith._cli.flags import given, option
+from gramsmith._cli.flags import flag, given
 from gramsmith._cli.outputs import Output, Outputs
 from gramsmith._display import Summary, Table
 from gramsmith._errors import InputError
@@ -29,24 +29,22 @@ _KERNELS = ("rbf", "laplacian", "linear", "poly", "cosine")
 _DICTIONARY = 500  # a command may be fed for ever, so it has a limit by default
 _WARM_UP = 50  # every early row has a large residual, so these are not listed as unusual
 _ROWS_LISTED = 5
-_flag = partial(option, panel="The model")
+_flag = partial(flag, panel="The model")
 
 
 @dataclass(frozen=True)
 class _ModelFlags:
     """Parameters of `OnlineKernelPCA`. One that is not given keeps its default, or its value in a resumed model."""
 
-    n_components: Annotated[int | None, _flag("K", "The number of scores for each row. Default: 5.")] = None
-    kernel: Annotated[str | None, _flag("NAME", f"One of {', '.join(_KERNELS)}. Default: rbf.")] = None
-    gamma: Annotated[float | None, _flag("G", "The kernel's scale. Default: 1 / the number of columns.")] = None
-    degree: Annotated[int | None, _flag("D", "The degree of poly. Default: 3.")] = None
-    coef0: Annotated[float | None, _flag("C", "The constant of poly. Default: 1.")] = None
-    eta: Annotated[float | None, _flag("RATE", "The learning rate. Default: it follows the stream.")] = None
-    share: Annotated[float | None, _flag("S", "The part forgotten at each row. Default: 0.001.")] = None
-    center: Annotated[bool, _flag("--center", "Subtract a running mean.")] = False
-    max_dictionary: Annotated[
-        int | None, _flag("N", f"The most rows to keep, or 0 for all. Default: {_DICTIONARY}.")
-    ] = None
+    n_components: int | None = _flag("K", "The number of scores for each row. Default: 5.")
+    kernel: str | None = _flag("NAME", f"One of {', '.join(_KERNELS)}. Default: rbf.")
+    gamma: float | None = _flag("G", "The kernel's scale. Default: 1 / the number of columns.")
+    degree: int | None = _flag("D", "The degree of poly. Default: 3.")
+    coef0: float | None = _flag("C", "The constant of poly. Default: 1.")
+    eta: float | None = _flag("RATE", "The learning rate. Default: it follows the stream.")
+    share: float | None = _flag("S", "The part forgotten at each row. Default: 0.001.")
+    center: bool = _flag("--center", "Subtract a running mean.")
+    max_dictionary: int | None = _flag("N", f"The most rows to keep, or 0 for all. Default: {_DICTIONARY}.")
 
 
 @dataclass
@@ -74,19 +72,16 @@ def pca(
     source: Annotated[
         str, typer.Argument(metavar="IN", help="A table with a row for each point, or - for standard input.")
     ],
-    output: Annotated[
-        str, option("--output -o OUT", "A .csv or .tsv file, or - for standard output.", show_default=True)
-    ] = "-",
+    output: str = flag(
+        "--output -o OUT", "A .csv or .tsv file, or - for standard output.", show_default=True, default="-"
+    ),
     flags: _ModelFlags,
-    ignore: Annotated[
-        list[str] | None,
-        option("COLUMN", "A column to leave out, by name or number (the first is 1). May be repeated."),
-    ] = None,
-    skip_bad_rows: Annotated[
-        bool, option("--skip-bad-rows", "Give a row with an empty cell no scores, and go on.")
-    ] = False,
-    save: Annotated[Path | None, option("FILE.npz", "Store the model at the end.")] = None,
-    resume: Annotated[Path | None, option("FILE.npz", "Go on from a stored model.")] = None,
+    ignore: list[str] | None = flag(
+        "COLUMN", "A column to leave out, by name or number (the first is 1). May be repeated."
+    ),
+    skip_bad_rows: bool = flag("--skip-bad-rows", "Give a row with an empty cell no scores, and go on."),
+    save: Path | None = flag("FILE.npz", "Store the model at the end."),
+    resume: Path | None = flag("FILE.npz", "Go on from a stored model."),
     reading: ReadingFlags,
 ) -> None:
     """Kernel PCA on a stream: scores and a residual for each row.
@@ -240,7 +235,6 @@ def _summarize(model: "OnlineKernelPCA", tally: _Tally, outputs: Outputs) -> Non
         "mean_residual": mean,
         "cumulative_loss": model.cumulative_loss_,
         "largest_residuals": [{"row": name, "residual": residual} for name, residual in tally.largest],
-        **outputs.record(),
-        **({"output": None} if outputs.uses_stdout else {}),  # where the other commands say "-"
     }
-    finish(Summary(headline, facts + outputs.facts(), [table]), record, code, to_stderr=outputs.uses_stdout)
+    record |= {"output": None} if outputs.uses_stdout else {}  # where the other commands say "-"
+    outputs.finish(Summary(headline, facts, [table]), record, code)

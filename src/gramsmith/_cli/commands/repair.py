@@ -4,9 +4,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from gramsmith._cli.delivery import MATRIX_OPTION, NOT_WRITTEN, Delivery, OutputFlags, repair_record
+from gramsmith._cli.delivery import MATRIX_HELP, NOT_WRITTEN, Delivery, OutputFlags, repair_record
 from gramsmith._cli.files import ReadingFlags
-from gramsmith._cli.flags import Subset
+from gramsmith._cli.flags import Subset, flag
 from gramsmith._cli.problem import MatrixArgument, ProblemFlags
 from gramsmith._display import Summary, summary_of
 from gramsmith._results import details_of
@@ -19,7 +19,8 @@ _VISIBLE_CHANGE = 1e-9  # above the margin that is added for Cholesky
 
 def repair(
     source: MatrixArgument,
-    output: Annotated[Path, MATRIX_OPTION],
+    output: Path = flag("--output -o OUT", MATRIX_HELP, default=...),
+    *,
     problem: ProblemFlags,
     extra: Annotated[OutputFlags, Subset(without=("factor",))],
     reading: ReadingFlags,

@@ -8,7 +8,7 @@ import typer
 from gramsmith import _io
 from gramsmith._cli.common import ExitCode, finish, in_flags
 from gramsmith._cli.files import ReadingFlags
-from gramsmith._cli.flags import option
+from gramsmith._cli.flags import flag
 from gramsmith._cli.problem import OF_VERIFY, MatrixArgument, ProblemFlags, read_problem
 from gramsmith._display import Summary
 from gramsmith._errors import InputError
@@ -25,9 +25,9 @@ def verify(
         str | None,
         typer.Argument(metavar="[RESULT]", help="The repaired matrix. Leave it out for a proof of infeasibility."),
     ] = None,
-    certificate: Annotated[
-        Path | None, option("FILE.npz", "What `--certificate` or `--save` wrote. Without it, only validity is checked.")
-    ] = None,
+    certificate: Path | None = flag(
+        "FILE.npz", "What `--certificate` or `--save` wrote. Without it, only validity is checked."
+    ),
     *,
     problem: Annotated[ProblemFlags, OF_VERIFY],
     reading: ReadingFlags,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gramsmith._cli.flags import option
+from gramsmith._cli.flags import flag
 from gramsmith._errors import InputError, import_extra
 
 _DEFAULT_SIZE, _DEFAULT_OBSERVED = 800, 0.1
@@ -15,13 +15,10 @@ _SMALLEST = 100  # leaves every fold some images of every digit
 
 def demo(
     name: Annotated[str, typer.Argument(metavar="[digits|xor]", help="Which one to run.")] = "digits",
-    size: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=_SMALLEST, max=_ALL_DIGITS, help="digits: how many images. Default 800."),
-    ] = None,
-    observed: Annotated[float | None, option("SHARE", "digits: the share of pairs to keep. Default 0.1.")] = None,
-    figures: Annotated[Path | None, option("FOLDER", "Also draw pictures there. Needs Matplotlib.")] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Chooses what is hidden.")] = 0,
+    size: int | None = flag("N", "digits: how many images. Default 800.", min=_SMALLEST, max=_ALL_DIGITS),
+    observed: float | None = flag("SHARE", "digits: the share of pairs to keep. Default 0.1."),
+    figures: Path | None = flag("FOLDER", "Also draw pictures there. Needs Matplotlib."),
+    seed: int = flag("N", "Chooses what is hidden.", default=0, show_default=True, min=0, max=2**32 - 1),
 ) -> None:
     """Hide most of a kernel, complete it, and see how well a classifier does on the result.
 

@@ -38,7 +38,7 @@ def demo_xor(figures: Path | None, seed: int) -> None:
         tables=[table(results, method) for method in METHODS],
     )
     record = {"seed": seed, "masks": n_masks, "full": full, "results": _records(results)}
-    finish(summary, record | {"figures": list(filter(None, outputs.record().values()))})
+    finish(summary, record | {"figures": list(filter(None, outputs.paths().values()))})
 
 
 def table(results: Results, method: str) -> Table:
