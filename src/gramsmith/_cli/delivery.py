@@ -1,7 +1,6 @@
 """What `repair` and `complete` do around their solver: check the outputs, read, write, and say what was done."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -64,7 +63,7 @@ class Delivery:
             report=Output("report", extra.report),
         )
         self.file, self.options = read_problem(source, problem, reading)
-        self._recheck = ""
+        self._recheck = ""  # the command that verifies what was written
 
     def _verify_command(self, *results: Path) -> str:
         return spelled("verify", self._inputs[0], *results, certificate=self._extra.certificate, **self._for_verify)
@@ -112,6 +111,7 @@ class Delivery:
         self._outputs.write(**proof, save=result.save, report=write_report, **others, output=write_matrix)
 
     def finish(self, summary: Summary, record: dict[str, object], repair: "Repair | None") -> None:
+        """End the command. Its exit code says how `repair` ended."""
         code = ExitCode.DONE if repair is None or repair.status == "optimal" else ExitCode.NOT_CONVERGED
         self._outputs.finish(replace(summary, closing=self._recheck and f"Recheck: {self._recheck}"), record, code)
 
@@ -120,16 +120,10 @@ def repair_record(repair: "Repair") -> dict[str, object]:
     return {name: getattr(repair, name) for name in _REPAIR_FIGURES}
 
 
-def provenance(inputs: list[str], notes: Iterable[str], follow_up: str) -> "Provenance":
+def provenance(inputs: list[str], notes: list[str], follow_up: str) -> "Provenance":
     """What a report says of the running command, whose first input is the matrix."""
-    from gramsmith._diagnose.findings import Finding
     from gramsmith._report import Provenance
 
-    digests = []
-    for path in dict.fromkeys(filter(None, map(file_of, inputs))):
-        with open(path, "rb") as file:
-            digests.append((str(path), hashlib.file_digest(file, "sha256").hexdigest()))
-    remarks = [Finding("warning", "warning", text) for text in warnings_so_far()]
-    remarks += [Finding("reading", "note", text) for text in notes]
     source = "standard input" if inputs[0] == "-" else Path(inputs[0]).name
-    return Provenance(source, spelled(*typed_arguments()), follow_up, digests, remarks)
+    files = list(filter(None, map(file_of, inputs)))
+    return Provenance(source, spelled(*typed_arguments()), follow_up, files, warnings_so_far(), notes)

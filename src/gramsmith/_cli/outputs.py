@@ -119,7 +119,7 @@ class Outputs:
 def _check_format(output: Output) -> None:
     if output.is_stdout and not output.pipes:
         raise InputError(f"The {output.holds} cannot go to standard output (-). Name a file.")
-    if output.pipes or output.formats:
+    if output.pipes or output.formats:  # the others have one format, whatever their suffix
         format = _io.check_output(str(output.path), output.format)
         if output.formats and format not in output.formats:
             suffixes = f".{', .'.join(output.formats[:-1])} or .{output.formats[-1]}"

@@ -1,9 +1,11 @@
 """What a heat map shows, whoever draws it: its cells, its colours and their limits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gramsmith._display.text import shortened
 from gramsmith._types import Array
 
 MAX_CELLS = 500  # along one side: about the pixels that a panel gets
@@ -19,6 +21,7 @@ _SIZE = ("#fcfcfa", "#f8e7c6", "#efc378", "#cf7f1d", "#5c3303")
 # A map of changes is too faint if less than this share of them reach this share of the largest.
 _FAINT = 0.1
 _ROOT_COLOURS = 33
+_LABEL_WIDTH = 16
 _MAX_SAMPLED = 1000
 # In a large matrix a few outliers must not bleach the rest.
 _COLOUR_QUANTILE = 0.995
@@ -137,9 +140,10 @@ def change_maps(before: Array, after: Array) -> tuple[list[HeatMap], bool]:
     return [*maps, third], rescaled
 
 
-def labelled_positions(n: int) -> Array:
-    """The objects that get a label on an axis."""
-    return np.arange(0, n, 1 if n <= ALL_LABELLED else round_step(n, 8))
+def axis_labels(n: int, name_of: Callable[[int], object]) -> tuple[range, list[str]]:
+    """The objects that get a label on an axis, and those labels."""
+    positions = range(0, n, 1 if n <= ALL_LABELLED else round_step(n, 8))
+    return positions, [shortened(name_of(position), _LABEL_WIDTH) for position in positions]
 
 
 def round_step(n: int, most: int) -> int:

@@ -1,18 +1,19 @@
 """Matplotlib figures of a kernel, and of what a repair changed."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gramsmith._display.heat import ALL_LABELLED, UNKNOWN_COLOUR, HeatMap, change_maps, labelled_positions, value_maps
+from gramsmith._display.heat import ALL_LABELLED, UNKNOWN_COLOUR, HeatMap, axis_labels, change_maps, value_maps
 from gramsmith._display.spectrum import Spectrum, change_spectra, linear_threshold
-from gramsmith._display.text import shortened
 from gramsmith._errors import import_extra
-from gramsmith._inputs import label_of
+from gramsmith._inputs import label_of, symmetrized
 from gramsmith._types import Array, Figure, Labels
 
-_LABEL_WIDTH = 16
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _LEVELS = 255
 _RESCALED = "on the correlation scale"
 
@@ -45,12 +46,11 @@ def plot_matrix(matrix: Array, labels: Labels = None, *, title: str = "Kernel", 
         labels = np.linspace(0, n_total - 1, len(matrix)).round().astype(int) if labels is None else labels
     _draw_heat_map(left, heat, labels, ", ".join(remarks))
     name = "The objects shown" if n_total not in (None, len(matrix)) else title
-    mirrored = np.where(np.isnan(matrix), matrix.T, matrix)
-    _draw_spectra(right, [Spectrum.of(name, mirrored / 2 + mirrored.T / 2)])
+    _draw_spectra(right, [Spectrum.of(name, symmetrized(matrix, title, rule="mean"))])
     return figure
 
 
-def _draw_heat_map(axes: Any, heat: HeatMap, labels: Labels, remark: str) -> None:
+def _draw_heat_map(axes: "Axes", heat: HeatMap, labels: Labels, remark: str) -> None:
     from matplotlib.colors import ListedColormap
 
     n, scale = len(heat.values), heat.scale
@@ -58,10 +58,13 @@ def _draw_heat_map(axes: Any, heat: HeatMap, labels: Labels, remark: str) -> Non
     image = axes.imshow(
         heat.cells(), cmap=colours, vmin=scale.low, vmax=scale.high, extent=(-0.5, n - 0.5, n - 0.5, -0.5)
     )
-    positions = labelled_positions(n)
-    names = [shortened(label_of(position, labels), _LABEL_WIDTH) for position in positions]
+    positions, names = axis_labels(n, lambda position: label_of(position, labels))
     # A label is never mathematics or TeX, whatever dollars or backslashes it holds.
-    style = {"parse_math": False, "usetex": False, "fontsize": 6 if len(names) > ALL_LABELLED / 2 else 8}
+    style: dict[str, Any] = {
+        "parse_math": False,
+        "usetex": False,
+        "fontsize": 6 if len(names) > ALL_LABELLED / 2 else 8,
+    }
     axes.set_yticks(positions, names, **style)
     axes.set_xticks(positions, names, rotation=0 if labels is None else 90, **style)
     axes.tick_params(length=2, color="#888888")
@@ -76,13 +79,13 @@ def _draw_heat_map(axes: Any, heat: HeatMap, labels: Labels, remark: str) -> Non
     bar.outline.set_visible(False)
 
 
-def _draw_spectra(axes: Any, spectra: Sequence[Spectrum]) -> None:
+def _draw_spectra(axes: "Axes", spectra: Sequence[Spectrum]) -> None:
     from matplotlib.ticker import MaxNLocator
 
     for spectrum, width in zip(spectra[::-1], (1.6, 3.0), strict=False):
         n = len(spectrum.values)
         marker = "o" if n <= ALL_LABELLED else ""
-        style = {"marker": marker, "markersize": 2.5 * width, "linewidth": width, "zorder": 6 - width}
+        style: dict[str, Any] = {"marker": marker, "markersize": 2.5 * width, "linewidth": width, "zorder": 6 - width}
         axes.plot(np.arange(1, n + 1), spectrum.values, color=spectrum.colour, label=spectrum.name, **style)
     axes.set_yscale("symlog", linthresh=linear_threshold(spectra))
     axes.axhline(0, color="#444444", linewidth=0.7)

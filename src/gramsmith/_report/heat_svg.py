@@ -7,20 +7,12 @@ import zlib
 
 import numpy as np
 
-from gramsmith._display.heat import (
-    ALL_LABELLED,
-    DISTINCT_CELLS,
-    UNKNOWN_COLOUR,
-    ColourScale,
-    HeatMap,
-    labelled_positions,
-)
+from gramsmith._display.heat import ALL_LABELLED, DISTINCT_CELLS, UNKNOWN_COLOUR, ColourScale, HeatMap, axis_labels
 from gramsmith._display.text import display_width, formatted, shortened
 from gramsmith._types import Array
 
 _SIDE = 300.0  # of the grid, in the picture's own units
 _LEVELS = 127  # odd, so that zero has a colour of its own on a diverging scale
-_LABEL_WIDTH = 16
 _NUMBERED = 12  # the most cells along a side that can each hold their value
 _CHARACTER = 0.6  # a character's width over the font's size
 _DARK = 140  # the brightness, of 255, below which a cell needs white text
@@ -29,9 +21,8 @@ _DARK = 140  # the brightness, of 255, below which a cell needs white text
 def heat_map_figure(heat: HeatMap, names: list[str]) -> str:
     """A captioned figure. `names` holds every object's label, in the map's order."""
     n = len(names)
-    positions = labelled_positions(n)
+    positions, shown = axis_labels(n, names.__getitem__)
     font = min(11.0, 0.85 * _SIDE / len(positions))
-    shown = [shortened(names[position], _LABEL_WIDTH) for position in positions]
     text_width = _CHARACTER * font * max(map(display_width, shown))
     upright = text_width < 0.9 * _SIDE / len(positions)
     left, below = text_width + 8, (font if upright else text_width) + 8

@@ -1,10 +1,12 @@
 """The parts that every report is made of. Whatever came from the user passes through `escaped`."""
 
+import hashlib
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.resources import files
+from pathlib import Path
 
 from gramsmith._diagnose.findings import Finding
 from gramsmith._display import Table
@@ -28,9 +30,10 @@ class Provenance:
 
     source: str
     command: str
-    follow_up: str = ""  # the command that rechecks a result, or that repairs what a check found
-    digests: Sequence[tuple[str, str]] = ()  # each input file with its SHA-256
-    remarks: Sequence[Finding] = ()  # what reading and solving warned of
+    follow_up: str  # the command that rechecks a result, or that repairs what a check found
+    files: Sequence[Path]  # that were read
+    warnings: Sequence[str]  # from reading and solving
+    notes: Sequence[str]  # from reading
 
 
 def page(kind: str, origin: Provenance, headline: str, lead: str, good: bool, body: Sequence[str]) -> str:
@@ -62,9 +65,11 @@ def tiles(figures: Sequence[tuple[str, object]]) -> str:
     return f'<dl class="tiles">{"".join(items)}</dl>'
 
 
-def findings_list(findings: Sequence[Finding]) -> str:
-    items = (f'<li><b class="{f.severity}">{f.severity}</b><span>{escaped(f.message)}</span></li>' for f in findings)
-    return f'<ul class="findings">{"".join(items)}</ul>' if findings else ""
+def findings_list(findings: Sequence[Finding], origin: Provenance) -> str:
+    said = [(finding.severity, finding.message) for finding in findings]
+    said += [*(("warning", text) for text in origin.warnings), *(("note", text) for text in origin.notes)]
+    items = "".join(f'<li><b class="{kind}">{kind}</b><span>{escaped(text)}</span></li>' for kind, text in said)
+    return items and f'<ul class="findings">{items}</ul>'
 
 
 def tables(*shown: Table) -> str:
@@ -110,7 +115,8 @@ def spectrum_section(spectra: Sequence[Spectrum], qualifier: str = "") -> str:
 
 def reproduction(origin: Provenance, settings: Sequence[tuple[str, object]] = ()) -> str:
     software = ", ".join(f"{name} {version(name)}" for name in ("gramsmith", "numpy", "scipy"))
-    digests = [(f"SHA-256 of {name}", digest) for name, digest in origin.digests]
-    return section(
-        "To reproduce this", command(origin.command), facts_html([*settings, ("software", software), *digests])
-    )
+    facts = [*settings, ("software", software)]
+    for path in dict.fromkeys(origin.files):
+        with open(path, "rb") as file:
+            facts.append((f"SHA-256 of {path}", hashlib.file_digest(file, "sha256").hexdigest()))
+    return section("To reproduce this", command(origin.command), facts_html(facts))

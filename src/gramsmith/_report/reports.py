@@ -172,8 +172,7 @@ def _change_sections(before: Array, after: Array, labels: Labels, n: int, spectr
 
 
 def _findings_section(title: str, found: "Diagnosis", origin: Provenance) -> str:
-    findings = page.findings_list([*found.findings, *origin.remarks])
-    return section(title, findings, page.tables(*summary_of(found).tables))
+    return section(title, page.findings_list(found.findings, origin), page.tables(*summary_of(found).tables))
 
 
 def _solver_settings(result: "Repair") -> list[tuple[str, object]]:
