@@ -14,8 +14,8 @@ import pytest
 
 import gramsmith as gs
 from gramsmith._io import ReadOptions, read_companion, read_pairs, stream_rows
-from gramsmith._io.cells import SEPARATOR, Numbers
 from gramsmith._io.options import Reading
+from gramsmith._io.table.cells import SEPARATOR, Numbers
 
 
 def npy_header(shape):

@@ -129,12 +129,15 @@ def test_large_lists_stay_sparse_and_keep_their_zeros(sep, decimal, read, refusa
 
 
 @pytest.mark.parametrize("style", ["{},{},{}", '"{}","{}",{}', "{} {} {}", " {} ;{};{}", "{}  {}\t{}"])
-@pytest.mark.parametrize("probes", [1, 8])
-def test_ids_of_any_length_keep_their_identity_across_blocks(style, probes, saved, monkeypatch):
+@pytest.mark.parametrize("strain", [None, "little room", "equal hashes"])
+def test_ids_of_any_length_keep_their_identity_across_blocks(style, strain, saved, monkeypatch):
     monkeypatch.setattr("gramsmith._io.source._CHUNK_BYTES", 30_001)
-    monkeypatch.setattr("gramsmith._io.id_codes._PROBES", probes)
+    if strain == "little room":
+        monkeypatch.setattr("gramsmith._io.table.id_codes._BYTES_AT_ONCE", 50_000)
+    if strain == "equal hashes":
+        monkeypatch.setattr("gramsmith._io.table.id_codes._hashed", lambda cells: np.strings.str_len(cells))
     rng = np.random.default_rng(0)
-    # Ids differ only at their ends and grow down the file, so that the table is widened and then outgrown.
+    # Ids differ only at their ends and grow down the file, so that blocks differ in their width.
     names = ["é" * (k // 90) + f"_{k % 90}" for k in range(3_000)]
     codes = (rng.random((12_000, 2)) * np.linspace(100, 3_000, 12_000)[:, None]).astype(int)
     pairs = [(names[i], names[j]) for i, j in codes]

@@ -308,7 +308,7 @@ def test_standard_input_and_open_files(monkeypatch, same, tmp_path):
 @pytest.mark.parametrize("habit", ["semicolons and decimal commas", "unicode minus", "stray spaces", "crlf"])
 def test_large_tables_are_exact_across_blocks(habit, read, refusal, same, monkeypatch):
     monkeypatch.setattr("gramsmith._io.source._CHUNK_BYTES", 5_001)
-    monkeypatch.setattr("gramsmith._io.grid._CELLS_AT_ONCE", 2_500)
+    monkeypatch.setattr("gramsmith._io.table.grid._CELLS_AT_ONCE", 2_500)
     rng = np.random.default_rng(0)
     values = rng.normal(size=(80, 80)) * 10.0 ** rng.integers(-300, 300, (80, 80))
     values[rng.random((80, 80)) < 0.1] = nan

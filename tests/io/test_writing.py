@@ -114,7 +114,7 @@ def test_labels_are_never_formulas(tmp_path):
         ("m.phy", pd.DataFrame([[1]], ["a\nb"], ["a\nb"]), "cannot hold the label"),
         ("m.xlsx", pd.DataFrame([[1]], ["a\x07"], ["a\x07"]), "cannot hold the label"),
         ("m.xlsx", np.ones((1, 20_000)), "too many"),
-        ("m.csv", pd.DataFrame(np.eye(2), ["a", "a"], ["a", "a"]), "repeated"),
+        ("m.csv", pd.DataFrame(np.eye(2), ["a", "a"], ["a", "a"]), "repeat 'a'"),
         ("m.csv", [1, 2], "shape"),
         ("m.csv", [["a"]], "text"),
         ("m.doc", np.eye(2), "suffix"),

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from gramsmith._cli.flags import flag, given
-from gramsmith._io.options import DUPLICATES, FORMATS, LABELS, LABELS_FROM, TRIANGLES, ReadOptions
+from gramsmith._io import FORMATS
+from gramsmith._io.options import DUPLICATES, LABELS, LABELS_FROM, TRIANGLES, ReadOptions
 
 INPUT_HELP = (
     "CSV, TSV, xlsx, Parquet, .npy, .npz, Matrix Market, a long table (id, id, value), BLAST or MMseqs2 hits, PHYLIP "

@@ -2,17 +2,15 @@
 
 import re
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gramsmith._errors import InputError
 from gramsmith._inputs import label_of
 from gramsmith._io import limits
 from gramsmith._io.options import Reading
 from gramsmith._io.records import MatrixFile, PairTable
-from gramsmith._types import Array, Labels
+from gramsmith._types import Array, Index, Sparse
 
 _PLAIN_INTEGER = re.compile("0|[1-9][0-9]{0,17}")
 
@@ -89,7 +87,7 @@ def _require_agreement(table: PairTable, order: Array, is_first: Array, reading:
             )
 
 
-def _in_natural_order(labels: Labels) -> tuple[Labels, Array]:
+def _in_natural_order(labels: Index) -> tuple[Index, Array]:
     """Labels in their final order, and where each went. Plain whole numbers are sorted; others stay as they came."""
     places = np.arange(len(labels), dtype=np.int32)
     if not all(map(_PLAIN_INTEGER.fullmatch, labels)):
@@ -99,7 +97,9 @@ def _in_natural_order(labels: Labels) -> tuple[Labels, Array]:
     return labels[order], places
 
 
-def _on_common_axes(table: PairTable, reading: Reading) -> tuple[PairTable, bool]:
+def _on_common_axes(table: PairTable, reading: Reading) -> tuple[PairTable, tuple[int, int], bool]:
+    """The pairs, the shape of their matrix, and whether its rows and columns are the same objects."""
+    assert table.rows is not None and table.columns is not None
     among_rows = table.rows.get_indexer(table.columns)
     new, square = among_rows < 0, reading.square
     if square is None:  # as for a table, only square=False says that the axes of a square matrix differ
@@ -111,11 +111,11 @@ def _on_common_axes(table: PairTable, reading: Reading) -> tuple[PairTable, bool
     else:
         rows, row_places = _in_natural_order(table.rows)
         columns, column_places = _in_natural_order(table.columns)
-    row_codes, column_codes = row_places[table.row_codes], column_places[table.column_codes]
-    return replace(table, row_codes=row_codes, column_codes=column_codes, rows=rows, columns=columns), square
+    table = replace(table, row_codes=row_places[table.row_codes], column_codes=column_places[table.column_codes])
+    return replace(table, rows=rows, columns=columns), (len(rows), len(columns)), square
 
 
-def _positions(table: PairTable, shape: tuple[int, int], *, mirror: bool) -> Any:
+def _positions(table: PairTable, shape: tuple[int, int], *, mirror: bool) -> Sparse:
     """A sparse matrix that holds, for each known entry, the position of its pair in the list."""
     # Ranks are never zero, so SciPy keeps them all, and a pair's own rank beats its mirror's.
     count = len(table.row_codes)
@@ -129,22 +129,21 @@ def _positions(table: PairTable, shape: tuple[int, int], *, mirror: bool) -> Any
     return positions
 
 
-def assemble(table: PairTable, reading: Reading, *, stay_sparse: bool = False) -> MatrixFile:
-    """The matrix of a list of pairs. A table with a `shape` has positions for codes and is taken as it is."""
+def assemble(table: PairTable, reading: Reading) -> MatrixFile:
+    """The matrix of a list of pairs. A table with a `shape` has positions for codes, and by default stays sparse."""
     mirror, shape = False, table.shape
     if shape is None:
-        table, mirror = _on_common_axes(table, reading)
-        shape = (len(table.rows), len(table.columns))
+        table, shape, mirror = _on_common_axes(table, reading)
     limits.require_sparse(max(shape), len(table.row_codes), reading.name)
     table = without_duplicates(known_pairs(table, reading), reading)
     keep_sparse = reading.options.sparse
     if keep_sparse is None:
-        keep_sparse = stay_sparse or shape[0] * shape[1] > limits.DENSE_LIST_ENTRIES
+        keep_sparse = table.shape is not None or shape[0] * shape[1] > limits.DENSE_LIST_ENTRIES
     if not keep_sparse:
         limits.require_dense(*shape, reading.name)
     positions = _positions(table, shape, mirror=mirror and reading.options.triangle != "both")
 
-    def laid_out(numbers: Array | None, unlisted: float) -> Any:
+    def laid_out(numbers: Array | None, unlisted: float) -> Array | Sparse:
         if numbers is None:
             return None
         if keep_sparse:
@@ -163,15 +162,7 @@ def assemble(table: PairTable, reading: Reading, *, stay_sparse: bool = False) -
     )
 
 
-def as_pairs(found: MatrixFile, reading: Reading) -> PairTable:
-    """The known entries of a matrix, row by row."""
-    if sparse.issparse(found.values):
-        stored = found.values.tocoo()
-        (rows, columns), values = stored.coords, stored.data
-    else:
-        rows, columns = np.nonzero(~np.isnan(found.values))
-        values = found.values[rows, columns]
-    if not len(values):
-        raise InputError(f"{reading.name} has no known entry.")
-    shape = found.values.shape
-    return PairTable(rows, columns, found.rows, found.columns, values.astype(float), shape=shape, notes=reading.notes)
+def from_stored(stored: Sparse, reading: Reading, lines: Array | None = None) -> MatrixFile:
+    """The matrix of a sparse format's entries, which come as COO."""
+    values = stored.data.astype(float, copy=False)
+    return assemble(PairTable(stored.row, stored.col, None, None, values, shape=stored.shape, lines=lines), reading)

@@ -18,10 +18,6 @@ _TOTAL = re.compile("(grand )?totals?|sum|all|mean|average", re.IGNORECASE)
 _TOTAL_SLACK = 0.02  # totals are often rounded to two digits
 
 
-def _place(found: MatrixFile, row: int, reading: Reading) -> str:
-    return reading.at(found.lines[row] if len(found.lines) else None)
-
-
 def _contained_axis(found: MatrixFile) -> str | None:
     """The shorter axis, if the longer one has all of its labels."""
     rows, columns = found.rows, found.columns
@@ -32,9 +28,9 @@ def _contained_axis(found: MatrixFile) -> str | None:
 
 
 def _keep_common_labels(found: MatrixFile) -> None:
-    rows = np.flatnonzero(found.columns.get_indexer(found.rows) >= 0)
-    found.rows = found.rows[rows]
-    found.values = found.values[rows][:, found.columns.get_indexer(found.rows)]
+    assert found.rows is not None and found.columns is not None
+    rows = np.flatnonzero((columns := found.columns.get_indexer(found.rows)) >= 0)
+    found.rows, found.values = found.rows[rows], found.values[rows][:, columns[rows]]
     found.columns, found.lines = found.rows, [found.lines[k] for k in rows.tolist()] if len(found.lines) else ()
 
 
@@ -61,7 +57,7 @@ def _warn_of_totals(found: MatrixFile, reading: Reading) -> None:
         sums, last = np.nansum(found.values[:-1, :-1], axis=0), found.values[-1, :-1]
         if any(np.allclose(last, sums / count, rtol=_TOTAL_SLACK, atol=0) for count in (1, len(sums))):
             warn(
-                f"{_place(found, -1, reading)}: {quoted(found.rows[-1])} sums up the other rows, and was read as an "
+                f"{reading.at(found.line_of(-1))}: {quoted(found.rows[-1])} sums up the other rows, and was read as an "
                 "object. Delete its row and column if it is not one."
             )
 
@@ -90,7 +86,7 @@ def _require_diagonal(found: MatrixFile, filled: str, reading: Reading) -> None:
     if len(set(diagonal)) > 1 and ((diagonal < 0).any() or size.max() > size.diagonal().max()):
         raise reading.options.ask(
             "triangle",
-            f"{_place(found, 0, reading)}: the file holds one triangle, and its edge ({diagonal[0]:g}, "
+            f"{reading.at(found.line_of(0))}: the file holds one triangle, and its edge ({diagonal[0]:g}, "
             f"{diagonal[1]:g}, ...) does not look like a diagonal. Add the diagonal if it was left out.",
             (filled, "if that edge is the diagonal"),
         )
@@ -119,7 +115,7 @@ def _complete_triangle(found: MatrixFile, reading: Reading, *, headed: bool) -> 
             i, j = first_entry(clash)
             raise reading.options.ask(
                 "triangle",
-                f"{_place(found, j, reading)}: the {other} triangle is all zeros and the {filled} is not, so the "
+                f"{reading.at(found.line_of(j))}: the {other} triangle is all zeros and the {filled} is not, so the "
                 f"matrix is asymmetric: entry {entry_name(j, i, found.rows)} is 0 and its mirror is {values[i, j]:g}.",
                 (filled, "if the zeros are only filling"),
                 ("both", "if they are values"),
@@ -143,18 +139,17 @@ def _scale_percentages(found: MatrixFile, reading: Reading, *, square: bool, ask
     values, percent = found.values, reading.options.percent
     if found.percent_signs or percent is False:
         return
-    dense_square = square and not sparse.issparse(values)
-    if percent:
-        found.values = values / 100 if not sparse.issparse(values) else values.copy()
-        if sparse.issparse(values):
-            found.values.data /= 100
-        elif dense_square and (values.diagonal() == 1).all():
+    if percent and not isinstance(values, np.ndarray):
+        values.data = values.data / 100
+    elif percent:
+        found.values = values / 100
+        if square and (values.diagonal() == 1).all():
             np.fill_diagonal(found.values, 1)
-    elif ask and dense_square and _looks_like_percentages(values, correlation=correlation):
+    elif ask and square and isinstance(values, np.ndarray) and _looks_like_percentages(values, correlation=correlation):
         i, j = first_entry(np.abs(np.nan_to_num(values)) > 1)
         raise reading.options.ask(
             "percent",
-            f"{_place(found, i, reading)}: entry {entry_name(i, j, found.rows)} is {values[i, j]:g} and none is "
+            f"{reading.at(found.line_of(i))}: entry {entry_name(i, j, found.rows)} is {values[i, j]:g} and none is "
             "above 100, so these look like percentages.",
             (True, "to divide them by 100"),
             (False, "to take them as they stand"),

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from gramsmith._errors import InputError
 from gramsmith._inputs import list_names
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import MatrixFile
-from gramsmith._types import Labels
+from gramsmith._types import Array, Index, Labels
 
 # What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
 _FORMULA = re.compile(r"[\s']*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -31,10 +30,10 @@ def tidy(cell: str, reading: Reading) -> str:
     return label[1:] if reading.delimited and label.startswith("'") and guarded(label[1:]) == label else label
 
 
-def as_index(labels: Sequence[str] | None) -> Labels:
+def as_index(labels: Sequence[str]) -> Index:
     import pandas as pd
 
-    return None if labels is None else pd.Index(labels, dtype=str)
+    return pd.Index(labels, dtype=str)
 
 
 def counts_up(labels: Sequence[str], patterns: Sequence[str] = ("{}",)) -> bool:
@@ -64,14 +63,14 @@ def _loosely(label: str) -> str:
     return re.sub(r"^x(?=[\d.])", "", re.sub(r"[\W_]", ".", re.sub(r"^(\d+)\.0+$", r"\1", label).casefold()))
 
 
-def _column_order(rows: Labels, columns: Labels) -> Any:
+def _column_order(rows: Index, columns: Index) -> Array | None:
     for left, right in ((rows, columns), (rows.map(_loosely), columns.map(_loosely))):
         if left.is_unique and right.is_unique and ((order := right.get_indexer(left)) >= 0).all():
-            return order
+            return np.asarray(order)
     return None
 
 
-def describe_difference(rows: Labels, columns: Labels) -> str:
+def describe_difference(rows: Index, columns: Index) -> str:
     only = (("rows", rows[~rows.isin(columns)]), ("columns", columns[~columns.isin(rows)]))
     return " and ".join(
         f"only the {axis} have {list_names(name[:40] for name in names)}" for axis, names in only if len(names)
@@ -100,7 +99,7 @@ def share_labels(found: MatrixFile, reading: Reading) -> None:
         elif plain_columns and not rows.isin(columns).any():
             chosen = "rows"
         else:
-            raise _disagreement(found, reading)
+            raise _disagreement(found, rows, columns, reading)
     if chosen == "rows":
         require_distinct(rows, found.lines, "row", reading)
     else:
@@ -108,12 +107,11 @@ def share_labels(found: MatrixFile, reading: Reading) -> None:
     found.rows = found.columns = rows if chosen == "rows" else columns
 
 
-def _disagreement(found: MatrixFile, reading: Reading) -> InputError:
-    rows, columns, options = found.rows, found.columns, reading.options
-    position = int(np.argmax(~rows.isin(columns)))
+def _disagreement(found: MatrixFile, rows: Index, columns: Index, reading: Reading) -> InputError:
+    options, position = reading.options, int(np.argmax(~rows.isin(columns)))
     error = options.ask(
         "labels_from",
-        f"{reading.at(found.lines[position] if len(found.lines) else None)}: the labels differ between the axes: "
+        f"{reading.at(found.line_of(position))}: the labels differ between the axes: "
         f"{describe_difference(rows, columns)}. Correct them if they are mistyped.",
         ("rows", ""),
         ("columns", "if both axes list the same objects in the same order, to use that axis's labels"),

@@ -1,11 +1,10 @@
 """How a file is to be read, and the error that asks for an option where the file alone does not say."""
 
-import codecs
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gramsmith._errors import InputError
 
-FORMATS = ("csv", "tsv", "xlsx", "parquet", "npy", "npz", "mtx", "long", "blast", "phylip", "libsvm", "matrix")
 LABELS = ("both", "rows", "columns", "none")
 LABELS_FROM = ("rows", "columns")
 TRIANGLES = ("upper", "lower", "both")
@@ -47,7 +46,6 @@ class ReadOptions:
         from gramsmith._inputs import check_choice, check_integer  # here, because it brings NumPy
 
         choices = {
-            "format": FORMATS,
             "labels": LABELS,
             "labels_from": LABELS_FROM,
             "decimal_mark": (".", ","),
@@ -73,7 +71,7 @@ class ReadOptions:
             object.__setattr__(self, "delimiter", delimiter)
         if self.encoding is not None:
             try:
-                "".encode(codecs.lookup(self.encoding).name)
+                "".encode(self.encoding)
             except (LookupError, TypeError, ValueError):
                 raise InputError(
                     f"{self.name('encoding')} must name a text encoding, such as utf-8, cp1252 or shift_jis, "
@@ -105,6 +103,9 @@ class Reading:
     name: str
     options: ReadOptions
     square: bool | None = None  # None if either a kernel or a rectangular table will do
+    values: bool = True  # False for bare pairs of ids
+    vector: bool = False  # whether an array may have one axis
+    format: str | None = None  # as the option or the suffix names it
     line_word: str = "line"
     delimited: bool = False  # whether it is CSV or the like, in which an apostrophe guards labels such as =A1
     notes: list[str] = field(default_factory=list)
@@ -115,6 +116,11 @@ class Reading:
     def note(self, text: str) -> None:
         if (note := f"{self.name}: {text}") not in self.notes:
             self.notes.append(note)
+
+    def note_skipped(self, lines: Sequence[int], above: str) -> None:
+        if lines:
+            more = f" and {len(lines) - 1} more" if len(lines) > 1 else ""
+            self.note(f"skipped {self.line_word} {lines[0]}{more} above the {above}.")
 
 
 def quoted(text: str) -> str:

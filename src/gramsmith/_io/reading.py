@@ -5,26 +5,23 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import IO, Any, TypeVar
+from typing import Any
 
-import numpy as np
 from scipy import sparse as scipy_sparse
 
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import check_choice
 from gramsmith._io import limits
-from gramsmith._io.assembly import as_pairs, assemble, known_pairs, without_duplicates
+from gramsmith._io.assembly import assemble, known_pairs, without_duplicates
 from gramsmith._io.conventions import interpret, not_square_error
-from gramsmith._io.detection import read_stored
+from gramsmith._io.detection import opened, read_source
 from gramsmith._io.options import NeedsOption, ReadOptions
-from gramsmith._io.records import MatrixFile, PairTable
-from gramsmith._io.source import STANDARD_STREAM
-
-T = TypeVar("T")
+from gramsmith._io.records import MatrixFile, PairTable, entries_of
+from gramsmith._io.source import STANDARD_STREAM, Readable
 
 
 def read_matrix(
-    path: str | os.PathLike[str] | IO[Any],
+    path: Readable,
     *,
     format: str | None = None,
     square: bool | None = None,
@@ -96,10 +93,15 @@ def read_matrix(
     InputError
         If the file is unreadable, over a limit or ambiguous. The message names the line and the option to pass.
 
+    Warns
+    -----
+    DataWarning
+        For whatever was skipped, supplied or assumed: a title, a mirrored triangle, text that is not Unicode.
+
     Examples
     --------
     >>> import io
-    >>> read_matrix(io.StringIO(";NA;007\\nNA;1\\n007;0,25;1\\n"))
+    >>> read_matrix(io.StringIO(";NA;007\\nNA;1;0,25\\n007;0,25;1\\n"))
            NA   007
     NA   1.00  0.25
     007  0.25  1.00
@@ -124,6 +126,8 @@ def read_matrix(
         sparse=sparse,
     )
     found = read_file(path, options, square=square, correlation=None)
+    for note in found.notes:
+        warn(note)
     if return_weights:
         return found.matrix, found.weights
     if found.weight_values is not None and value_column is None:
@@ -131,24 +135,24 @@ def read_matrix(
     return found.matrix
 
 
-def _in_wanted_storage(found: MatrixFile, wanted: bool | None, name: str) -> MatrixFile:
-    if wanted and not scipy_sparse.issparse(found.values):
-        known = np.nonzero(~np.isnan(found.values))
-        limits.require_sparse(0, len(known[0]), name)
-        found.values = scipy_sparse.csr_array((found.values[known].astype(float), known), shape=found.values.shape)
+def read_file(
+    path: Readable, options: ReadOptions, *, square: bool | None = True, correlation: bool | None = False
+) -> MatrixFile:
+    """A command's main matrix. `correlation` says that the scale matters, so that percentages must be settled."""
+    with opened(path, options, square=square) as source:
+        stored, reading = read_source(source), source.reading
+    found = assemble(stored, reading) if isinstance(stored, PairTable) else stored
+    found = interpret(found, reading, correlation=correlation)
+    if options.sparse and not scipy_sparse.issparse(found.values):
+        *places, known = entries_of(found.values)
+        limits.require_sparse(0, len(known), reading.name)
+        found.values = scipy_sparse.csr_array((known.astype(float), tuple(places)), shape=found.values.shape)
     return found
 
 
-def read_file(
-    path: Any, options: ReadOptions, *, square: bool | None = True, correlation: bool | None = False
+def _with_needed_options(
+    path: Readable, options: ReadOptions, read: Callable[[Readable, ReadOptions], MatrixFile]
 ) -> MatrixFile:
-    """A command's main matrix. `correlation` says that the scale matters, so that percentages must be settled."""
-    stored, reading = read_stored(path, options, square=square)
-    found = assemble(stored, reading) if isinstance(stored, PairTable) else stored
-    return _in_wanted_storage(interpret(found, reading, correlation=correlation), options.sparse, reading.name)
-
-
-def _with_needed_options(path: Any, options: ReadOptions, read: Callable[[Any, ReadOptions], T]) -> T:
     """Read a file with only those of a command's options that it asks for, since they may be meant for another."""
     content = None
     if isinstance(path, str | os.PathLike) and os.fsdecode(path) == STANDARD_STREAM and sys.stdin is not None:
@@ -172,8 +176,9 @@ def _with_needed_options(path: Any, options: ReadOptions, read: Callable[[Any, R
                 raise
 
 
-def _read_vector_or_square(path: Any, options: ReadOptions) -> MatrixFile:
-    stored, reading = read_stored(path, options, square=None, vector=True)
+def _read_vector_or_square(path: Readable, options: ReadOptions) -> MatrixFile:
+    with opened(path, options, square=None, vector=True) as source:
+        stored, reading = read_source(source), source.reading
     if isinstance(stored, PairTable):
         reading.square = True
         stored = assemble(stored, reading)
@@ -182,29 +187,30 @@ def _read_vector_or_square(path: Any, options: ReadOptions) -> MatrixFile:
         raise not_square_error(stored, reading)
     found = interpret(stored, reading, correlation=False)
     if shape[0] != shape[1] and not scipy_sparse.issparse(found.values):
-        found.values, found.rows, found.columns = (
-            found.values.ravel(),
-            found.rows if shape[1] == 1 else found.columns,
-            None,
-        )
+        return MatrixFile(found.values.ravel(), found.rows if shape[1] == 1 else found.columns, notes=found.notes)
     return found
 
 
-def read_companion(path: Any, options: ReadOptions, *, square: bool = True, vector: bool = False) -> MatrixFile:
+def read_companion(path: Readable, options: ReadOptions, *, square: bool = True, vector: bool = False) -> MatrixFile:
     """Any further matrix of a command. With `vector`, a single row or column is one-dimensional."""
     if vector:
         return _with_needed_options(path, options, _read_vector_or_square)
     return _with_needed_options(path, options, lambda path, used: read_file(path, used, square=square))
 
 
-def read_pairs(path: Any, options: ReadOptions, *, values: bool = True) -> PairTable:
+def read_pairs(path: Readable, options: ReadOptions, *, values: bool = True) -> PairTable:
     """The pairs of a long table, or the known entries of a matrix; without `values`, the ids of each line.
 
     Repeated pairs are replicates and all stay, unless `options.duplicates` says what to keep.
     """
-    stored, reading = read_stored(path, options, square=False, values=values)
+    with opened(path, options, square=False, values=values) as source:
+        stored, reading = read_source(source), source.reading
     if isinstance(stored, MatrixFile):
-        return as_pairs(interpret(stored, reading, correlation=False), reading)
+        found = interpret(stored, reading, correlation=False)
+        (rows, columns, known), shape = entries_of(found.values), found.values.shape
+        if not len(known):
+            raise InputError(f"{reading.name} has no known entry.")
+        return PairTable(rows, columns, found.rows, found.columns, known.astype(float), shape=shape, notes=found.notes)
     if not values:
         return stored
     table = known_pairs(stored, reading)

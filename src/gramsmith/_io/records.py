@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from scipy import sparse
+import numpy as np
 
-from gramsmith._types import Array, Labels
+from gramsmith._inputs import with_labels
+from gramsmith._types import Array, DataFrame, Labels, Series, Sparse
 
 
 @dataclass
 class MatrixFile:
     """A matrix as a file holds it."""
 
-    values: Any  # an array with NaN for unknown, or a sparse array whose stored entries are the known ones
+    values: Array | Sparse  # NaN for unknown, or a sparse array whose stored entries are the known ones
     rows: Labels = None
     columns: Labels = None
-    weight_values: Any = None  # from a long table's fourth column, laid out like `values`
+    weight_values: Array | Sparse | None = None  # from a long table's fourth column, laid out like `values`
     lines: Sequence[int] = ()  # the line of each row, where the file has lines
     header_line: int | None = None
     classes: list[str] | None = None  # the first column of a LIBSVM file
@@ -26,25 +26,24 @@ class MatrixFile:
     notes: list[str] = field(default_factory=list)  # what the reader skipped or supplied
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> Array | DataFrame | Series | Sparse:
         """An array, a DataFrame if there are labels, or a sparse array with `labels` and `column_labels`."""
         return self._labelled(self.values)
 
+    def line_of(self, row: int) -> int | None:
+        return self.lines[row] if len(self.lines) else None
+
     @property
-    def weights(self) -> Any:
+    def weights(self) -> Array | DataFrame | Sparse | None:
         return None if self.weight_values is None else self._labelled(self.weight_values)
 
-    def _labelled(self, values: Any) -> Any:
-        if sparse.issparse(values):
+    def _labelled(self, values: Array | Sparse) -> Array | DataFrame | Series | Sparse:
+        if not isinstance(values, np.ndarray):
             values.labels, values.column_labels = self.rows, self.columns
             return values
-        if self.rows is None and self.columns is None:
-            return values
-        import pandas as pd
-
-        if values.ndim == 1:
-            return pd.Series(values, index=self.rows)
-        return pd.DataFrame(values, index=self.rows, columns=self.columns, copy=False)
+        if self.columns is None:
+            return with_labels(values, self.rows, range(values.shape[-1]))
+        return with_labels(values, range(len(values)) if self.rows is None else self.rows, self.columns)
 
 
 @dataclass
@@ -76,3 +75,12 @@ class RowBatch:
     lines: list[int]
     labels: list[str] | None
     columns: list[str] | None
+
+
+def entries_of(values: Array | Sparse) -> tuple[Array, Array, Array]:
+    """The rows, columns and values of the known entries, row by row."""
+    if not isinstance(values, np.ndarray):
+        stored = values.tocoo()
+        return stored.row, stored.col, stored.data
+    rows, columns = np.nonzero(~np.isnan(values))
+    return rows, columns, values[rows, columns]

@@ -3,40 +3,42 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gramsmith._errors import InputError
-from gramsmith._io.cells import Numbers
-from gramsmith._io.detection import begin, is_binary, read_source
-from gramsmith._io.grid import parse_rows, ragged_error
+from gramsmith._errors import InputError, warn
+from gramsmith._io.detection import binary_handler, opened, read_source
 from gramsmith._io.labels import tidy
-from gramsmith._io.layout import find_layout
 from gramsmith._io.options import Reading, ReadOptions
 from gramsmith._io.records import MatrixFile, RowBatch
-from gramsmith._io.rows import Block, find_delimiter, split_rows
-from gramsmith._io.source import Source, open_source, text_blocks
+from gramsmith._io.source import SAMPLE_LINES, Readable, Source
+from gramsmith._io.table.cells import Numbers
+from gramsmith._io.table.grid import parse_rows, ragged_error
+from gramsmith._io.table.layout import find_layout
+from gramsmith._io.table.rows import find_delimiter, split_rows
+from gramsmith._io.text import opening_of
 
-_SNIFFED_LINES = 200
 _LINES_TO_START = 3  # enough to tell a header and labels, and few enough for a slow pipe
 
 
-def stream_rows(path: Any, options: ReadOptions, *, batch: int = 256) -> Iterator[RowBatch]:
-    """The rows of a table, at most `batch` at a time. Binary formats are read whole first."""
-    path, options = begin(path, options if options.format else replace(options, format="matrix"))
-    with open_source(path, live=True) as source:
-        reading = Reading(source.name, options, square=False)
-        yield from _whole(source, reading, batch) if is_binary(source) else _text(source, reading, batch)
+def stream_rows(path: Readable, options: ReadOptions, *, batch: int = 256) -> Iterator[RowBatch]:
+    """The rows of a table, at most `batch` at a time. Binary formats are read whole first. Notes come as warnings."""
+    with opened(path, replace(options, format=options.format or "matrix"), square=False, live=True) as source:
+        warned = 0
+        for rows in _whole(source, batch) if binary_handler(source) else _text(source, batch):
+            for note in source.reading.notes[warned:]:
+                warn(note)
+                warned += 1
+            yield rows
 
 
 def _divisor(reading: Reading, percent_signs: bool) -> int:
     return 100 if reading.options.percent and not percent_signs else 1
 
 
-def _whole(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
-    found = read_source(source, reading)
+def _whole(source: Source, size: int) -> Iterator[RowBatch]:
+    found, reading = read_source(source), source.reading
     if not isinstance(found, MatrixFile) or sparse.issparse(found.values):
         raise InputError(f"{reading.name} lists entries. A dense table is needed, with one row for each object.")
     columns = None if found.columns is None else list(found.columns)
@@ -49,26 +51,19 @@ def _whole(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
         )
 
 
-def _opening(blocks: Iterator[Block]) -> Block:
-    """The first lines, as soon as a few of them end in a digit."""
-    start, joined = 1, list[str]()
-    for first, lines in blocks:
-        start = start if joined else first
-        joined += lines
-        numeric = sum(line.rstrip(' "\t,;')[-1:].isdigit() for line in joined[:_SNIFFED_LINES])
-        if numeric >= _LINES_TO_START or len(joined) >= _SNIFFED_LINES:
-            break
-    return start, joined
+def _can_start(lines: list[str]) -> bool:
+    numeric = sum(line.rstrip(' "\t,;')[-1:].isdigit() for line in lines[:SAMPLE_LINES])
+    return numeric >= _LINES_TO_START or len(lines) >= SAMPLE_LINES
 
 
-def _text(source: Source, reading: Reading, size: int) -> Iterator[RowBatch]:
+def _text(source: Source, size: int) -> Iterator[RowBatch]:
+    reading, blocks = source.reading, source.later_blocks
     reading.delimited = True
-    blocks = text_blocks(source, reading)
-    opening = _opening(blocks)
-    delimiter = find_delimiter(opening[1][:_SNIFFED_LINES], reading)
+    opening = opening_of(blocks, _can_start)
+    delimiter = find_delimiter(opening[1], reading)
     numbers = Numbers(reading, delimiter=delimiter)
     first_rows = split_rows(opening, delimiter, reading)
-    sample = [row for row in first_rows if row.filled][:_SNIFFED_LINES]
+    sample = [row for row in first_rows if row.filled][:SAMPLE_LINES]
     layout = find_layout(sample, numbers, reading, complete=False) if sample else None
     if layout is None or not layout.body:
         raise InputError(f"{reading.name} has no rows of numbers.")

@@ -77,7 +77,8 @@ def approximate(
     ```
     """
     from gramsmith._budget.api import approximate_kernel
-    from gramsmith._cli.kernel_import import imported_kernel, read_items
+    from gramsmith._cli.kernel_import import imported_kernel
+    from gramsmith._io import read_items
     from gramsmith._memory import require_memory
 
     if output is None and factor is None and save is None:

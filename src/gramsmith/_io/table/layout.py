@@ -12,10 +12,10 @@ from itertools import pairwise
 import numpy as np
 
 from gramsmith._errors import InputError
-from gramsmith._io.cells import SEPARATOR, Numbers, is_integer, is_padded
 from gramsmith._io.labels import counts_up
 from gramsmith._io.options import NeedsOption, Reading, quoted
-from gramsmith._io.rows import Row
+from gramsmith._io.table.cells import SEPARATOR, Numbers, is_integer, is_padded
+from gramsmith._io.table.rows import Row
 from gramsmith._types import Array
 
 EXPLICIT_CORNER = "row/column"  # written where numeric labels would otherwise pass for values
@@ -164,9 +164,7 @@ def _without_preamble(rows: list[Row], numbers: Numbers, reading: Reading) -> li
             headers, key=lambda k: (len(side & cells[k]), not _reads_as_title(rows[k], numbers), len(cells[k]))
         )
         kept = [header, *(k for k in range(header + 1, first) if not is_units_row(rows[k]))]
-    if skipped := [rows[k].line for k in range(first) if k not in kept]:
-        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
-        reading.note(f"skipped {reading.line_word} {skipped[0]}{more} above the values.")
+    reading.note_skipped([rows[k].line for k in range(first) if k not in kept], "values")
     return [rows[k] for k in kept] + rows[first:]
 
 
@@ -389,7 +387,7 @@ def find_layout(rows: list[Row], numbers: Numbers, reading: Reading, *, complete
         header = header[1:]
     elif not labelled:
         if body and len(header) < width and reading.options.labels is None and reading.options.skip_rows is None:
-            reading.note(f"skipped {reading.line_word} {rows[0].line} above the values.")  # a title with a comma
+            reading.note_skipped([rows[0].line], "values")  # a title with a comma
             return Layout(body, labelled)
         header[0] = header[0].removeprefix("# ")  # numpy.savetxt's header
     layout = Layout(body, labelled, header, rows[0].line)

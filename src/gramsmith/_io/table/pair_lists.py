@@ -4,42 +4,23 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from gramsmith._display.text import counted
 from gramsmith._errors import InputError
 from gramsmith._io import limits
-from gramsmith._io.cells import SEPARATOR, Numbers, read_with_pandas
-from gramsmith._io.id_codes import MAX_PACKED_BYTES, IdCodes, packed
 from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading
-from gramsmith._io.pair_columns import PairColumns, is_comment
 from gramsmith._io.records import PairTable
-from gramsmith._io.rows import Block, Row, split_rows
+from gramsmith._io.table.cells import SEPARATOR, Numbers, read_with_pandas
+from gramsmith._io.table.id_codes import IdCodes
+from gramsmith._io.table.pair_columns import PairColumns, is_comment
+from gramsmith._io.table.rows import Row, split_rows
+from gramsmith._io.text import Block
 from gramsmith._types import Array
 
 _BULK_LINES = 500  # below this, Python is done before pandas has started
 _PAIRS_BETWEEN_CHECKS = 2**20
-
-
-def _packed_ids(text: str, delimiter: str, width: int, wanted: Sequence[int]) -> list[Array] | None:
-    """The cells of some columns as `packed` gives them, if every line is `width` plain cells and nothing else."""
-    if delimiter == " " and "\t" in text:
-        return None
-    content = np.frombuffer(text.encode() + bytes(MAX_PACKED_BYTES), dtype=np.uint8)
-    breaks = content == ord("\n")
-    ends = np.flatnonzero(breaks | (content == ord(delimiter)))
-    if len(ends) != width * np.count_nonzero(breaks) or not breaks[ends[width - 1 :: width]].all():
-        return None
-    starts = np.append(0, ends[:-1] + 1)
-    if delimiter == " " and (starts == ends).any():
-        return None
-    if '"' in text:  # only quotes around a whole cell, as R writes them
-        enclosed = (content[starts] == ord('"')) & (content[ends - 1] == ord('"')) & (ends - starts > 1)
-        if 2 * np.count_nonzero(enclosed) != text.count('"'):
-            return None
-        starts, ends = starts + enclosed, ends - enclosed
-    spans = [(starts[k::width], ends[k::width]) for k in wanted]
-    if not all(0 < (end - start).min() <= (end - start).max() <= MAX_PACKED_BYTES for start, end in spans):
-        return None
-    return [packed(content, *span) for span in spans]
+_BLANK_STARTS = (b"", b" ", b"  ", b"\t", "\xa0".encode())
+_MAX_PADDED_BYTES = 2**25  # each id of a block is padded to its longest line
 
 
 class PairCollector:
@@ -49,23 +30,21 @@ class PairCollector:
         self._columns, self._numbers, self._reading = columns, numbers, reading
         self._numeric = [k for k in (columns.value, columns.weight) if k is not None]
         self._row_ids, self._column_ids = IdCodes(reading), IdCodes(reading)
-        self._parts: list[list[Array]] = [[] for _ in range(3 + len(self._numeric))]
+        self._parts: list[list[Array]] = [[] for _ in range(1 + len(self._numeric))]
         self._count = self._checked = 0
 
-    def add(self, lines: Array, row_ids: Sequence[str], column_ids: Sequence[str], numeric: Iterable[Array]) -> None:
-        self._add_codes(lines, self._row_ids.of(row_ids), self._column_ids.of(column_ids), numeric)
-
-    def _add_codes(self, lines: Array, rows: Array, columns: Array, numeric: Iterable[Array]) -> None:
-        if (nameless := (rows < 0) | (columns < 0)).any():
-            where = self._reading.at(int(lines[np.argmax(nameless)]))
-            raise InputError(f"{where}: an id is empty. Each line needs two ids; remove totals and notes.")
-        for part, new in zip(self._parts, (lines.astype(np.uint32), rows, columns, *numeric), strict=True):
+    def add(self, lines: Array, rows: list[str] | Array, columns: list[str] | Array, numeric: Iterable[Array]) -> None:
+        self._row_ids.add(rows)
+        self._column_ids.add(columns)
+        for part, new in zip(self._parts, (lines.astype(np.uint32), *numeric), strict=True):
             part.append(new)
-        self._count += len(rows)
+        self._count += len(lines)
         if self._count > self._checked + _PAIRS_BETWEEN_CHECKS:
-            self._checked = self._count
-            n_objects = max(len(self._row_ids.labels), len(self._column_ids.labels))
-            limits.require_sparse(n_objects, self._count, self._reading.name)
+            self._require_room()
+
+    def _require_room(self) -> None:
+        self._checked, n_objects = self._count, max(len(self._row_ids.labels), len(self._column_ids.labels))
+        limits.require_sparse(n_objects, self._count, self._reading.name)
 
     def add_rows(self, rows: list[Row]) -> None:
         columns, reading = self._columns, self._reading
@@ -75,7 +54,7 @@ class PairCollector:
         for row in rows:
             if row.width < needed or (row.filled > columns.width and self._numeric):
                 raise InputError(
-                    f"{reading.at(row.line)} has {row.width} cell{'s' * (row.width != 1)}, and the lines around "
+                    f"{reading.at(row.line)} has {counted(row.width, 'cell')}, and the lines around "
                     f"{reading.line_word} {columns.first_line} have {columns.width}. Give every pair the same columns."
                 )
         cells = [row.text.split(SEPARATOR) for row in rows]
@@ -104,41 +83,40 @@ class PairCollector:
         width = columns.width if spaced else block[1][0].count(delimiter) + 1
         if text.startswith("#") or "\n#" in text or width != columns.width:
             return False
-        words = _packed_ids(text, delimiter, width, (columns.row, columns.column))
-        if words is None and not spaced and text.count(delimiter) != (width - 1) * len(lines):
+        size = max(map(len, block[1] if text.isascii() else map(str.encode, block[1])))
+        if size * len(lines) > _MAX_PADDED_BYTES or not (spaced or text.count(delimiter) == (width - 1) * len(lines)):
             return False
-        wanted = list(range(width)) if words is None else self._numeric or [0]
-        syntax = {"sep": r"\s+" if spaced else delimiter, "usecols": None if words is None else wanted}
+        types: dict[int, object] = dict.fromkeys(range(width), "S1") | dict.fromkeys(
+            (columns.row, columns.column), f"S{size}"
+        )
         # Numbers are taken from pandas only where it can neither misread a mark nor hide one from the parser.
         direct = self._numeric if numbers.points_are_plain and (delimiter == "," or "," not in text) else []
         for floats in (direct, []):
-            types = {k: float if k in floats else object for k in wanted}
+            types |= {k: float if k in floats else object for k in self._numeric}
             try:
-                table = read_with_pandas(text, numbers.markers, columns=floats, dtype=types, **syntax)
+                table = read_with_pandas(
+                    text, numbers.markers, columns=floats, dtype=types, sep=r"\s+" if spaced else delimiter
+                )
                 break
             except ValueError:
                 continue
         else:
             return False
-        if table.shape != (len(lines), len(wanted)):
+        if table.shape != (len(lines), width):
             return False
-        if words is None:
-            ids = [table[k].tolist() for k in (columns.row, columns.column)]
-            last = table[width - 1]
-            if any("" in cells for cells in ids) or (spaced and (last.isna() | (last == "")).any()):
-                return False
-            codes = self._row_ids.of(ids[0]), self._column_ids.of(ids[1])
-        else:
-            codes = self._row_ids.of_packed(words[0]), self._column_ids.of_packed(words[1])
-        if min(map(np.min, codes)) < 0:  # a row of blanks, or a fault that the tolerant reader will name
-            return False
+        last = table[width - 1]
+        if spaced and (last.isna() | last.isin(["", b""])).any() and len(text.split()) != width * len(lines):
+            return False  # pandas fills up a short line
+        ids = [np.asarray(table[k], dtype=f"S{size}") for k in (columns.row, columns.column)]
+        if any(np.isin(cells.astype("S2"), _BLANK_STARTS).any() for cells in ids):
+            return False  # a row of blanks, or a fault that the tolerant reader will name
         numeric = [
             numbers.without_markers(table[k].to_numpy(copy=True))
             if k in floats
             else self._parse(table[k].tolist(), k, lines)
             for k in self._numeric
         ]
-        self._add_codes(lines, *codes, numeric)
+        self.add(lines, ids[0], ids[1], numeric)
         return True
 
     def table(self) -> PairTable:
@@ -148,7 +126,11 @@ class PairCollector:
         for part in self._parts:
             whole.append(np.concatenate(part))
             part.clear()
-        lines, rows, columns, *numeric = whole
+        (lines, *numeric), rows, columns = whole, self._row_ids.codes(), self._column_ids.codes()
+        if (nameless := (rows < 0) | (columns < 0)).any():
+            where = self._reading.at(int(lines[np.argmax(nameless)]))
+            raise InputError(f"{where}: an id is empty. Each line needs two ids; remove totals and notes.")
+        self._require_room()
         return PairTable(
             rows,
             columns,

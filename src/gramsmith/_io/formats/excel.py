@@ -3,31 +3,44 @@
 import datetime
 import re
 import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
-from typing import Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
+from gramsmith._display.text import counted
 from gramsmith._errors import InputError, import_extra
-from gramsmith._inputs import list_names
+from gramsmith._inputs import aligned, list_names
 from gramsmith._io import limits
-from gramsmith._io.arrays import damage_reported
-from gramsmith._io.cells import SEPARATOR, Numbers
+from gramsmith._io.formats.handler import Handler
+from gramsmith._io.formats.long import find_pair_columns
+from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading, quoted
-from gramsmith._io.rows import Row
-from gramsmith._types import Array
+from gramsmith._io.outgoing import Outgoing, as_outgoing
+from gramsmith._io.records import MatrixFile, PairTable
+from gramsmith._io.sinks import open_sink
+from gramsmith._io.source import Source, damage_reported
+from gramsmith._io.table.cells import SEPARATOR, Numbers
+from gramsmith._io.table.grid import read_grid
+from gramsmith._io.table.pair_lists import PairCollector
+from gramsmith._io.table.rows import Row
+from gramsmith._types import Array, PathLike
 
-MAX_COLUMNS = 2**14
+if TYPE_CHECKING:
+    from openpyxl import Workbook
+    from openpyxl.cell import Cell
+    from openpyxl.worksheet.worksheet import Worksheet
+
+_MAX_COLUMNS = 2**14
 _MAX_TEXT = 2**15 - 1
 _GLANCED_ROWS = 100
 _CHANGED, _FILLED = "FFFFD9A0", "FFBDD7EE"  # orange and blue, which colour-blind readers can tell apart
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def _sheet_cells(sheet: Any, reading: Reading) -> Iterator[Sequence[Any]]:
+def _sheet_cells(sheet: "Worksheet", reading: Reading) -> Iterator[Sequence["Cell"]]:
     sheet.reset_dimensions()  # the declared size is often wrong, and may be enormous
     width = 0
     for line, cells in enumerate(sheet.iter_rows(), 1):
@@ -40,7 +53,7 @@ def _sheet_cells(sheet: Any, reading: Reading) -> Iterator[Sequence[Any]]:
         yield cells
 
 
-def _chosen_sheet(book: Any, reading: Reading) -> str:
+def _chosen_sheet(book: "Workbook", reading: Reading) -> str:
     names, wanted = [sheet.title for sheet in book.worksheets], reading.options.sheet
     if wanted is not None:
         if wanted not in names:
@@ -48,7 +61,7 @@ def _chosen_sheet(book: Any, reading: Reading) -> str:
         return wanted
     numbers = Numbers(reading)
 
-    def count(sheet: Any) -> int:
+    def count(sheet: "Worksheet") -> int:
         cells = (cell for row in islice(_sheet_cells(sheet, reading), _GLANCED_ROWS) for cell in row)
         return sum(islice((1 for cell in cells if cell.data_type == "f" or numbers.is_number(str(cell.value))), 4))
 
@@ -61,20 +74,20 @@ def _chosen_sheet(book: Any, reading: Reading) -> str:
     return tables[0]
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: object) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
     return "" if value is None else str(value).replace(SEPARATOR, "")
 
 
-def _shown(cell: Any) -> Any:
+def _shown(cell: "Cell") -> object:
     """A cell's value. A code such as 007 is often stored as 7, with its zeros in the format."""
     if type(cell.value) is int and cell.value >= 0 and set(cell.number_format) == {"0"}:
         return str(cell.value).zfill(len(cell.number_format))
     return cell.value
 
 
-def _sheet_values(stream: Any, reading: Reading) -> list[list[Any]]:
+def _sheet_values(stream: IO[bytes], reading: Reading) -> list[list[object]]:
     openpyxl = import_extra("openpyxl", "excel", "Reading xlsx")
     with closing(openpyxl.load_workbook(stream, read_only=True, keep_links=False)) as book:
         name, values, formulas = _chosen_sheet(book, reading), [], set()
@@ -94,15 +107,15 @@ def _sheet_values(stream: Any, reading: Reading) -> list[list[Any]]:
     return values
 
 
-def read_sheet(stream: Any, archive: zipfile.ZipFile, reading: Reading) -> list[Row]:
-    members = archive.infolist()
+def _sheet_rows(source: Source) -> list[Row]:
+    reading, members = source.reading, source.archive.infolist()
     limits.require_modest_packing(
         sum(m.compress_size for m in members), sum(m.file_size for m in members), reading.name
     )
     reading.line_word = "row"
     with damage_reported(reading.name, "xlsx workbook"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which hold no values
-        values = _sheet_values(stream, reading)
+        values = _sheet_values(source.seekable, reading)
     while values and all(value is None for value in values[-1]):
         values.pop()
     # Numbers are spelled with the decimal mark of any that were typed as text, so that one parser reads both.
@@ -110,7 +123,7 @@ def read_sheet(stream: Any, archive: zipfile.ZipFile, reading: Reading) -> list[
     numbers.observe(SEPARATOR.join(v for row in values for v in row if isinstance(v, str) and numbers.is_number(v)))
     mark, width = "," if numbers.decimal_comma else ".", max(map(len, values), default=0)
 
-    def spelled(value: Any) -> str:
+    def spelled(value: object) -> str:
         if not isinstance(value, float):
             return _as_text(value)
         text = repr(value)
@@ -122,33 +135,45 @@ def read_sheet(stream: Any, archive: zipfile.ZipFile, reading: Reading) -> list[
     return rows[reading.options.skip_rows or 0 :]
 
 
+def _read(source: Source) -> MatrixFile | PairTable:
+    rows, reading = _sheet_rows(source), source.reading
+    numbers = Numbers(reading)
+    if (columns := find_pair_columns(rows, numbers, reading)) is None:
+        return read_grid(rows, numbers, reading)
+    collector = PairCollector(columns, numbers, reading)
+    collector.add_rows(rows)
+    return collector.table()
+
+
 class _Sheet:
     """A new workbook with one sheet, in which text is always text and numbers keep every digit."""
 
     def __init__(self, title: str, n_rows: int, n_columns: int, decimals: int | None) -> None:
         self._openpyxl = import_extra("openpyxl", "excel", "Writing xlsx")
-        require_room(n_rows, n_columns)
+        too_many = (n_rows - 1) * (n_columns - 1) > limits.MAX_WORKBOOK_CELLS
+        if n_rows > limits.MAX_TABLE_ROWS or n_columns > _MAX_COLUMNS or too_many:
+            raise InputError(f"{n_rows:,} by {n_columns:,} cells are too many for a workbook. Write CSV or Parquet.")
         self.book = self._openpyxl.Workbook(write_only=True)
         self.sheet = self.book.create_sheet(title)
         self._number_format = None if decimals is None else f"0.{'0' * decimals}".rstrip(".")
         self._bold = self._openpyxl.styles.Font(bold=True)
         self._fills = {colour: self._openpyxl.styles.PatternFill("solid", colour) for colour in (_CHANGED, _FILLED)}
 
-    def _cell(self, text: str, kind: str, colour: str | None) -> Any:
+    def _cell(self, text: str, kind: str, colour: str | None) -> "Cell":
         cell = self._openpyxl.cell.WriteOnlyCell(self.sheet, text)
         cell.data_type = kind  # openpyxl would make "=..." a formula, and round a float to 16 digits
         if colour is not None:
             cell.fill = self._fills[colour]
         return cell
 
-    def text(self, text: str, *, bold: bool = False, colour: str | None = None) -> Any:
+    def text(self, text: str, *, bold: bool = False, colour: str | None = None) -> "Cell":
         cell = self._cell(text, "s", colour)
         cell.quotePrefix = True  # so that it stays text when someone edits it
         if bold:
             cell.font = self._bold
         return cell
 
-    def number(self, value: float, colour: str | None = None) -> Any:
+    def number(self, value: float, colour: str | None = None) -> "Cell":
         if not np.isfinite(value):
             return None if np.isnan(value) else self.text(repr(value))
         cell = self._cell(repr(value), "n", colour)
@@ -157,29 +182,34 @@ class _Sheet:
         return cell
 
 
-def require_room(n_rows: int, n_columns: int) -> None:
-    too_many = (n_rows - 1) * (n_columns - 1) > limits.MAX_WORKBOOK_CELLS
-    if n_rows > limits.MAX_TABLE_ROWS or n_columns > MAX_COLUMNS or too_many:
-        raise InputError(f"{n_rows:,} by {n_columns:,} cells are too many for a workbook. Write CSV or Parquet.")
-
-
-def _require_storable(texts: Iterable[Any]) -> None:
+def _require_storable(texts: Iterable[object]) -> None:
     for text in texts:
         if isinstance(text, str) and (len(text) > _MAX_TEXT or _NOT_XML.search(text)):
             raise InputError(f"A workbook cannot hold the label {quoted(text)}. Rename it, or write CSV.")
 
 
-def write_sheet(
-    file: Any,
-    values: Array,
-    header: list[str] | None,
-    labels: list[str] | None,
-    decimals: int | None,
-    before: Array | None,
-) -> None:
-    """Write a matrix. Entries that differ from `before` are orange, and those that were unknown in it blue."""
+def _original(matrix: Outgoing) -> Array | None:
+    """What the matrix was made from, in the order of its rows and columns."""
+    if matrix.original is None:
+        return None
+    before = as_outgoing(matrix.original, "original")
+    if (shape := before.values.shape) != matrix.values.shape:
+        raise InputError(f"original has shape {shape} and the matrix {matrix.values.shape}. They must be equal.")
+    values = before.dense()
+    for axis, (found, wanted) in enumerate(((before.rows, matrix.rows), (before.columns, matrix.columns))):
+        if found is not None and wanted is not None:
+            values = aligned(values, as_index(found), as_index(wanted), "The labels of original", axis=axis)
+    if matrix.rows == matrix.columns and shape[0] == shape[1]:
+        return np.where(np.isnan(values), values.T, values)  # an entry known on one side was not filled in
+    return values
+
+
+def _write(path: PathLike, matrix: Outgoing) -> None:
+    """Entries that differ from the original are orange, and those that were unknown in it blue."""
+    header, labels, (n_rows, n_columns) = matrix.header(), matrix.rows, matrix.values.shape
     _require_storable([*(header or ()), *(labels or ())])
-    out = _Sheet("Matrix", len(values) + 1, values.shape[1] + 1, decimals)
+    out = _Sheet("Matrix", n_rows + 1, n_columns + 1, matrix.decimals)
+    values, before = matrix.dense(), _original(matrix)
     unknown = np.isnan(values)
     marks = np.zeros(values.shape, dtype=np.int8)
     if before is not None:
@@ -203,20 +233,33 @@ def write_sheet(
         out.sheet = out.book.create_sheet("Legend")
         out.sheet.column_dimensions["A"].width = 50
         for mark, meaning in ((1, "Changed"), (2, "Filled in, having been unknown")):
-            count = int((marks == mark).sum())
-            out.sheet.append([out.text(f"{meaning}: {count:,} cell{'s' * (count != 1)}", colour=colours[mark])])
-    out.book.save(file)
+            out.sheet.append(
+                [out.text(f"{meaning}: {counted(int((marks == mark).sum()), 'cell')}", colour=colours[mark])]
+            )
+    with open_sink(path, seekable=True) as file:
+        out.book.save(file)
 
 
-def write_records(file: Any, header: list[str], columns: list[list[Any]], decimals: int | None) -> None:
-    """Write a plain table whose cells are text, numbers or None."""
-    for texts in (header, *columns):
+def _write_table(path: PathLike, table: dict[str, Array], decimals: int | None) -> None:
+    columns = [
+        column.tolist() if column.dtype.kind in "biuf" else [None if cell is None else str(cell) for cell in column]
+        for column in table.values()
+    ]
+    for texts in (table, *columns):
         _require_storable(texts)
-    out = _Sheet("Table", len(columns[0]) + 1, len(header), decimals)
+    out = _Sheet("Table", len(columns[0]) + 1, len(table), decimals)
     out.sheet.freeze_panes = "A2"
-    out.sheet.append([out.text(name, bold=True) for name in header])
+    out.sheet.append([out.text(name, bold=True) for name in table])
     for row in zip(*columns, strict=True):
         out.sheet.append(
             [out.number(c) if type(c) in (int, float) else out.text(c) if isinstance(c, str) else c for c in row]
         )
-    out.book.save(file)
+    with open_sink(path, seekable=True) as file:
+        out.book.save(file)
+
+
+def _claims(source: Source) -> bool:
+    return source.is_zip and "[Content_Types].xml" in source.archive.namelist()
+
+
+XLSX = Handler(claims=_claims, read=_read, write=_write, write_table=_write_table)

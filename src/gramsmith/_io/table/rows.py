@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gramsmith._errors import InputError
-from gramsmith._io.cells import SEPARATOR, Numbers
 from gramsmith._io.options import Reading
-
-Block = tuple[int, list[str]]  # the number of the first line, and the lines
+from gramsmith._io.table.cells import SEPARATOR, Numbers
+from gramsmith._io.text import Block
 
 # In order of precedence: a file with semicolons may hold decimal commas, and any file may hold spaces.
 _DELIMITERS = ("\t", ";", ",", "|", " ")

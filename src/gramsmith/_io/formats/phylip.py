@@ -1,17 +1,20 @@
 """PHYLIP distance matrices: a count, then each object's name and values, as a square or either triangle."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._io import limits
-from gramsmith._io.cells import SEPARATOR, Numbers, is_integer
-from gramsmith._io.grid import gather_rows, parse_rows
+from gramsmith._io.formats.handler import Handler, as_text
 from gramsmith._io.labels import as_index, tidy
-from gramsmith._io.options import Reading, quoted
+from gramsmith._io.options import quoted
+from gramsmith._io.outgoing import Outgoing
 from gramsmith._io.records import MatrixFile
-from gramsmith._io.rows import Block, Row
+from gramsmith._io.source import Source
+from gramsmith._io.table.cells import SEPARATOR, Numbers, is_integer
+from gramsmith._io.table.grid import from_triangle, gather_rows, parse_rows
+from gramsmith._io.table.rows import Row
 from gramsmith._types import Array
 
 _NAME_WIDTH = 10
@@ -24,7 +27,10 @@ _NAME_ENDS: tuple[Callable[[str], int], ...] = (
 )
 
 
-def looks_like_phylip(lines: Sequence[str], numbers: Numbers) -> bool:
+def _resembles(source: Source) -> bool:
+    lines, numbers = source.sample, Numbers(source.reading)
+    if source.suffix in (".phy", ".phylip", ".dist") and lines[0].strip().isdigit():
+        return True
     if len(lines) < 2 or not is_integer(count := lines[0].strip()) or len(count) > _MAX_DIGITS:
         return False
     first = lines[1].split()
@@ -39,7 +45,7 @@ def looks_like_phylip(lines: Sequence[str], numbers: Numbers) -> bool:
     return is_integer(first[0]) and (len(first) == int(count) + 1 > 2 or len(first) == 1 < len(lines[-1].split()))
 
 
-def _records(lines: list[Row], counts: Array, name_end: Callable[[str], int]) -> list[Row]:
+def _records(lines: list[Row], counts: list[int], name_end: Callable[[str], int]) -> list[Row]:
     """Each object's name and values, joined over wrapped lines, for as long as they fit `counts`."""
     records: list[Row] = []
     remaining, names = iter(lines), set()
@@ -55,16 +61,8 @@ def _records(lines: list[Row], counts: Array, name_end: Callable[[str], int]) ->
     return records if next(remaining, None) is None else records[:-1]
 
 
-def _shapes(n: int) -> Iterator[tuple[Array, int | None, bool]]:
-    """The number of values in each row, the offset of the triangle's edge, and whether it is the upper one."""
-    yield np.full(n, n), None, False
-    for offset in (-1, 0):
-        counts = np.arange(1, n + 1) + offset
-        yield counts, offset, False
-        yield counts[::-1], offset, True
-
-
-def read_phylip(blocks: Iterable[Block], reading: Reading) -> MatrixFile:
+def _read(source: Source) -> MatrixFile:
+    reading, blocks = source.reading, source.blocks()
     batches = ([Row(k, line) for k, line in enumerate(lines, first) if line.strip()] for first, lines in blocks)
     lines = gather_rows(batches, reading)
     if not lines or not is_integer(count := lines[0].head) or len(count) > _MAX_DIGITS:
@@ -72,20 +70,22 @@ def read_phylip(blocks: Iterable[Block], reading: Reading) -> MatrixFile:
         raise InputError(f"{where}: a PHYLIP matrix starts with the number of objects, alone on its line.")
     n, numbers = int(count), Numbers(reading)
     limits.require_dense(n, n, reading.name)
+    below = list(range(n))  # the number of values in each row of a triangle without its diagonal
+    whole = list(range(1, n + 1))
     best: list[Row] = []
     error = None
     for name_end in _NAME_ENDS:
-        for counts, offset, upper in _shapes(n):
+        for counts in ([n] * n, below, below[::-1], whole, whole[::-1]):
             records = _records(lines[1:], counts, name_end)
             best = max(best, records, key=len)
             if len(records) < max(n, 1):
                 continue
             try:
-                flat = parse_rows(records, 1, counts.tolist(), numbers, reading)
+                flat = parse_rows(records, 1, counts, numbers, reading)
             except InputError as refusal:
                 error = error or refusal
                 continue
-            values = flat.reshape(n, n) if offset is None else _mirrored(flat, n, offset, upper)
+            values = flat.reshape(n, n) if len(flat) == n * n else _mirrored(flat, counts)
             reading.note("PHYLIP files usually hold distances, which are not similarities.")
             labels = as_index([tidy(record.head, reading) for record in records])
             return MatrixFile(values, labels, labels, lines=[record.line for record in records])
@@ -97,19 +97,25 @@ def read_phylip(blocks: Iterable[Block], reading: Reading) -> MatrixFile:
     )
 
 
-def _mirrored(flat: Array, n: int, offset: int, upper: bool) -> Array:
-    lower = np.tri(n, k=offset, dtype=bool)
-    filled = lower.T if upper else lower
-    values = np.zeros((n, n))  # a diagonal that is left out is a distance of zero
-    values[filled] = values.T[filled] = flat
-    return values
+def _mirrored(flat: Array, counts: list[int]) -> Array:
+    values = from_triangle(flat, counts)
+    if not min(counts):
+        np.fill_diagonal(values, 0)  # a diagonal that is left out is a distance of zero
+    return np.where(np.isnan(values), values.T, values)
 
 
-def phylip_lines(rows: Iterable[list[str]], labels: Sequence[str]) -> Iterator[str]:
+def _lines(matrix: Outgoing) -> Iterator[str]:
+    n_rows, n_columns = matrix.values.shape
+    if n_rows != n_columns or matrix.rows != matrix.columns:
+        raise InputError("PHYLIP holds only square matrices with the same labels on both axes. Write CSV.")
+    labels = matrix.rows or [str(k + 1) for k in range(n_rows)]
     for label in labels:
         if not label.isprintable() or not label.strip():
             raise InputError(f"PHYLIP cannot hold the label {quoted(label)}. Rename it, or write CSV.")
     gap = "\t" if any(" " in label for label in labels) else " "
     yield f"{len(labels):5d}\n"
-    for label, cells in zip(labels, rows, strict=True):
+    for label, cells in zip(labels, matrix.cells(), strict=True):
         yield f"{label:<{_NAME_WIDTH}}{gap}{' '.join(cells)}\n"
+
+
+PHYLIP = Handler(resembles=_resembles, read=_read, write=as_text(_lines))

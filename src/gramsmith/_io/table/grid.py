@@ -10,15 +10,16 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from gramsmith._display.text import counted
 from gramsmith._errors import InputError, warn
 from gramsmith._io import limits
-from gramsmith._io.cells import SEPARATOR, Numbers
 from gramsmith._io.labels import as_index, tidy
-from gramsmith._io.layout import Layout, find_layout
 from gramsmith._io.options import NeedsOption, Reading
 from gramsmith._io.records import MatrixFile
-from gramsmith._io.rows import Row
-from gramsmith._io.spaced_labels import with_whole_labels
+from gramsmith._io.table.cells import SEPARATOR, Numbers
+from gramsmith._io.table.layout import Layout, find_layout
+from gramsmith._io.table.rows import Row
+from gramsmith._io.table.spaced_labels import with_whole_labels
 from gramsmith._types import Array
 
 _CELLS_AT_ONCE = 2**16  # enough to hide the cost of calling pandas, few enough to stay in the cache
@@ -95,7 +96,7 @@ def parse_rows(rows: Sequence[Row], start: int, counts: Sequence[int], numbers: 
 def ragged_error(row: Row, expected: int, other_line: int, reading: Reading) -> InputError:
     options, found = reading.options, row.width if row.width < expected else row.filled
     return NeedsOption(
-        f"{reading.at(row.line)} has {found} cell{'s' * (found != 1)}, and {reading.line_word} {other_line} has "
+        f"{reading.at(row.line)} has {counted(found, 'cell')}, and {reading.line_word} {other_line} has "
         f"{expected}. Give every row the same number, with an empty cell or NA for an unknown entry. Pass "
         f"{options.spell('skip_rows', 'N')} if the table starts lower down, or {options.spell('delimiter', 'NAME')} "
         "if its cells were split at the wrong character.",
@@ -116,7 +117,8 @@ def _triangle_counts(layout: Layout, n_columns: int) -> list[int] | None:
     return None
 
 
-def _from_triangle(flat: Array, counts: list[int]) -> Array:
+def from_triangle(flat: Array, counts: list[int]) -> Array:
+    """The matrix whose rows have these numbers of values, which grow or shrink by one. The rest is unknown."""
     n = len(counts)
     lower = np.tri(n, k=0 if min(counts) else -1, dtype=bool)
     values = np.full((n, n), np.nan)
@@ -182,7 +184,7 @@ def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile
         body = layout.body
         if layout.header is not None and len(layout.header) != len(body):
             raise ragged_error(body[-1], len(layout.header) + start, layout.header_line or 0, reading)
-        values = _from_triangle(parse_rows(body, start, counts, numbers, reading), counts)
+        values = from_triangle(parse_rows(body, start, counts, numbers, reading), counts)
     else:
         _require_rectangle(layout, start + n_columns, reading)
         body, n_columns = _with_unknown_rows(layout, [row for row in rows if not row.filled], n_columns, reading)

@@ -7,15 +7,13 @@ from itertools import pairwise
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import list_names
-from gramsmith._io.cells import Numbers, is_integer, is_padded
-from gramsmith._io.layout import EXPLICIT_CORNER, glance, is_rule, is_units_row, looks_symmetric, without_margin
 from gramsmith._io.options import Reading, quoted
-from gramsmith._io.rows import Row
+from gramsmith._io.table.cells import Numbers, is_integer, is_padded
+from gramsmith._io.table.layout import EXPLICIT_CORNER, glance, is_rule, is_units_row, looks_symmetric, without_margin
+from gramsmith._io.table.rows import Row
 
 LONG_HEADER = ("row", "column", "value")
-SAMPLE_ROWS = 200
 _MAX_COLUMNS = 64  # a wider table is taken for a list of pairs only if the format says so
-_BLAST_COLUMNS = "qseqid sseqid pident length mismatch gapopen qstart qend sstart send evalue bitscore".split()  # noqa: SIM905
 _MMSEQS_NAMES = {"fident": "pident", "alnlen": "length", "bits": "bitscore"}
 _FIRST_ID = re.compile(r"(i|rows?|source|src|from|query|qseqid|drug|compound|ligand|user|first|left)([ _.]?id)?")
 _SECOND_ID = re.compile(r"(j|col|columns?|target|dst|to|subject|sseqid|protein|item|movie|second|right)([ _.]?id)?")
@@ -77,15 +75,20 @@ def _is_pair_with_bad_value(row: Row, ids: set[str]) -> bool:
     return not _is_surely_header(cells) and (alike or any(map(_CENSORED.fullmatch, cells[2:])))
 
 
-class _Sample:
+class Sample:
     """The first rows of a table, split into a header, if there is one, and data."""
 
-    def __init__(self, rows: list[Row], numbers: Numbers, reading: Reading, *, values: bool, headed: bool) -> None:
+    def __init__(self, rows: list[Row], numbers: Numbers, reading: Reading, *, named: bool, headed: bool) -> None:
+        """`named` says that the format is one of pairs, and `headed` that the first row is the header."""
         self.numbers, self.reading, self.headed = numbers, reading, headed
+        self.certain = named or not reading.values
+        filled = [row for row in rows if row.filled]
+        rows = without_margin(filled) if filled else []
+        self.margin = filled[0].width - rows[0].width if rows else 0
         self.lines = [row.line for row in rows if not is_comment(row, numbers)]
         self._steps = {after.width - before.width for before, after in pairwise(rows[-3:])}
         rows = [row for row in rows if row.filled > 1 and not is_comment(row, numbers)]
-        if values and any(_has_number(row, numbers) for row in rows[-3:]):
+        if reading.values and any(_has_number(row, numbers) for row in rows[-3:]):
             while not _has_number(rows[-1], numbers):
                 rows.pop()  # a note below the table
         widths = Counter(row.filled for row in rows[len(rows) // 2 :])
@@ -93,15 +96,16 @@ class _Sample:
         self.names: list[str] = []
         self.header_line: int | None = None
         self.rows = rows
-        if self.width >= 2 and (self.width <= _MAX_COLUMNS or reading.options.format in ("long", "blast")):
-            self._find_header(values, "columns" if headed else reading.options.labels)
+        if self.width >= 2 and (self.width <= _MAX_COLUMNS or named):
+            self._find_header("columns" if headed else reading.options.labels)
             self.width = max(self.width, len(self.names))
             cells = [row.cells(self.width) for row in self.rows]
             self.columns = [[row[k] if k < len(row) else "" for row in cells] for k in range(self.width)]
         else:
             self.rows = []
+        self.folded = [name.lower() for name in self.names]
 
-    def _find_header(self, values: bool, labels: str | None) -> None:
+    def _find_header(self, labels: str | None) -> None:
         rows, numbers = self.rows, self.numbers
         full = [k for k, row in enumerate(rows) if row.filled >= self.width or row.width == self.width - 1]
         has_number = [_has_number(row, numbers) for row in rows]
@@ -109,7 +113,7 @@ class _Sample:
         later = {cell for row in rows[full[0] + 1 :] for cell in row.cells(2)}
         if labels is not None:
             headers = full[:1] if labels in ("both", "columns") else []
-        elif start is None or (not values and self.width == 2 and any(map(numbers.is_text, later))):
+        elif start is None or (not self.reading.values and self.width == 2 and any(map(numbers.is_text, later))):
             first = rows[full[0]].cells()
             among_ids = not later or first[0].rstrip("1") in {cell.rstrip("0123456789") for cell in later}
             headers = full[:1] if _has_ids([cell.lower() for cell in first]) and not among_ids else []
@@ -178,10 +182,20 @@ class _Sample:
     def numbers_rows(self, k: int) -> bool:
         return self.is_whole(k) and len(set(self.columns[k])) == len(self.rows)
 
-    def is_blast(self, suffix_says: bool) -> bool:
-        if self.width != len(_BLAST_COLUMNS) or not all(self.is_whole(k) for k in range(3, 10)):
-            return False
-        return suffix_says or (self.is_text(0) and self.is_text(1) and not self.is_text(self.width - 1))
+    def chosen_column(self, names: list[str], ids: tuple[int, int]) -> int:
+        """The column that the option `value_column` names."""
+        name, option = self.reading.name, self.reading.options.value_column
+        chosen = str(option).strip().lower()
+        if (known := chosen if chosen in names else _MMSEQS_NAMES.get(chosen)) in names:
+            column = names.index(known)
+        elif is_integer(chosen) and 1 <= int(chosen[:9]) <= self.width:
+            column = int(chosen) - 1
+        else:
+            listed = f"{', '.join(repr(name[:40]) for name in names)}, or " if names else ""
+            raise InputError(f"{name} has no column {option!r}. Its columns are {listed}1 to {self.width}.")
+        if column in ids:
+            raise InputError(f"Column {column + 1} of {name} holds ids. Choose one of its values.")
+        return column
 
     def _is_square_or_triangle(self) -> bool:
         if [row.width - self.rows[0].width for row in self.rows[:3]] in ([0, 1, 2], [0, -1, -2]):
@@ -209,10 +223,9 @@ class _Sample:
         repeated_names = self.is_mostly_text(first) and len(set(self.columns[first])) < len(side)
         if not repeated_names and self._is_square_or_triangle():
             return False
-        names = [name.lower() for name in self.names]
         fractional = any(any(map(numbers.is_fraction, self.columns[k])) for k in ids)
-        valued = any(_VALUE.fullmatch(name) or _WEIGHT.fullmatch(name) for name in names)
-        if _has_ids(names) == ids and valued and not fractional:
+        valued = any(_VALUE.fullmatch(name) or _WEIGHT.fullmatch(name) for name in self.folded)
+        if _has_ids(self.folded) == ids and valued and not fractional:
             return True
         if not all(self.is_text(k) or self.is_whole(k) for k in ids):
             return False
@@ -241,20 +254,7 @@ class _Sample:
         )
 
 
-def _chosen_column(names: list[str], width: int, reading: Reading) -> int:
-    chosen = str(reading.options.value_column).strip().lower()
-    for name in (chosen, _MMSEQS_NAMES.get(chosen)):
-        if name in names:
-            return names.index(name)
-    if is_integer(chosen) and 1 <= int(chosen[:9]) <= width:
-        return int(chosen) - 1
-    known = f"{', '.join(repr(name[:40]) for name in names)}, or " if names else ""
-    raise InputError(
-        f"{reading.name} has no column {reading.options.value_column!r}. Its columns are {known}1 to {width}."
-    )
-
-
-def _value_and_weight(sample: _Sample, names: list[str], ids: tuple[int, int]) -> tuple[int, int | None]:
+def _value_and_weight(sample: Sample, names: list[str], ids: tuple[int, int]) -> tuple[int, int | None]:
     reading, first = sample.reading, int(bool(names) and not names[0])
     others = [k for k in range(first, sample.width) if k not in ids]
     numeric = [k for k in others if not sample.is_text(k) and any(sample.columns[k])] or others[:1]
@@ -262,9 +262,7 @@ def _value_and_weight(sample: _Sample, names: list[str], ids: tuple[int, int]) -
         numeric = numeric[1:]
     weights = [k for k in numeric if k < len(names) and _WEIGHT.fullmatch(names[k])]
     if reading.options.value_column is not None:
-        value = _chosen_column(names, sample.width, reading)
-        if value in ids:
-            raise InputError(f"Column {value + 1} of {reading.name} holds ids. Choose one of its values.")
+        value = sample.chosen_column(names, ids)
         return value, next((k for k in weights if k != value), None)
     if not numeric:
         raise InputError(f"{reading.name} lists pairs without values. Add a third column with each pair's value.")
@@ -282,40 +280,10 @@ def _value_and_weight(sample: _Sample, names: list[str], ids: tuple[int, int]) -
     raise reading.options.ask("value_column", cause, (choices[0], "or another of them"))
 
 
-def find_pair_columns(
-    rows: list[Row],
-    numbers: Numbers,
-    reading: Reading,
-    *,
-    format: str | None,
-    values: bool = True,
-    headed: bool = False,
-) -> PairColumns | None:
-    """The columns of a list of pairs, judged by its first rows; None if the table is a matrix."""
-    if format == "matrix":
-        return None
-    rows = [row for row in rows[:SAMPLE_ROWS] if row.filled]
-    inside = without_margin(rows) if rows else rows
-    sample = _Sample(inside, numbers, reading, values=values, headed=headed)
-    found = _columns_of(sample, format, values=values)
-    return found.moved_right(rows[0].width - inside[0].width) if found else None
-
-
-def _columns_of(sample: _Sample, format: str | None, *, values: bool) -> PairColumns | None:
-    reading, certain = sample.reading, format in ("long", "blast") or not values
-    if not sample.rows:
-        if certain:
-            raise InputError(f"{reading.name} lists no pairs. Each line needs two ids{' and a value' * values}.")
-        return None
-    names, line = [name.lower() for name in sample.names], sample.rows[0].line
-    if format != "long" and values and sample.is_blast(format == "blast"):
-        chosen = reading.options.value_column is not None
-        value = _chosen_column(names or _BLAST_COLUMNS, sample.width, reading) if chosen else sample.width - 1
-        if value < 2:
-            raise InputError(f"Column {value + 1} of {reading.name} holds ids. Choose one of its values.")
-        reading.note(f"read the {_BLAST_COLUMNS[value]} of each pair's best hit.")
-        rule = {"bitscore": "max", "evalue": "min"}.get(_BLAST_COLUMNS[value], "first")
-        return PairColumns(0, 1, value, None, sample.width, line, rule, search_hits=True)
+def guess_columns(sample: Sample) -> PairColumns | None:
+    """The columns of a list of pairs that no named format claims; None if the table is a matrix."""
+    reading, names, line = sample.reading, sample.folded, sample.rows[0].line
+    certain, values = sample.certain, reading.values
     first = int(bool(names) and not names[0] and sample.width > 2 + values)  # pandas' and R's row numbers
     texts = [k for k in range(first, sample.width) if sample.is_text(k)]
     ids = _has_ids(names)
@@ -325,9 +293,7 @@ def _columns_of(sample: _Sample, format: str | None, *, values: bool) -> PairCol
         return None
     if names and not sample.headed and not _is_surely_header(names):
         reading.note(f"read {quoted(', '.join(sample.names))} as the header.")
-    if skipped := [k for k in sample.lines if k < line and k != sample.header_line]:
-        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
-        reading.note(f"skipped {reading.line_word} {skipped[0]}{more} above the pairs.")
+    reading.note_skipped([k for k in sample.lines if k < line and k != sample.header_line], "pairs")
     if not values:
         return PairColumns(*ids, None, None, sample.width, line)
     return PairColumns(*ids, *_value_and_weight(sample, names, ids), sample.width, line)

@@ -1,24 +1,21 @@
 """LIBSVM's precomputed kernel: on each line a class, "0:serial", then "j:value" for each column j."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._io import limits
-from gramsmith._io.cells import SEPARATOR, Numbers, is_integer
-from gramsmith._io.options import Reading
+from gramsmith._io.formats.handler import Handler, as_text
+from gramsmith._io.outgoing import Outgoing
 from gramsmith._io.records import MatrixFile
-from gramsmith._io.rows import Block
+from gramsmith._io.source import Source
+from gramsmith._io.table.cells import SEPARATOR, Numbers, is_integer
 from gramsmith._types import Array
 
 _START = re.compile(r"\s*[^\s:,;]+\s+\d+:[^\s:]+(\s+\d+:[^\s:]+|\s*$)")
 _LINE = re.compile(r"\s*(?P<label>[^\s:]++)\s++0:(?P<serial>[^\s:]++)(?P<entries>(?:\s++[0-9]{1,9}:[^\s:]++)*+)\s*")
-
-
-def looks_like_libsvm(lines: Sequence[str]) -> bool:
-    return bool(lines) and all(_START.match(line) for line in lines[:3])
 
 
 def _entries(text: str, where: str, numbers: Numbers) -> tuple[Array, Array]:
@@ -29,11 +26,11 @@ def _entries(text: str, where: str, numbers: Numbers) -> tuple[Array, Array]:
     return columns, numbers.parse(SEPARATOR.join(cells[1::2]), len(columns), lambda k: f"{where}, entry {cells[2 * k]}")
 
 
-def read_libsvm(blocks: Iterable[Block], reading: Reading) -> MatrixFile:
-    numbers = Numbers(reading)
+def _read(source: Source) -> MatrixFile:
+    reading, numbers = source.reading, Numbers(source.reading)
     classes, serials, line_numbers, entries = [], [], [], []
     width = 0
-    for first, lines in blocks:
+    for first, lines in source.blocks():
         for number, line in enumerate(lines, first):
             if not (line := line.partition("#")[0]).strip():
                 continue
@@ -61,6 +58,14 @@ def read_libsvm(blocks: Iterable[Block], reading: Reading) -> MatrixFile:
     return MatrixFile(matrix, lines=[line_numbers[k] for k in order], classes=[classes[k] for k in order])
 
 
-def libsvm_lines(rows: Iterable[list[str]], classes: Sequence[str]) -> Iterator[str]:
-    for serial, (label, cells) in enumerate(zip(classes, rows, strict=True), 1):
+def _lines(matrix: Outgoing) -> Iterator[str]:
+    matrix.warn_of_lost_labels("libsvm")
+    n_rows = matrix.values.shape[0]
+    classes = ["0"] * n_rows if matrix.classes is None else list(map(str, matrix.classes))
+    if len(classes) != n_rows or any(label.split() != [label] or ":" in label or "#" in label for label in classes):
+        raise InputError(f"classes must hold one number for each of the {n_rows} rows.")
+    for serial, (label, cells) in enumerate(zip(classes, matrix.cells(), strict=True), 1):
         yield f"{label} 0:{serial} {' '.join([f'{j}:{cell}' for j, cell in enumerate(cells, 1)])}\n"
+
+
+LIBSVM = Handler(resembles=lambda source: all(map(_START.match, source.sample[:3])), read=_read, write=as_text(_lines))

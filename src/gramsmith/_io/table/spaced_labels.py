@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gramsmith._io.cells import SEPARATOR, Numbers
-from gramsmith._io.layout import glance, looks_symmetric
-from gramsmith._io.rows import Row
+from gramsmith._io.table.cells import SEPARATOR, Numbers
+from gramsmith._io.table.layout import glance, looks_symmetric
+from gramsmith._io.table.rows import Row
 
 
 def with_whole_labels(rows: list[Row], numbers: Numbers) -> list[Row]:

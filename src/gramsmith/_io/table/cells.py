@@ -10,7 +10,7 @@ import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._io.options import NeedsOption, Reading, quoted
-from gramsmith._types import Array
+from gramsmith._types import Array, DataFrame
 
 SEPARATOR = "\x01"  # joins the cells of a row, whatever the file used; decoding removes it from the text
 _UNKNOWN = ("", "NA", "N/A", "#N/A", "NaN", "-NaN", "<NA>", "NULL", "None", "?", ".", "-", "--", "---")
@@ -44,6 +44,7 @@ _DECIMAL_POINT = re.compile(_SURELY_DECIMAL.replace("M", r"\.").replace("O", ","
 _BOTH_MARKS = re.compile(r"\.\d{3},\d")
 # Below this many cells, Python is done before pandas has started.
 _BULK_CELLS = 2_000
+_Wording = Callable[[int], str]  # part of a message about the cell at a position
 
 
 def is_integer(cell: str) -> bool:
@@ -55,7 +56,9 @@ def is_padded(cell: str) -> bool:
     return len(cell) > 1 and cell[0] == "0" and is_integer(cell)
 
 
-def read_with_pandas(text: str, markers: Sequence[str] = (), *, columns: Sequence[int] = (0,), **keywords: Any) -> Any:
+def read_with_pandas(
+    text: str, markers: Sequence[str] = (), *, columns: Sequence[int] = (0,), **keywords: object
+) -> DataFrame:
     """Parse with pandas' C engine, exactly, taking the unknown markers only in the numeric `columns`."""
     import pandas as pd
 
@@ -141,9 +144,7 @@ class Numbers:
         """Turn numbers that stand for unknown, such as -999, into NaN."""
         return np.where(np.isin(values, self._unknown_values), np.nan, values) if self._unknown_values else values
 
-    def parse(
-        self, text: str, count: int, place: Callable[[int], str], hint: Callable[[int], str] | None = None
-    ) -> Array:
+    def parse(self, text: str, count: int, place: _Wording, hint: _Wording | None = None) -> Array:
         """The values of `count` cells joined by SEPARATOR. `place` says where a cell stands, for a message."""
         if "," in text or self.is_continental:
             self.observe(text)
@@ -153,10 +154,7 @@ class Numbers:
         known: dict[str, float] = {}
         for position, cell in enumerate(text.split(SEPARATOR) if count else ()):
             if (value := known.get(cell)) is None:
-                try:
-                    value = known[cell] = self._value(cell, position, place)
-                except _NotANumber:
-                    raise self._not_a_number(cell.strip(), place(position), hint(position) if hint else "") from None
+                value = known[cell] = self._value(cell, position, place, hint)
             values[position] = value
         return self.without_markers(values)
 
@@ -181,13 +179,13 @@ class Numbers:
             return None
         return self.without_markers(np.asarray(table[0])[1:]) if table.shape == (count + 1, 1) else None
 
-    def _value(self, cell: str, position: int, place: Callable[[int], str]) -> float:
+    def _value(self, cell: str, position: int, place: _Wording, hint: _Wording | None) -> float:
         plain = (cell if cell.isascii() else cell.translate(_PLAIN)).strip().lower()
         if plain in self._unknown:
             return np.nan
         if (match := _NUMBER.fullmatch(plain)) is None:
             if plain not in _WORDS:
-                raise _NotANumber
+                raise self._not_a_number(cell.strip(), place(position), hint(position) if hint else "")
             return float(_WORDS[plain])
         if (digits := self._digits(match)) is None:
             raise self._reading.options.ask(
@@ -232,7 +230,3 @@ class Numbers:
         shown = cell if cell.isprintable() and len(cell) <= 20 else "TEXT"
         remedy = f"Correct it, or pass {options.spell('missing', shown)} if it means unknown."
         return NeedsOption(f"{cause} {remedy} {hint}".strip(), "labels" if hint else "missing")
-
-
-class _NotANumber(Exception):
-    """Raised where a cell is read, and worded where its place is known."""

@@ -1,0 +1,17 @@
+from .formats.registry import FORMATS as FORMATS
+from .formats.registry import OUTPUT_FORMATS as OUTPUT_FORMATS
+from .formats.registry import OUTPUT_SUFFIXES as OUTPUT_SUFFIXES
+from .items.reading import read_items as read_items
+from .options import ReadOptions as ReadOptions
+from .reading import read_companion as read_companion
+from .reading import read_file as read_file
+from .reading import read_matrix as read_matrix
+from .reading import read_pairs as read_pairs
+from .records import MatrixFile as MatrixFile
+from .records import PairTable as PairTable
+from .records import RowBatch as RowBatch
+from .streams import stream_rows as stream_rows
+from .writing import check_output as check_output
+from .writing import table_writer as table_writer
+from .writing import write_matrix as write_matrix
+from .writing import write_table as write_table

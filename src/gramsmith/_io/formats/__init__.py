@@ -1,0 +1,1 @@
+"""One named format a file, with its signature, reader and writer. `registry` lists them."""
