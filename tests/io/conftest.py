@@ -1,7 +1,16 @@
+import warnings
+
 import numpy as np
 import pytest
 
 import gramsmith as gs
+
+
+@pytest.fixture(autouse=True)
+def without_notes():
+    """Most of these files are untidy on purpose. The tests of their notes ask for them."""
+    with warnings.catch_warnings(action="ignore", category=gs.DataWarning):
+        yield
 
 
 @pytest.fixture

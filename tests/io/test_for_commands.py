@@ -7,10 +7,12 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import typer
 
 import gramsmith as gs
+from gramsmith._cli import main
 from gramsmith._cli.files import ReadingFlags
 from gramsmith._cli.flags import as_command
 from gramsmith._io import ReadOptions, read_companion, read_file, stream_rows
@@ -99,3 +101,19 @@ def test_every_option_is_a_flag():
 def test_pandas_is_not_loaded_until_a_file_needs_it():
     code = "import sys, gramsmith as gs; gs.read_matrix, gs.write_matrix; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_notes_are_warnings_in_python_and_printed_once_by_commands(saved, capsys):
+    path = saved("My title\n\n,a,b\na,1,\nb,0.5,1\n")
+    with pytest.warns(gs.DataWarning) as caught:
+        gs.read_matrix(path)
+    notes = [f"{path}: skipped line 1 above the values.", f"{path}: mirrored the lower triangle."]
+    assert [(str(warning.message), warning.filename) for warning in caught] == [(note, __file__) for note in notes]
+    assert main(["check", str(path)]) == 0
+    assert "".join(capsys.readouterr()).count("mirrored") == 1
+
+
+def test_a_stream_of_parquet_is_known_without_its_suffix():
+    pd.DataFrame(ROWS, columns=["x", "y"]).to_parquet(file := io.BytesIO())
+    (batch,) = stream_rows(io.BytesIO(file.getvalue()), ReadOptions())
+    np.testing.assert_array_equal(batch.values, ROWS)

@@ -175,3 +175,21 @@ def test_parquet_rows_labelled_by_a_range_are_aligned(start, tmp_path, same):
     values, names = [[1, 0.5, 0.1], [0.5, 2, 0.2], [0.1, 0.2, 3]], [str(start + k) for k in range(3)]
     pd.DataFrame(values, pd.RangeIndex(start, start + 3), names)[names[::-1]].to_parquet(tmp_path / "k.parquet")
     same(gs.read_matrix(tmp_path / "k.parquet"), values, names)
+
+
+@pytest.mark.parametrize("cell", ["0,5", "1.5x", "1.5.2", "1e", "1-2", "1.5 7"])
+@pytest.mark.parametrize("head", ["coordinate real general\n1 1 1\n1 1 ", "array real general\n1 1\n"])
+def test_matrix_market_refuses_what_scipy_would_cut_short(head, cell, refusal):
+    assert "line 3" in refusal(f"%%MatrixMarket matrix {head}{cell}\n")
+
+
+def test_matrix_market_in_other_spellings(read, same, refusal):
+    head = "%%MatrixMarket matrix coordinate integer skew-symmetric\n\n3 3 3\n"
+    body = "2 1 +1.5\n% note\n\n3\t1  2.5D-01\n3 2 -999\n"
+    same(read(head + body, sparse=False, missing=-999), [[nan, -1.5, -0.25], [1.5, nan, nan], [0.25, nan, nan]])
+    assert "Line 8: Row index out of bounds" in refusal(head + body.replace("3 2", "4 2"))
+    assert "line 8: the position" in refusal(head + body.replace("3 2", "3 1.5"))
+    assert "line 8: the pair (1, 0)" in refusal(head + body.replace("3 2", "2 1"))
+    same(read("%%MatrixMarket matrix array real general\n1 1\n0,5\n", decimal_mark=","), [[0.5]])
+    general = "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 2 NA\n2 1 3\n"
+    same(read(general, sparse=False), [[nan, nan], [3, nan]])

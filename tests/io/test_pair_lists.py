@@ -135,7 +135,7 @@ def test_ids_of_any_length_keep_their_identity_across_blocks(style, strain, save
     if strain == "little room":
         monkeypatch.setattr("gramsmith._io.table.id_codes._BYTES_AT_ONCE", 50_000)
     if strain == "equal hashes":
-        monkeypatch.setattr("gramsmith._io.table.id_codes._hashed", lambda cells: np.strings.str_len(cells))
+        monkeypatch.setattr("gramsmith._io.table.id_codes._hashed", lambda words: words[:, 0])
     rng = np.random.default_rng(0)
     # Ids differ only at their ends and grow down the file, so that blocks differ in their width.
     names = ["é" * (k // 90) + f"_{k % 90}" for k in range(3_000)]
@@ -198,3 +198,11 @@ def test_read_pairs_from_a_matrix_with_gaps(saved):
 )
 def test_pairs_without_values(text, pairs, saved):
     assert listed(read_pairs(saved(text), ReadOptions(), values=False)) == pairs
+
+
+@pytest.mark.parametrize("blank", ["", " ", "\t ", "\xa0"])
+def test_a_row_of_blanks_in_a_large_list_is_skipped_and_an_empty_id_refused(blank, saved, refusal):
+    lines = [f"a{k};b{k}\n" for k in range(600)]
+    text = "".join([*lines, f"{blank};{blank}\n", "x;y\n"])
+    assert len(read_pairs(saved(text), ReadOptions(), values=False).row_codes) == 601
+    assert "line 601: an id is empty" in refusal(text.replace("\n", ";1\n"))

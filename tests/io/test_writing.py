@@ -115,6 +115,7 @@ def test_labels_are_never_formulas(tmp_path):
         ("m.xlsx", pd.DataFrame([[1]], ["a\x07"], ["a\x07"]), "cannot hold the label"),
         ("m.xlsx", np.ones((1, 20_000)), "too many"),
         ("m.csv", pd.DataFrame(np.eye(2), ["a", "a"], ["a", "a"]), "repeat 'a'"),
+        ("m.csv", pd.DataFrame(np.eye(2), ["a", " "], ["a", " "]), "empty label"),
         ("m.csv", [1, 2], "shape"),
         ("m.csv", [["a"]], "text"),
         ("m.doc", np.eye(2), "suffix"),
@@ -158,3 +159,30 @@ def test_output_is_checked_beforehand(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(gs.GramsmithError, match="extra 'excel'"):
         check_output(tmp_path / "m.xlsx")
+
+
+def test_every_kind_of_table_is_written_with_its_labels(tmp_path, same):
+    polars, xarray = pytest.importorskip("polars"), pytest.importorskip("xarray")
+    values, names, path = np.array([[1, 0.5], [0.5, 2]]), ["b", "a"], tmp_path / "m.csv"
+    frame, columns = pd.DataFrame(values, names, names), dict(zip(names, values.T, strict=True))
+    kinds = [polars.DataFrame(columns), polars.DataFrame({"id": names, **columns}), xarray.DataArray(frame)]
+    for table in (*kinds, gs.nearest_psd(frame)):
+        gs.write_matrix(path, table)
+        same(gs.read_matrix(path), values, names)
+        gs.write_matrix(tmp_path / "m.xlsx", frame.iloc[::-1, ::-1], original=table)
+        assert openpyxl.load_workbook(tmp_path / "m.xlsx")["Legend"]["A1"].value == "Changed: 0 cells"
+    gs.write_matrix(path, np.ma.masked_equal(values, 0.5))
+    same(gs.read_matrix(path), [[1, np.nan], [np.nan, 2]])
+
+
+def test_an_original_with_other_labels_is_refused(tmp_path):
+    frame = pd.DataFrame(np.eye(2), ["a", "b"], ["a", "b"])
+    with pytest.raises(gs.InputError, match="lack 'b' and add 'c'"):
+        gs.write_matrix(tmp_path / "m.xlsx", frame, original=frame.rename({"b": "c"}))
+
+
+def test_equal_matrices_give_equal_gzip_files(tmp_path):
+    """gzip.open would store the name and the time."""
+    for name in "ab":
+        gs.write_matrix(tmp_path / f"{name}.csv.gz", np.eye(2))
+    assert (tmp_path / "a.csv.gz").read_bytes() == (tmp_path / "b.csv.gz").read_bytes()

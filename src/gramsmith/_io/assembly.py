@@ -46,37 +46,28 @@ def without_duplicates(table: PairTable, reading: Reading) -> PairTable:
     ordered = np.sort(keys)
     if not (ordered[1:] == ordered[:-1]).any():
         return table
-    order = np.argsort(keys, kind="stable")
-    is_first = np.append(True, ordered[1:] != ordered[:-1])
+    import pandas as pd
+
+    pairs = pd.factorize(keys)[0]
     del keys, ordered
-    starts, values = np.flatnonzero(is_first), table.values[order]
-    rule = reading.options.duplicates or table.duplicates
-    if rule is None:
-        _require_agreement(table, order, is_first, reading)
-    sizes = np.diff(starts, append=len(order))
-    chosen = starts + sizes - 1 if rule == "last" else starts
+    positions, rule = pd.Series(np.arange(len(pairs))).groupby(pairs), reading.options.duplicates or reading.duplicates
     if rule in ("max", "min"):
-        best = (np.maximum if rule == "max" else np.minimum).reduceat(values, starts)
-        winners = np.flatnonzero(values == np.repeat(best, sizes))
-        chosen = winners[np.searchsorted(winners, starts)]
-    as_listed = np.argsort(order[starts])
-    merged = _subset(table, order[chosen][as_listed])
-    if rule == "mean":
-        with np.errstate(invalid="ignore", over="ignore"):
-            merged.values = (np.add.reduceat(values, starts) / sizes)[as_listed]
-            if table.weights is not None:
-                merged.weights = (np.add.reduceat(table.weights[order], starts) / sizes)[as_listed]
+        return _subset(table, pd.Series(table.values).groupby(pairs).agg(f"idx{rule}").to_numpy())
+    chosen = (positions.last() if rule == "last" else positions.first()).to_numpy()
+    merged = _subset(table, chosen)
+    if rule is None:
+        _require_agreement(table, chosen[pairs], reading)
+    elif rule == "mean":
+        merged.values = np.bincount(pairs, table.values) / np.bincount(pairs)
+        merged.weights = None if table.weights is None else np.bincount(pairs, table.weights) / np.bincount(pairs)
     return merged
 
 
-def _require_agreement(table: PairTable, order: Array, is_first: Array, reading: Reading) -> None:
+def _require_agreement(table: PairTable, first: Array, reading: Reading) -> None:
+    """`first` holds where each pair was first listed."""
     for what, numbers in (("values", table.values), ("weights", table.weights)):
-        if numbers is None:
-            continue
-        ordered = numbers[order]
-        if len(clashes := np.flatnonzero(~is_first[1:] & (ordered[1:] != ordered[:-1]))):
-            clash = clashes[np.argmin(order[clashes + 1])]
-            earlier, later = order[clash], order[clash + 1]
+        if numbers is not None and (clashes := numbers != numbers[first]).any():
+            earlier = first[later := int(np.argmax(clashes))]
             pair = (label_of(table.row_codes[later], table.rows), label_of(table.column_codes[later], table.columns))
             before = "" if table.lines is None else f" on {reading.line_word} {_line(table, earlier)}"
             raise reading.options.ask(
@@ -152,14 +143,7 @@ def assemble(table: PairTable, reading: Reading) -> MatrixFile:
         dense[positions.tocoo().coords] = numbers[positions.data]
         return dense
 
-    return MatrixFile(
-        laid_out(table.values, np.nan),
-        table.rows,
-        table.columns,
-        laid_out(table.weights, 0.0),
-        percent_signs=table.percent_signs,
-        search_hits=table.search_hits,
-    )
+    return MatrixFile(laid_out(table.values, np.nan), table.rows, table.columns, laid_out(table.weights, 0.0))
 
 
 def from_stored(stored: Sparse, reading: Reading, lines: Array | None = None) -> MatrixFile:

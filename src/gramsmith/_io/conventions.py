@@ -37,7 +37,7 @@ def _keep_common_labels(found: MatrixFile) -> None:
 def _restore_diagonal(found: MatrixFile, reading: Reading) -> None:
     """A printed triangle without its diagonal leaves out its empty first row and last column, or the reverse."""
     rows, columns, values = found.rows, found.columns, found.values
-    if not found.typed or rows is None or columns is None or len(rows) < 2 or rows.equals(columns):
+    if not reading.typed or rows is None or columns is None or len(rows) < 2 or rows.equals(columns):
         return
     above = ~np.tri(len(rows), dtype=bool)
     for early, late, empty, padding in ((columns, rows, above, (1, 0)), (rows, columns, above.T, (0, 1))):
@@ -51,7 +51,7 @@ def _restore_diagonal(found: MatrixFile, reading: Reading) -> None:
 
 def _warn_of_totals(found: MatrixFile, reading: Reading) -> None:
     """Totals on both axes leave a table square and symmetric, and may even be meant, as in a covariance matrix."""
-    if not found.typed or found.rows is None or len(found.rows) < 3 or not _TOTAL.fullmatch(found.rows[-1]):
+    if not reading.typed or found.rows is None or len(found.rows) < 3 or not _TOTAL.fullmatch(found.rows[-1]):
         return
     with np.errstate(all="ignore"):
         sums, last = np.nansum(found.values[:-1, :-1], axis=0), found.values[-1, :-1]
@@ -72,10 +72,10 @@ def not_square_error(found: MatrixFile, reading: Reading) -> InputError:
             return InputError(cause)
         return reading.options.ask("labels_from", cause, (axis, "to leave out the rest, such as totals or means"))
     cause += ", and needs one row and one column for each object."
-    if found.typed and abs(n_rows - n_columns) == 1 and found.rows is None and found.columns is None:
+    if reading.typed and abs(n_rows - n_columns) == 1 and found.rows is None and found.columns is None:
         axis, edge = ("columns", "row") if n_rows > n_columns else ("rows", "column")
         return reading.options.ask("labels", cause, (axis, f"if its first {edge} holds labels"))
-    if found.typed and n_columns in (3, 4) and n_rows > n_columns:
+    if reading.typed and n_columns in (3, 4) and n_rows > n_columns:
         return reading.options.ask("format", cause, ("long", "if it lists pairs as id, id, value"))
     return InputError(cause)
 
@@ -95,7 +95,7 @@ def _require_diagonal(found: MatrixFile, filled: str, reading: Reading) -> None:
 def _complete_triangle(found: MatrixFile, reading: Reading, *, headed: bool) -> None:
     values, chosen = found.values, reading.options.triangle
     n = len(values)
-    if chosen == "both" or n < 2 or (chosen is None and not found.typed):
+    if chosen == "both" or n < 2 or (chosen is None and not reading.typed):
         return
     if chosen is None and np.nan_to_num(values[0, 1:]).any() and np.nan_to_num(values[1:, 0]).any():
         return
@@ -137,7 +137,7 @@ def _looks_like_percentages(values: Array, *, correlation: bool) -> bool:
 
 def _scale_percentages(found: MatrixFile, reading: Reading, *, square: bool, ask: bool, correlation: bool) -> None:
     values, percent = found.values, reading.options.percent
-    if found.percent_signs or percent is False:
+    if reading.percent_signs or percent is False:
         return
     if percent and not isinstance(values, np.ndarray):
         values.data = values.data / 100
@@ -178,7 +178,7 @@ def interpret(found: MatrixFile, reading: Reading, *, correlation: bool | None) 
     else:
         require_distinct(found.rows, found.lines, "row", reading)
         require_distinct(found.columns, [found.header_line], "column", reading)
-    ask = found.typed if correlation is None else correlation
+    ask = reading.typed if correlation is None else correlation
     _scale_percentages(found, reading, square=square, ask=ask, correlation=correlation is not False)
-    found.notes = reading.notes
+    found.notes, found.search_hits = reading.notes, reading.search_hits
     return found

@@ -1,8 +1,7 @@
 """Which reader a file goes to. Its content decides; the suffix only helps where the content cannot."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from gramsmith._errors import InputError
@@ -12,7 +11,7 @@ from gramsmith._io.formats.handler import Handler
 from gramsmith._io.formats.registry import BY_INPUT_SUFFIX, BY_NAME, FORMATS
 from gramsmith._io.options import Reading, ReadOptions
 from gramsmith._io.records import MatrixFile, PairTable
-from gramsmith._io.source import Readable, Source, open_source, split_part
+from gramsmith._io.source import Readable, Source, name_of, open_source, split_part, suffix_of
 
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls) or one with a password. Save it as plain xlsx or as CSV",
@@ -28,7 +27,6 @@ _FOREIGN = {
 _BRACKETED = re.compile(r'\[\[ *-?\d|\{"')
 
 
-@contextmanager
 def opened(
     path: Readable,
     options: ReadOptions,
@@ -37,15 +35,14 @@ def opened(
     values: bool = True,
     vector: bool = False,
     live: bool = False,
-) -> Iterator[Source]:
+) -> AbstractContextManager[Source]:
     """Open a file, or the sheet or array that "FILE:NAME" names. `Reading` explains what the caller may expect."""
     if options.format is not None:
         check_choice(options.format, options.name("format"), FORMATS)
     path, part = split_part(path)
     options = options if part is None else replace(options, sheet=part, key=part)
-    with open_source(path, Reading("", options, square, values, vector), live=live) as source:
-        source.reading.format = options.format or BY_INPUT_SUFFIX.get(source.suffix)
-        yield source
+    format = options.format or BY_INPUT_SUFFIX.get(suffix_of(name_of(path)))
+    return open_source(path, Reading(name_of(path), options, square, values, vector, format), live=live)
 
 
 def binary_handler(source: Source) -> Handler | None:

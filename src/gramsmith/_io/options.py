@@ -98,7 +98,7 @@ class ReadOptions:
 
 @dataclass
 class Reading:
-    """One file being read: what the caller expects of it, and how messages refer to it."""
+    """One file being read: what the caller expects of it, what has been learnt of it, and how messages refer to it."""
 
     name: str
     options: ReadOptions
@@ -108,7 +108,16 @@ class Reading:
     format: str | None = None  # as the option or the suffix names it
     line_word: str = "line"
     delimited: bool = False  # whether it is CSV or the like, in which an apostrophe guards labels such as =A1
+    typed: bool = False  # whether it is a table that people type and edit, so that their habits apply
+    percent_signs: bool = False
+    search_hits: bool = False  # from BLAST or MMseqs2, which list only the strong pairs
+    duplicates: str | None = None  # the format's own rule for a pair that is listed twice
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def divisor(self) -> int:
+        """What plain numbers are to be divided by."""
+        return 100 if self.options.percent and not self.percent_signs else 1
 
     def at(self, line: int | None) -> str:
         return self.name if line is None else f"{self.name}, {self.line_word} {line}"

@@ -216,6 +216,5 @@ def read_pairs(path: Readable, options: ReadOptions, *, values: bool = True) -> 
     table = known_pairs(stored, reading)
     if table.values is None or not len(table.values):
         raise InputError(f"{reading.name} has no pair with a value.")
-    if options.percent and not table.percent_signs:
-        table.values = table.values / 100
+    table.values /= reading.divisor
     return table if options.duplicates is None else without_duplicates(table, reading)

@@ -20,9 +20,7 @@ class MatrixFile:
     lines: Sequence[int] = ()  # the line of each row, where the file has lines
     header_line: int | None = None
     classes: list[str] | None = None  # the first column of a LIBSVM file
-    typed: bool = False  # whether it is a table that people type and edit, so that their habits apply
-    percent_signs: bool = False
-    search_hits: bool = False  # from BLAST or MMseqs2, which list only the strong pairs
+    search_hits: bool = False
     notes: list[str] = field(default_factory=list)  # what the reader skipped or supplied
 
     @property
@@ -61,9 +59,6 @@ class PairTable:
     weights: Array | None = None
     shape: tuple[int, int] | None = None  # set if the file was a matrix and not a list
     lines: Array | None = None  # the line of each pair, for a list
-    duplicates: str | None = None  # the format's own rule for a pair that is listed twice
-    percent_signs: bool = False
-    search_hits: bool = False
     notes: list[str] = field(default_factory=list)
 
 

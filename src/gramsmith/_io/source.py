@@ -25,11 +25,11 @@ from gramsmith._types import PathLike
 Readable = PathLike | IO[bytes] | IO[str]
 
 STANDARD_STREAM = "-"
-PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
+SAMPLE_LINES = 200
+_PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
 _CHUNK_BYTES = 2**20  # small enough that each pass over a block finds it in the cache
 _MEMORY_CHECK_BYTES = 2**26
 _MAGIC_BYTES = 6
-SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 2**19
 _UNPACKERS: dict[bytes, Callable[[Any], io.BufferedIOBase]] = {
     b"\x1f\x8b": gzip.open,
@@ -42,7 +42,7 @@ _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 def suffix_of(path: str) -> str:
     """The suffix that tells the format, so ".csv" for "K.CSV.gz"."""
     plain = PurePath(path.lower())
-    return (PurePath(plain.stem) if plain.suffix in PACKED_SUFFIXES else plain).suffix
+    return (PurePath(plain.stem) if plain.suffix in _PACKED_SUFFIXES else plain).suffix
 
 
 def split_part(path: Readable) -> tuple[Readable, str | None]:
@@ -59,11 +59,10 @@ class _Counted(io.RawIOBase):
 
     def __init__(self, stream: IO[bytes] | IO[str]) -> None:
         self._read = getattr(stream, "read1", stream.read)
-        self._pending = b""
-        self.count = 0
-        while len(self._pending) < _MAGIC_BYTES and (more := self._take(_MAGIC_BYTES)):
-            self._pending += more
-        self.magic = self._pending
+        self.start, self.count = b"", 0
+        while len(self.start) < _MAGIC_BYTES and (more := self._take(_CHUNK_BYTES)):
+            self.start += more
+        self._pending = io.BytesIO(self.start)
 
     def _take(self, size: int) -> bytes:
         data = self._read(size)
@@ -73,9 +72,10 @@ class _Counted(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._pending or self._take(len(buffer))
-        size = min(len(buffer), len(data))
-        buffer[:size], self._pending = data[:size], data[size:]
+        if not (size := self._pending.readinto(buffer)):
+            # Encoded text may be longer than what was asked for, so the rest waits.
+            self._pending = io.BytesIO(self._take(len(buffer)))
+            size = self._pending.readinto(buffer)
         self.count += size
         return size
 
@@ -97,7 +97,7 @@ class Source:
 
     def _open(self, stream: IO[bytes]) -> None:
         self._counted, self._unpacked = _Counted(stream), 0
-        unpackers = [unpack for magic, unpack in _UNPACKERS.items() if self._counted.magic.startswith(magic)]
+        unpackers = [unpack for magic, unpack in _UNPACKERS.items() if self._counted.start.startswith(magic)]
         self._packed = bool(unpackers)
         self._stream = unpackers[0](self._counted) if unpackers else io.BufferedReader(self._counted)
 
@@ -165,24 +165,24 @@ class Source:
         return chain([self.opening], self.later_blocks)
 
 
-@contextmanager
-def open_source(path: Readable, reading: Reading, *, live: bool = False) -> Iterator[Source]:
-    """Open a file, and give `reading` its name."""
-    stream: Any = path
+def name_of(path: Readable) -> str:
     if isinstance(path, str | os.PathLike):
-        reading.name, stream = os.fsdecode(path), None
-        if reading.name == STANDARD_STREAM:
-            if sys.stdin is None or sys.stdin.closed:
-                raise InputError("Standard input is closed. Name a file.")
-            reading.name, stream = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
-    elif hasattr(path, "read"):
-        reading.name = str(getattr(path, "name", "the file"))
-    else:
+        return "standard input" if os.fsdecode(path) == STANDARD_STREAM else os.fsdecode(path)
+    if not hasattr(path, "read"):
         raise InputError(f"Expected a path or an open file, not {type(path).__name__}.")
+    return str(getattr(path, "name", "the file"))
+
+
+@contextmanager
+def open_source(path: Readable, reading: Reading, *, live: bool) -> Iterator[Source]:
+    stream: Any = path
+    if (own := isinstance(path, str | os.PathLike)) and os.fsdecode(stream) == STANDARD_STREAM:
+        if sys.stdin is None or sys.stdin.closed:
+            raise InputError("Standard input is closed. Name a file.")
+        stream, own = getattr(sys.stdin, "buffer", sys.stdin), False
     with ExitStack() as stack:
         try:
-            if own := stream is None:
-                stream = stack.enter_context(open(os.path.expanduser(reading.name), "rb"))
+            stream = stack.enter_context(open(os.path.expanduser(reading.name), "rb")) if own else stream
             source = Source(stream, reading, own=own, live=live)
         except InputError:
             raise

@@ -10,7 +10,7 @@ from scipy import sparse
 from gramsmith._errors import InputError, warn
 from gramsmith._io.detection import binary_handler, opened, read_source
 from gramsmith._io.labels import tidy
-from gramsmith._io.options import Reading, ReadOptions
+from gramsmith._io.options import ReadOptions
 from gramsmith._io.records import MatrixFile, RowBatch
 from gramsmith._io.source import SAMPLE_LINES, Readable, Source
 from gramsmith._io.table.cells import Numbers
@@ -33,10 +33,6 @@ def stream_rows(path: Readable, options: ReadOptions, *, batch: int = 256) -> It
             yield rows
 
 
-def _divisor(reading: Reading, percent_signs: bool) -> int:
-    return 100 if reading.options.percent and not percent_signs else 1
-
-
 def _whole(source: Source, size: int) -> Iterator[RowBatch]:
     found, reading = read_source(source), source.reading
     if not isinstance(found, MatrixFile) or sparse.issparse(found.values):
@@ -46,9 +42,7 @@ def _whole(source: Source, size: int) -> Iterator[RowBatch]:
         part = slice(start, start + size)
         lines = list((found.lines or range(1, len(found.values) + 1))[part])
         labels = None if found.rows is None else list(found.rows[part])
-        yield RowBatch(
-            found.values[part].astype(np.float64) / _divisor(reading, found.percent_signs), lines, labels, columns
-        )
+        yield RowBatch(found.values[part].astype(np.float64) / reading.divisor, lines, labels, columns)
 
 
 def _can_start(lines: list[str]) -> bool:
@@ -86,6 +80,4 @@ def _text(source: Source, size: int) -> Iterator[RowBatch]:
                     raise ragged_error(row, start + width, layout.header_line or model.line, reading)
             values = parse_rows(part, start, [width] * len(part), numbers, reading).reshape(len(part), width)
             labels = [tidy(row.between(margin, start), reading) for row in part] if layout.labelled else None
-            yield RowBatch(
-                values / _divisor(reading, numbers.percent_signs), [row.line for row in part], labels, columns
-            )
+            yield RowBatch(values / reading.divisor, [row.line for row in part], labels, columns)

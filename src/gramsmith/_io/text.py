@@ -35,7 +35,7 @@ def _encoding_of(data: bytes, reading: Reading) -> str:
     # Windows-1252 (tests/io/test_encodings.py). The right reading of a table is the one richest in ASCII.
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
     best = max(matches, key=lambda match: _ascii_share(str(match)), default=None)
-    if best is None or not _ascii_share(str(best)):
+    if best is None or (str(best) and not _ascii_share(str(best))):
         raise _unreadable(reading)
     if not best.encoding.startswith("utf"):
         remedy = reading.options.spell("encoding", "NAME")

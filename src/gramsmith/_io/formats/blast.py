@@ -15,8 +15,8 @@ def _columns(sample: Sample) -> PairColumns | None:
         return None
     value = last if reading.options.value_column is None else sample.chosen_column(sample.folded or _COLUMNS, (0, 1))
     reading.note(f"read the {_COLUMNS[value]} of each pair's best hit.")
-    rule = _BEST_HIT.get(_COLUMNS[value], "first")
-    return PairColumns(0, 1, value, None, sample.width, sample.rows[0].line, rule, search_hits=True)
+    reading.duplicates, reading.search_hits = _BEST_HIT.get(_COLUMNS[value], "first"), True
+    return PairColumns(0, 1, value, None, sample.width, sample.rows[0].line)
 
 
 BLAST = Handler(columns=_columns)

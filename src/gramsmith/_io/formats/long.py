@@ -28,9 +28,8 @@ def find_pair_columns(
     sample = Sample(rows[:SAMPLE_LINES], numbers, reading, named=named, headed=headed)
     if not sample.rows:
         if sample.certain:
-            raise InputError(
-                f"{reading.name} lists no pairs. Each line needs two ids{' and a value' * reading.values}."
-            )
+            needed = "two ids and a value" if reading.values else "two ids"
+            raise InputError(f"{reading.name} lists no pairs. Each line needs {needed}.")
         return None
     claimed = (find(sample) for name, find in finders.items() if name == reading.format or not named)
     found = next(filter(None, claimed), None) or guess_columns(sample)

@@ -30,6 +30,10 @@ _PLACE, _VALUE = r"[1-9][0-9]{0,8}+", r"-?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[e
 _ENTRIES_AT_ONCE = 2**16
 
 
+def _claims(source: Source) -> bool:
+    return source.sample[0].strip().lower().startswith(_BANNER)
+
+
 def _split_header(blocks: Iterator[Block], reading: Reading) -> tuple[list[str], int, str, Iterator[Block]]:
     """The comments, the size line's number and text, and what follows it."""
     comments: list[str] = []
@@ -71,7 +75,7 @@ def _copy_entries(blocks: Iterable[Block], out: io.BytesIO, width: int, count: i
     numbers, found, line_numbers = Numbers(reading), 0, [np.empty(0, dtype=np.uint32)]
     for first, lines in blocks:
         places = np.arange(first, first + len(lines), dtype=np.uint32)
-        if not regular.fullmatch(text := "\n".join([*lines, ""])):
+        if not regular.fullmatch(text := "\n".join([*lines, ""])) or numbers.markers:
             lines = _respelled((first, lines), width, numbers, reading)
             text, places = "\n".join([*lines, ""]), places[np.flatnonzero(list(map(bool, lines)))]
         out.write(text.encode())
@@ -133,10 +137,9 @@ def _read(source: Source) -> MatrixFile:
         text.seek(0)
         values = mmread(text)
     if storage == "array":
-        found = MatrixFile(Numbers(reading).without_markers(values))
-    else:  # the mirrors of the entries off the diagonal come last
-        values.data = Numbers(reading).without_markers(values.data)
-        found = from_stored(values, reading, np.append(lines, lines[values.row[:count] != values.col[:count]]))
+        found = MatrixFile(values)
+    else:  # any mirrors of the entries off the diagonal come last
+        found = from_stored(values, reading, np.append(lines, lines[(values.row != values.col)[:count]])[: values.nnz])
     found.rows = _labels(comments, "row", n_rows, reading)
     found.columns = _labels(comments, "column", n_columns, reading)
     return found
@@ -161,6 +164,4 @@ def _lines(matrix: Outgoing) -> Iterator[str]:
         yield "".join(f"{i + 1} {j + 1} {cell}\n" for i, j, cell in cells)
 
 
-MTX = Handler(
-    claims=lambda source: source.sample[0].strip().lower().startswith(_BANNER), read=_read, write=as_text(_lines)
-)
+MTX = Handler(claims=_claims, read=_read, write=as_text(_lines))

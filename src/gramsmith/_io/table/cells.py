@@ -88,7 +88,8 @@ class Numbers:
         self._unknown_values = [float(marker) for marker in self._unknown if re.fullmatch(r"-?\d+\.?\d*", marker)]
         self._commas = self._points = self._grouping_points = False
         self._large: tuple[str, str] | None = None
-        self.percent_signs = False
+        self.is_spaced = delimiter == " "
+        self.is_continental = delimiter == ";"  # as in countries where 1.200 is twelve hundred
 
     def is_unknown(self, cell: str) -> bool:
         return cell.translate(_PLAIN).strip().lower() in self._unknown
@@ -130,15 +131,6 @@ class Numbers:
         if self._mark is not None:
             return self._mark == "."
         return not self._commas and (self._points or not self.is_continental)
-
-    @property
-    def is_continental(self) -> bool:
-        """Whether semicolons part the cells, as in countries where 1.200 is twelve hundred."""
-        return self._delimiter == ";"
-
-    @property
-    def is_spaced(self) -> bool:
-        return self._delimiter == " "
 
     def without_markers(self, values: Array) -> Array:
         """Turn numbers that stand for unknown, such as -999, into NaN."""
@@ -197,10 +189,10 @@ class Numbers:
         # Shifting the exponent, unlike dividing, reads 45.3% as exactly the float 0.453.
         value = float(f"{match['sign']}{digits}e{int(match['exponent'] or 0) - 2 * bool(match['percent'])}")
         if match["percent"]:
-            self.percent_signs = True
+            self._reading.percent_signs = True
         elif self._large is None and abs(value) > 1 and value not in self._unknown_values:
             self._large = (place(position), cell.strip())
-        if self.percent_signs and self._large and self._reading.options.percent is not False:
+        if self._reading.percent_signs and self._large and self._reading.options.percent is not False:
             where, large = self._large
             cause = f"{where}: {quoted(large)} has no percent sign, and other cells have one. Add it where it belongs."
             raise self._reading.options.ask("percent", cause, (False, "to take such numbers as they stand"))

@@ -192,12 +192,7 @@ def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile
         if reading.delimited and layout.header is None and not layout.labelled:
             _warn_of_empty_border(rows, len(body), reading)
         values = parse_rows(body, start, [n_columns] * len(body), numbers, reading).reshape(len(body), n_columns)
-    return MatrixFile(
-        values,
-        as_index([tidy(row.head, reading) for row in body]) if layout.labelled else None,
-        None if layout.header is None else as_index([tidy(cell, reading) for cell in layout.header]),
-        lines=[row.line for row in body],
-        header_line=layout.header_line,
-        typed=True,
-        percent_signs=numbers.percent_signs,
-    )
+    reading.typed = True
+    labels = as_index([tidy(row.head, reading) for row in body]) if layout.labelled else None
+    columns = None if layout.header is None else as_index([tidy(cell, reading) for cell in layout.header])
+    return MatrixFile(values, labels, columns, lines=[row.line for row in body], header_line=layout.header_line)

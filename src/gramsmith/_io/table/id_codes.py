@@ -49,11 +49,13 @@ class IdCodes(dict[str, int]):
         if not self._waiting:
             return
         cells, self._waiting, self._count, self._width = np.concatenate(self._waiting), [], 0, 0
-        # pandas.factorize would make an object of each id, which triples the time. So it gets their hashes.
-        codes, hashes = pd.factorize(_hashed(cells))
-        distinct = np.empty(len(hashes), dtype=cells.dtype)
-        distinct[codes] = cells
-        if distinct[codes].tobytes() != cells.tobytes():  # two ids share a hash
+        # Given the ids themselves, pandas.factorize makes an object of each, which doubles the time to read a list.
+        words = cells.view(np.uint64).reshape(len(cells), -1)
+        codes, hashes = pd.factorize(_hashed(words))
+        examples = np.empty(len(hashes), dtype=np.intp)
+        examples[codes] = np.arange(len(codes))
+        distinct = cells[examples]
+        if not np.array_equal(words[examples].take(codes, axis=0), words):  # two ids share a hash
             codes, distinct = pd.factorize(cells.astype(object))
         self._codes.append(self._of([cell.decode() for cell in distinct.tolist()])[codes])
 
@@ -64,9 +66,9 @@ class IdCodes(dict[str, int]):
         return self._codes[0]
 
 
-def _hashed(cells: Array) -> Array:
-    hashes = np.zeros(len(cells), dtype=np.uint64)
-    for word in cells.view(np.uint64).reshape(len(cells), -1).T:
+def _hashed(words: Array) -> Array:
+    hashes = np.zeros(len(words), dtype=np.uint64)
+    for word in words.T:
         hashes ^= hashes >> np.uint64(32)
         hashes ^= word
         hashes *= np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, as in Fibonacci hashing

@@ -33,8 +33,6 @@ class PairColumns:
     weight: int | None
     width: int
     first_line: int
-    duplicates: str | None = None  # the format's own rule for a pair that is listed twice
-    search_hits: bool = False
 
     def moved_right(self, margin: int) -> "PairColumns":
         names = ("row", "column", "value", "weight", "width")

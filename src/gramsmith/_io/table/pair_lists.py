@@ -19,8 +19,12 @@ from gramsmith._types import Array
 
 _BULK_LINES = 500  # below this, Python is done before pandas has started
 _PAIRS_BETWEEN_CHECKS = 2**20
-_BLANK_STARTS = (b"", b" ", b"  ", b"\t", "\xa0".encode())
 _MAX_PADDED_BYTES = 2**25  # each id of a block is padded to its longest line
+
+
+def _has_blank_start(cells: Array) -> bool:
+    first, second = cells.view(np.uint8).reshape(len(cells), -1).T[:2]
+    return bool(((first <= ord(" ")) | ((first == 0xC2) & (second == 0xA0))).any())  # the latter is a no-break space
 
 
 class PairCollector:
@@ -30,13 +34,13 @@ class PairCollector:
         self._columns, self._numbers, self._reading = columns, numbers, reading
         self._numeric = [k for k in (columns.value, columns.weight) if k is not None]
         self._row_ids, self._column_ids = IdCodes(reading), IdCodes(reading)
-        self._parts: list[list[Array]] = [[] for _ in range(1 + len(self._numeric))]
+        self._parts: list[list[Array]] = [[], [], []]  # lines, values and weights
         self._count = self._checked = 0
 
     def add(self, lines: Array, rows: list[str] | Array, columns: list[str] | Array, numeric: Iterable[Array]) -> None:
         self._row_ids.add(rows)
         self._column_ids.add(columns)
-        for part, new in zip(self._parts, (lines.astype(np.uint32), *numeric), strict=True):
+        for part, new in zip(self._parts, (lines.astype(np.uint32), *numeric), strict=False):
             part.append(new)
         self._count += len(lines)
         if self._count > self._checked + _PAIRS_BETWEEN_CHECKS:
@@ -79,24 +83,19 @@ class PairCollector:
         """Parse a block of regular lines with pandas, or return False and leave it to the tolerant reader."""
         columns, numbers = self._columns, self._numbers
         text, lines = "\n".join(block[1]) + "\n", np.arange(block[0], block[0] + len(block[1]))
-        spaced = delimiter == " "
-        width = columns.width if spaced else block[1][0].count(delimiter) + 1
-        if text.startswith("#") or "\n#" in text or width != columns.width:
-            return False
+        spaced, width, id_columns = delimiter == " ", columns.width, (columns.row, columns.column)
+        regular = spaced or text.count(delimiter) == (width - 1) * len(lines)
         size = max(map(len, block[1] if text.isascii() else map(str.encode, block[1])))
-        if size * len(lines) > _MAX_PADDED_BYTES or not (spaced or text.count(delimiter) == (width - 1) * len(lines)):
+        if not regular or text.startswith("#") or "\n#" in text or not 2 <= size <= _MAX_PADDED_BYTES / len(lines):
             return False
-        types: dict[int, object] = dict.fromkeys(range(width), "S1") | dict.fromkeys(
-            (columns.row, columns.column), f"S{size}"
-        )
+        types: dict[int, object] = {k: f"S{size if k in id_columns else 1}" for k in range(width)}
+        separator = r"\s+" if spaced else delimiter
         # Numbers are taken from pandas only where it can neither misread a mark nor hide one from the parser.
         direct = self._numeric if numbers.points_are_plain and (delimiter == "," or "," not in text) else []
         for floats in (direct, []):
             types |= {k: float if k in floats else object for k in self._numeric}
             try:
-                table = read_with_pandas(
-                    text, numbers.markers, columns=floats, dtype=types, sep=r"\s+" if spaced else delimiter
-                )
+                table = read_with_pandas(text, numbers.markers, columns=floats, dtype=types, sep=separator)
                 break
             except ValueError:
                 continue
@@ -104,11 +103,12 @@ class PairCollector:
             return False
         if table.shape != (len(lines), width):
             return False
-        last = table[width - 1]
-        if spaced and (last.isna() | last.isin(["", b""])).any() and len(text.split()) != width * len(lines):
-            return False  # pandas fills up a short line
-        ids = [np.asarray(table[k], dtype=f"S{size}") for k in (columns.row, columns.column)]
-        if any(np.isin(cells.astype("S2"), _BLANK_STARTS).any() for cells in ids):
+        last = np.asarray(table[width - 1])
+        may_be_short = spaced and (np.isnan(last) if width - 1 in floats else ~last.astype(bool)).any()
+        if may_be_short and len(text.split()) != table.size:  # pandas fills up a short line
+            return False
+        ids = [np.ascontiguousarray(table[k], dtype=f"S{size}") for k in id_columns]
+        if any(map(_has_blank_start, ids)):
             return False  # a row of blanks, or a fault that the tolerant reader will name
         numeric = [
             numbers.without_markers(table[k].to_numpy(copy=True))
@@ -122,25 +122,13 @@ class PairCollector:
     def table(self) -> PairTable:
         if not self._count:
             raise InputError(f"{self._reading.name} lists no pairs.")
-        whole = []
-        for part in self._parts:
-            whole.append(np.concatenate(part))
-            part.clear()
-        (lines, *numeric), rows, columns = whole, self._row_ids.codes(), self._column_ids.codes()
+        rows, columns = self._row_ids.codes(), self._column_ids.codes()
+        lines, values, weights = (np.concatenate(part) if part else None for part in self._parts)
+        self._parts.clear()
+        assert lines is not None
         if (nameless := (rows < 0) | (columns < 0)).any():
             where = self._reading.at(int(lines[np.argmax(nameless)]))
             raise InputError(f"{where}: an id is empty. Each line needs two ids; remove totals and notes.")
         self._require_room()
-        return PairTable(
-            rows,
-            columns,
-            as_index(list(self._row_ids.labels)),
-            as_index(list(self._column_ids.labels)),
-            values=numeric[0] if numeric else None,
-            weights=numeric[1] if len(numeric) > 1 else None,
-            lines=lines,
-            duplicates=self._columns.duplicates,
-            percent_signs=self._numbers.percent_signs,
-            search_hits=self._columns.search_hits,
-            notes=self._reading.notes,
-        )
+        row_ids, column_ids = as_index(list(self._row_ids.labels)), as_index(list(self._column_ids.labels))
+        return PairTable(rows, columns, row_ids, column_ids, values, weights, lines=lines, notes=self._reading.notes)
