@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -104,7 +105,7 @@ def formats():
             np.testing.assert_array_equal(found, kernel)
             yield name, path.stat().st_size / 1e6, writing, reading
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=gs.DataWarning):
         print_table(("500 by 500", "MB", "write, s", "read, s"), rows(folder))
 
 

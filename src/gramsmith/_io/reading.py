@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -150,32 +150,6 @@ def read_file(
     return found
 
 
-def _with_needed_options(
-    path: Readable, options: ReadOptions, read: Callable[[Readable, ReadOptions], MatrixFile]
-) -> MatrixFile:
-    """Read a file with only those of a command's options that it asks for, since they may be meant for another."""
-    content = None
-    if isinstance(path, str | os.PathLike) and os.fsdecode(path) == STANDARD_STREAM and sys.stdin is not None:
-        content = sys.stdin.buffer.read()  # it may have to be read twice
-    # These four are facts about how someone saves files, and a file cannot always tell that it needs them.
-    shared = ("as_flags", "missing", "encoding", "decimal_mark")
-    used = ReadOptions(**{name: getattr(options, name) for name in shared})
-    while True:
-        if content is not None:
-            path = io.BytesIO(content)
-            path.name = "standard input"
-        try:
-            return read(path, used)
-        except InputError as error:
-            option = error.option if isinstance(error, NeedsOption) else ""
-            if option and getattr(used, option) != getattr(options, option):
-                used = replace(used, **{option: getattr(options, option)})
-            elif used != (every := replace(options, percent=used.percent, triangle=used.triangle)):
-                used = every
-            else:
-                raise
-
-
 def _read_vector_or_square(path: Readable, options: ReadOptions) -> MatrixFile:
     with opened(path, options, square=None, vector=True) as source:
         stored, reading = read_source(source), source.reading
@@ -192,10 +166,30 @@ def _read_vector_or_square(path: Readable, options: ReadOptions) -> MatrixFile:
 
 
 def read_companion(path: Readable, options: ReadOptions, *, square: bool = True, vector: bool = False) -> MatrixFile:
-    """Any further matrix of a command. With `vector`, a single row or column is one-dimensional."""
-    if vector:
-        return _with_needed_options(path, options, _read_vector_or_square)
-    return _with_needed_options(path, options, lambda path, used: read_file(path, used, square=square))
+    """Any further matrix of a command. With `vector`, a single row or column is one-dimensional.
+
+    It is read with only those of the options that it asks for, since they may be meant for another file.
+    """
+    content = None
+    if isinstance(path, str | os.PathLike) and os.fsdecode(path) == STANDARD_STREAM and sys.stdin is not None:
+        content = sys.stdin.buffer.read()  # it may have to be read twice
+    # These are facts about how someone saves files, and a file cannot always tell that it needs them.
+    shared = ("as_flags", "missing", "encoding", "decimal_mark")
+    used = ReadOptions(**{name: getattr(options, name) for name in shared})
+    while True:
+        if content is not None:
+            path = io.BytesIO(content)
+            path.name = "standard input"
+        try:
+            return _read_vector_or_square(path, used) if vector else read_file(path, used, square=square)
+        except InputError as error:
+            option = error.option if isinstance(error, NeedsOption) else ""
+            if option and getattr(used, option) != getattr(options, option):
+                used = replace(used, **{option: getattr(options, option)})
+            elif used != (every := replace(options, percent=used.percent, triangle=used.triangle)):
+                used = every
+            else:
+                raise
 
 
 def read_pairs(path: Readable, options: ReadOptions, *, values: bool = True) -> PairTable:

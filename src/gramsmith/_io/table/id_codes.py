@@ -49,7 +49,7 @@ class IdCodes(dict[str, int]):
         if not self._waiting:
             return
         cells, self._waiting, self._count, self._width = np.concatenate(self._waiting), [], 0, 0
-        # Given the ids themselves, pandas.factorize makes an object of each, which doubles the time to read a list.
+        # Given the ids themselves, pandas.factorize makes an object of each, which is slower than parsing them.
         words = cells.view(np.uint64).reshape(len(cells), -1)
         codes, hashes = pd.factorize(_hashed(words))
         examples = np.empty(len(hashes), dtype=np.intp)
