@@ -14,6 +14,7 @@ from gramsmith._types import Array, Labels, Sparse
 
 RULES = (None, "mean", "upper", "lower", "max")
 ASK_FOR_RULE = 'Pass symmetrize="mean", "upper", "lower" or "max" to say which value to use.'
+ASK_FOR_REPAIR = 'Repair it first: nearest_psd(K, symmetrize="mean").'  # where there is no such option
 
 
 def object_sizes(diagonal: Array, i: Array, j: Array, own: Array, other: Array) -> Array:
