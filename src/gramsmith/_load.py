@@ -40,8 +40,6 @@ def load(path: PathLike, **functions: object) -> Any:
         raise InputError(f"{path} holds a {kind!r}, which this gramsmith does not know. Upgrade gramsmith to open it.")
     module, name = _CLASS_OF_KIND[kind].split(":")
     cls = getattr(import_module(f"gramsmith.{module}"), name)
-    if hasattr(cls, "_from_state"):
-        return cls._from_state(state, **functions)
     for keyword in functions:
         if keyword not in given_to(cls):
             raise InputError(f"{path} holds a {name}, which takes no {keyword}. Leave that argument out.")

@@ -73,7 +73,7 @@ def test_labels_align_the_coefficients():
     [
         ([[1, 2], [2, 1]], np.eye(2), "least eigenvalue is -1"),
         ([[1, 0.5], [0.2, 1]], np.eye(2), "K is asymmetric"),
-        ([[1, np.nan], [np.nan, 1]], np.eye(2), r"unknown \(NaN\) at \(0, 1\)"),
+        ([[1, np.nan], [np.nan, 1]], np.eye(2), r"unknown entries \(NaN\), the first at \(0, 1\)"),
         (np.eye(2), np.eye(3), r"shape \(3, 3\)"),
         (np.eye(2), [[1, 2], [3, 1]], "C is asymmetric"),
         (np.eye(2), [1, np.inf], r"inf at \(1, 1\)"),

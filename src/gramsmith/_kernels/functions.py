@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from gramsmith._errors import InputError
-from gramsmith._inputs import as_real, first_entry
-from gramsmith._numerics.linalg import cholesky, matmul, row_squares
+from gramsmith._inputs import as_real, check_integer, first_entry
+from gramsmith._numerics.linalg import matmul, row_squares
 from gramsmith._types import Array
 
 NAMES = ("rbf", "laplacian", "linear", "poly", "polynomial", "cosine", "precomputed")
@@ -21,7 +21,8 @@ _LARGEST_VALUE = 1e100
 # |a|^2 + |b|^2 - 2 a'b is much faster than differences on a large block, and loses this many times the round-off.
 _EXPANSION_LOSS = 100.0
 _EXPANSION_SIZE = 16
-_SCREENED_TOGETHER = 256  # points, which keeps the screening linear in their number
+
+UserKernel = Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True)
@@ -57,26 +58,11 @@ def indefinite(row: int) -> BadPointError:
     )
 
 
-def screen_precomputed(rows: Array, own: Array) -> None:
-    """Look for indefiniteness in the new points' own matrix, since an update sees only the model's directions."""
-    diagonal = own.diagonal()
-    if (impossible := (diagonal <= 0) & rows.any(axis=1)).any():
-        raise indefinite(int(np.argmax(impossible)))
-    shift = np.where(diagonal > 0, INDEFINITE * diagonal, 1.0)
-
-    def is_definite(start: int, stop: int) -> bool:
-        return cholesky(own[start:stop, start:stop], shift=shift[start:stop]) is not None
-
-    for start in range(0, len(own), _SCREENED_TOGETHER):
-        if not is_definite(start, start + _SCREENED_TOGETHER):
-            raise indefinite(next(row for row in range(start, len(own)) if not is_definite(start, row + 1)))
-
-
 @dataclass(frozen=True)
-class Kernel:
+class KernelFunction:
     """A kernel with its settings resolved. `function` is one of `NAMES` or the user's callable."""
 
-    function: str | Callable[[Any, Any], Any]
+    function: str | UserKernel
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 1.0
@@ -86,14 +72,16 @@ class Kernel:
     def is_precomputed(self) -> bool:
         return self.function == "precomputed"
 
-    def dimension(self, n_features: int) -> float:
-        """The dimension of the feature space; infinity where it is infinite or cannot be known."""
-        if self.function in ("linear", "cosine"):
-            return float(n_features)
+    def dimensions(self, n_features: int, given: float | None) -> tuple[float, float]:
+        """The feature space's dimension, unless `given`, and the most that points can span; infinity if unknown."""
+        natural = float(n_features) if self.function in ("linear", "cosine") else math.inf
         if self.function in ("poly", "polynomial"):
             monomials = math.comb(n_features + self.degree - (self.coef0 == 0), self.degree)
-            return float(monomials) if monomials < _LARGEST_VALUE else math.inf
-        return math.inf
+            natural = float(monomials) if monomials < _LARGEST_VALUE else math.inf
+        if given is None or given == math.inf:
+            return given or natural, natural
+        dimension = float(check_integer(given, "feature_dim", minimum=1))
+        return dimension, min(dimension, natural)
 
     def block(self, points: Points, items: Array, first_row: int = 0) -> Array:
         """k(point, item), for stored items: rows, objects, or positions in the stream if precomputed."""
@@ -132,7 +120,7 @@ class Kernel:
             raise indefinite(int(np.argmax(values < 0)))
         return values
 
-    def _call(self, function: Callable[[Any, Any], Any], left: Array, right: Array) -> Array:
+    def _call(self, function: UserKernel, left: Array, right: Array) -> Array:
         if self.batch:
             # Copies, because the function may write to its arguments.
             answer = function(*(list(side) if side.dtype == object else side.copy() for side in (left, right)))

@@ -5,16 +5,17 @@ Kotlowski and Zhou, 2012).
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from gramsmith import _inputs
 from gramsmith._errors import InputError
-from gramsmith._inputs import aligned
+from gramsmith._inputs import aligned, as_real, axes_of, features_with_labels, round_off_of, symmetrized, unwrapped
 from gramsmith._inputs.labels import is_default_index
+from gramsmith._inputs.matrices import as_complete, first_where
+from gramsmith._inputs.symmetry import ASK_FOR_REPAIR
+from gramsmith._inputs.tables import is_instance
 from gramsmith._numerics.linalg import EPS, eigh, matmul, norm, svd
-from gramsmith._types import Array, Labels
+from gramsmith._types import Array, DataFrame, Labels, MatrixLike
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class _Span:
         return np.asarray(lengths <= self.noise * np.hypot.reduce(terms, axis=0))
 
 
-def kernel_svd(Kx: Any, C: Any, Ky: Any) -> tuple[Any, Array, Any]:
+def kernel_svd(Kx: MatrixLike, C: MatrixLike, Ky: MatrixLike) -> tuple[Array | DataFrame, Array, Array | DataFrame]:
     """The singular value decomposition of X C Y', from ``Kx = X'X`` and ``Ky = Y'Y``.
 
     ``X C Y' = (X U) diag(s) (Y V)'``, where ``X U`` and ``Y V`` have orthonormal columns. The kernels may be singular
@@ -41,9 +42,9 @@ def kernel_svd(Kx: Any, C: Any, Ky: Any) -> tuple[Any, Array, Any]:
 
     Parameters
     ----------
-    Kx, Ky : arrays or DataFrames of shapes (n, n) and (m, m)
+    Kx, Ky : arrays or tables of shapes (n, n) and (m, m)
         Positive semidefinite kernel matrices, or results of `complete`, `approximate_kernel` or `nearest_psd`.
-    C : array, sparse matrix or DataFrame of shape (n, m)
+    C : array, sparse matrix or table of shape (n, m)
         The coefficients. A vector stands for a diagonal matrix.
 
     Returns
@@ -74,10 +75,10 @@ def kernel_svd(Kx: Any, C: Any, Ky: Any) -> tuple[Any, Array, Any]:
     keep &= ~x.cancels(matmul(CG, Bt.T), s) & ~y.cancels(matmul(CtF, A), s)
     U, V = matmul(x.basis, A[:, keep]), matmul(y.basis, Bt[keep].T)
     signs = leading_signs(U)
-    return _labelled(U * signs, x.labels), s[keep], _labelled(V * signs, y.labels)
+    return features_with_labels(U * signs, x.labels), s[keep], features_with_labels(V * signs, y.labels)
 
 
-def kernel_eigh(K: Any, C: Any) -> tuple[Array, Any]:
+def kernel_eigh(K: MatrixLike, C: MatrixLike) -> tuple[Array, Array | DataFrame]:
     """The eigenvalue decomposition of X C X', from ``K = X'X``.
 
     ``X C X' = (X U) diag(w) (X U)'``, where ``X U`` has orthonormal columns. The kernel may be singular and may repeat
@@ -85,9 +86,9 @@ def kernel_eigh(K: Any, C: Any) -> tuple[Array, Any]:
 
     Parameters
     ----------
-    K : array or DataFrame of shape (n, n)
+    K : array or table of shape (n, n)
         A positive semidefinite kernel matrix, or a result that holds one.
-    C : array, sparse matrix or DataFrame of shape (n, n)
+    C : array, sparse matrix or table of shape (n, n)
         Symmetric coefficients, which may be indefinite. A vector stands for a diagonal matrix.
 
     Returns
@@ -110,20 +111,15 @@ def kernel_eigh(K: Any, C: Any) -> tuple[Array, Any]:
     x = _span_of(K, "K")
     coefficients = _coefficients(C, x, x)
     # A computed C carries the round-off of its largest entries everywhere, so it is judged as a whole.
-    if norm(coefficients - coefficients.T) > _inputs.round_off_of(C) * norm(coefficients):
+    if norm(coefficients - coefficients.T) > round_off_of(C) * norm(coefficients):
         remedy = "Pass (C + C.T) / 2, or use kernel_svd(K, C, K)."
-        _inputs.symmetrized(coefficients, "C", x.labels, round_off=0.0, remedy=remedy)
+        symmetrized(coefficients, "C", x.labels, round_off=0.0, remedy=remedy)
     CF = matmul(coefficients / 2 + coefficients.T / 2, x.coordinates)
     w, A = eigh(matmul(x.coordinates.T, CF))
     w, A = w[::-1], A[:, ::-1]
     keep = _above_round_off(np.abs(w), x, coefficients, x) & ~x.cancels(matmul(CF, A), np.abs(w))
     U = matmul(x.basis, A[:, keep])
-    return w[keep], _labelled(U * leading_signs(U), x.labels)
-
-
-def unwrapped(K: Any) -> Any:
-    """The matrix of a result of `complete`, `approximate_kernel` or `nearest_psd`. Anything else stays as it is."""
-    return K.matrix if hasattr(type(K), "matrix") else K
+    return w[keep], features_with_labels(U * leading_signs(U), x.labels)
 
 
 def leading_signs(U: Array) -> Array:
@@ -137,25 +133,14 @@ def _above_round_off(values: Array, x: _Span, C: Array, y: _Span) -> Array:
     return np.asarray(values > max(C.shape) * EPS * size)
 
 
-def _labelled(vectors: Array, labels: Labels) -> Any:
-    return _inputs.with_labels(vectors, labels, range(vectors.shape[1]))
-
-
-def _span_of(K: Any, name: str) -> _Span:
-    K = unwrapped(K)
-    values, labels = _inputs.as_square(K, name)
-    _inputs.require_finite(values, name, labels, labels)
-    round_off = _inputs.round_off_of(K)
-    remedy = 'Repair it first: nearest_psd(K, symmetrize="mean").'
-    values = _inputs.symmetrized(values, name, labels, round_off=round_off, remedy=remedy)
-    if np.isnan(values).any():
-        entry = _inputs.entry_name(*_inputs.first_entry(np.isnan(values)), labels)
-        raise InputError(f"{name} is unknown (NaN) at {entry}. Fill it in first, with complete(K).matrix.")
+def _span_of(K: MatrixLike, name: str) -> _Span:
+    table = unwrapped(K)
+    values, labels = as_complete(table, name, remedy=ASK_FOR_REPAIR)
     # At unit length, a short object is not mistaken for the round-off of a long one.
     diagonal = values.diagonal()
     lengths = np.sqrt(np.where(diagonal > 0, diagonal, np.abs(values).max() or 1.0))
     d, P = eigh(values / lengths / lengths[:, None])
-    if d[0] < -round_off * d[-1]:
+    if d[0] < -round_off_of(table) * d[-1]:
         raise InputError(
             f"{name} is not positive semidefinite, so no vectors have these inner products: scaled to a unit diagonal, "
             f"its least eigenvalue is {d[0]:.3g}. Repair it first, with nearest_psd(K).matrix."
@@ -168,19 +153,16 @@ def _span_of(K: Any, name: str) -> _Span:
     return _Span(coordinates, basis, true_lengths, np.sqrt(floor) / 2, labels)
 
 
-def _coefficients(C: Any, x: _Span, y: _Span) -> Array:
-    values = _inputs.as_real(C, "C", unstored=0.0)
-    shape = len(x.lengths), len(y.lengths)
-    axes = [C.index, C.columns] if _inputs.is_frame(C) else [C.index, C.index] if _inputs.is_series(C) else []
-    if values.ndim == 1 and shape == (len(values), len(values)):
-        values = np.diag(values)
+def _coefficients(C: MatrixLike, x: _Span, y: _Span) -> Array:
+    table, shape = unwrapped(C), (len(x.lengths), len(y.lengths))
+    given, (rows, columns) = as_real(table, "C", unstored=0.0), axes_of(table)
+    values, columns = (np.diag(given), rows) if shape == given.shape * 2 else (given, columns)
     if values.shape != shape:
-        raise InputError(f"C has shape {np.shape(C)}, and the kernels call for {shape}: one coefficient for each pair.")
-    for axis, (found, labels) in enumerate(zip(axes, (x.labels, y.labels), strict=False)):
-        if labels is not None and (not is_default_index(found) or labels.isin(found).all()):
-            values = aligned(values, found, labels, "The labels of C", axis=axis)
-    if not np.isfinite(values).all():
-        i, j = _inputs.first_entry(~np.isfinite(values))
-        entry = _inputs.label_of(i, x.labels), _inputs.label_of(j, y.labels)
-        raise InputError(f"C is {values[i, j]} at {entry}. Coefficients must be finite; use 0 for an absent pair.")
+        raise InputError(f"C has shape {given.shape}, and the kernels call for {shape}: one coefficient for each pair.")
+    if is_instance(C, "polars", "DataFrame") and columns is not None and is_default_index(rows):
+        rows = columns if x.labels is not None and x.labels.equals(y.labels) else None  # as for a kernel
+    for axis, (found, labels) in enumerate([(rows, x.labels), (columns, y.labels)]):
+        values = aligned(values, found, labels, "The labels of C", axis=axis)
+    if bad := first_where(values, lambda entries: ~np.isfinite(entries), x.labels, y.labels):
+        raise InputError(f"C is {bad[1]} at {bad[0]}. Coefficients must be finite; use 0 for an absent pair.")
     return values

@@ -10,12 +10,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from gramsmith._display import Displayed, Summary
 from gramsmith._errors import InputError
 from gramsmith._inputs import as_real, check_choice, check_integer, check_positive
 from gramsmith._numerics.linalg import norm, qr
-from gramsmith._types import Array
+from gramsmith._numerics.seeds import as_generator
+from gramsmith._types import Array, RandomState
 
 _FORMS = {"vector": "X c", "asymmetric": "X C Y'", "symmetric": "X C X' + c I"}
 _N_QUERIES = 8
@@ -30,6 +33,11 @@ _REASONS = {
     "form": "The weights are not of the form {form}: part of them lies outside the span of the instances.",
     "coefficients": "The weights do not turn with the instances, so their coefficients depend on the coordinates.",
 }
+
+Sides = Array | tuple[Array, ...]  # X, or (X, Y)
+# What an algorithm takes depends on the case, so its arguments cannot be typed as `Sides`.
+Algorithm = Callable[[Any, Array, Any], ArrayLike]
+WeightsFunction = Callable[[Any, Array], ArrayLike]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,12 +62,12 @@ class Counterexample(Displayed):
 
     kind: str
     reason: str
-    instances: Any
+    instances: Sides
     labels: Array
-    queries: Any
-    rotation: Any
-    rotated_instances: Any
-    rotated_queries: Any
+    queries: Sides
+    rotation: Sides
+    rotated_instances: Sides
+    rotated_queries: Sides
     expected: Array
     found: Array
     difference: float
@@ -105,17 +113,14 @@ class _Trial:
         instances, queries = (tuple(map(move, part, self.rotations)) for part in (self.instances, self.queries))
         return replace(self, instances=instances, queries=queries)
 
-    def rotated(self) -> "_Trial":
-        return self.mapped(lambda X, U: X @ U.T)
-
     def scaled(self, factor: float) -> "_Trial":
         return self.mapped(lambda X, _: factor * X)
 
-    def handed_over(self, sides: tuple[Array, ...]) -> Any:
+    def handed_over(self, sides: tuple[Array, ...]) -> Sides:
         """As the user's functions take them, and as copies, which they may overwrite."""
         return tuple(side.copy() for side in sides) if self.case == "asymmetric" else sides[0].copy()
 
-    def predictions(self, algorithm: Callable[..., Any]) -> Array:
+    def predictions(self, algorithm: Algorithm) -> Array:
         answer = algorithm(self.handed_over(self.instances), self.labels.copy(), self.handed_over(self.queries))
         predictions = as_real(answer, "The algorithm's answer")
         if predictions.shape[:1] != (_N_QUERIES,):
@@ -125,7 +130,7 @@ class _Trial:
             )
         return predictions
 
-    def weights(self, learn: Callable[..., Any]) -> Array:
+    def weights(self, learn: WeightsFunction) -> Array:
         W = as_real(learn(self.handed_over(self.instances), self.labels.copy()), "The answer of weights")
         widths = len(self.rotations[0]), len(self.rotations[-1])
         W, shape = (W.squeeze(), widths[:1]) if self.case == "vector" else (W, widths)
@@ -136,9 +141,8 @@ class _Trial:
         return W
 
     def turned(self, W: Array) -> Array:
-        return np.asarray(
-            self.rotations[0] @ W if self.case == "vector" else self.rotations[0] @ W @ self.rotations[-1].T
-        )
+        turned: Array = self.rotations[0] @ W
+        return turned if self.case == "vector" else turned @ self.rotations[-1].T
 
     def nearest_of_form(self, W: Array) -> Array:
         projectors = [Q @ Q.T for Q, _ in (qr(side.T) for side in self.instances)]
@@ -152,16 +156,16 @@ class _Trial:
 
 
 def check_kernelizable(
-    algorithm: Callable[[Any, Array, Any], Any],
+    algorithm: Algorithm,
     instances: str = "vector",
     *,
-    weights: Callable[[Any, Array], Any] | None = None,
+    weights: WeightsFunction | None = None,
     labels: str = "signs",
     n_features: int | tuple[int, int] = 12,
     n_instances: int | None = None,
     n_trials: int = 20,
     tol: float = 1e-6,
-    random_state: Any = 0,
+    random_state: RandomState = 0,
 ) -> KernelizableCheck:
     """Look for a rotation of the instances that changes what an algorithm predicts.
 
@@ -217,7 +221,7 @@ def check_kernelizable(
     tol, widths = check_positive(tol, "tol"), _widths(n_features, instances)
     sizes = [max(2, min(widths) // 2), 2 * max(widths) + 6]
     sizes = sizes if n_instances is None else [check_integer(n_instances, "n_instances", minimum=2)]
-    rng = np.random.default_rng(random_state)
+    rng = as_generator(random_state)
 
     verdicts = informative = 0
     for number in range(check_integer(n_trials, "n_trials", minimum=1)):
@@ -242,7 +246,7 @@ def check_kernelizable(
     return KernelizableCheck(None, verdicts, tuple(notes))
 
 
-def _widths(n_features: Any, case: str) -> list[int]:
+def _widths(n_features: int | tuple[int, int], case: str) -> list[int]:
     if case == "asymmetric" and isinstance(n_features, tuple | list) and len(n_features) == 2:
         return [check_integer(width, "n_features", minimum=2) for width in n_features]
     width = check_integer(n_features, "n_features", minimum=2)
@@ -250,7 +254,7 @@ def _widths(n_features: Any, case: str) -> list[int]:
     return [width, max(2, width - 2)] if case == "asymmetric" else [width]
 
 
-def _draw(rng: np.random.Generator, case: str, labels: str, size: int, widths: list[int], *, reflect: bool) -> _Trial:
+def _draw(rng: Generator, case: str, labels: str, size: int, widths: list[int], *, reflect: bool) -> _Trial:
     """Instances of about unit length, with labels that they partly explain, so that there is something to learn."""
     sides = [rng.normal(size=(size + _N_QUERIES, width)) / np.sqrt(width) for width in widths]
     factors = [side[:size] @ rng.normal(size=side.shape[1]) for side in sides]
@@ -267,25 +271,13 @@ def _draw(rng: np.random.Generator, case: str, labels: str, size: int, widths: l
 
 
 def _judge(
-    trial: _Trial,
-    predictions: Array,
-    algorithm: Callable[..., Any],
-    weights: Callable[..., Any] | None,
-    tol: float,
-    rng: np.random.Generator,
+    trial: _Trial, predictions: Array, algorithm: Algorithm, weights: WeightsFunction | None, tol: float, rng: Generator
 ) -> Counterexample | bool:
     """A counterexample, or else whether the trial was stable enough to count as a pass."""
-    rotated = trial.rotated()
-
-    def predict(data: _Trial) -> Array:
-        return data.predictions(algorithm)
-
+    rotated, predict = trial.mapped(lambda X, U: X @ U.T), partial(_Trial.predictions, algorithm=algorithm)
     comparisons = [("predictions", predict, predictions, predictions, predict(rotated))]
     if weights is not None:
-
-        def learn(data: _Trial) -> Array:
-            return data.weights(weights)
-
+        learn = partial(_Trial.weights, learn=weights)
         if not np.isfinite(W := learn(trial)).all():
             return False
         comparisons.append(("form", learn, W, trial.nearest_of_form(W), W))

@@ -1,6 +1,8 @@
 """What every estimator shares: scikit-learn's checks as our errors, and storage."""
 
-from typing import ClassVar, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -9,6 +11,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gramsmith._errors import InputError
 from gramsmith._schema import Stored
 from gramsmith._types import Array, PathLike
+
+
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    """Around one of scikit-learn's checks."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from error
 
 
 class StoredEstimator(Stored, BaseEstimator):  # type: ignore[misc]
@@ -36,8 +47,5 @@ class StoredEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         return estimator
 
     def _validated(self, X: object, **checks: object) -> Array:
-        try:
-            checked: Array = validate_data(self, X, **checks)
-        except ValueError as error:
-            raise InputError(str(error)) from error
-        return checked
+        with as_input_error():
+            return cast(Array, validate_data(self, X, **checks))

@@ -1,24 +1,27 @@
 """Regression on x' W x by the matrix exponentiated gradient update, or by solving its offline problem."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import column_or_1d
 
-from gramsmith._errors import ConvergenceWarning, InputError, warn
+from gramsmith._errors import InputError, warn
 from gramsmith._inputs import as_real, check_choice, check_integer, check_number, check_positive
-from gramsmith._kernels.functions import Kernel, Points
-from gramsmith._learn.online import losses, offline
-from gramsmith._learn.online.dictionary import Dictionary
+from gramsmith._kernels.functions import Points, UserKernel
+from gramsmith._learn.online import offline
+from gramsmith._learn.online.losses import Loss, UserLoss
 from gramsmith._learn.online.matrix_eg import MatrixEG
-from gramsmith._types import Array
-from gramsmith.estimators._streaming import StreamingEstimator
+from gramsmith._learn.online.offline import BatchFit
+from gramsmith._types import Array, MatrixLike
+from gramsmith.estimators._base import as_input_error
+from gramsmith.estimators._streaming import Stream, StreamingEstimator, learnt, stored_stream
 
 _LARGEST_TARGET = 1e100  # its squared error is still finite
-_FEWEST_TO_JUDGE = 10  # targets in a batch, before their range is worth a warning
 
 
 def _is_online(model: "MatrixEGRegressor") -> bool:
@@ -27,7 +30,8 @@ def _is_online(model: "MatrixEGRegressor") -> bool:
     return True
 
 
-class MatrixEGRegressor(RegressorMixin, StreamingEstimator):  # type: ignore[misc]
+@stored_stream(given=("kernel", "loss", "items"))
+class MatrixEGRegressor(RegressorMixin, StreamingEstimator[MatrixEG | BatchFit]):  # type: ignore[misc]
     """Predict ``x' W x`` in a kernel's feature space, with a positive semidefinite ``W = X C X' + c I``.
 
     The online solver predicts each point and then sets ``W = exp(-sum_t eta g_t x_t x_t') / Z``, where g_t is the
@@ -87,19 +91,24 @@ class MatrixEGRegressor(RegressorMixin, StreamingEstimator):  # type: ignore[mis
     array([25.])
     """
 
-    _KIND = "matrix_eg"
-    _ADJUSTABLE = ("eta",)
+    _kind, _learners, _adjustable = "matrix_eg", (BatchFit, MatrixEG), ("eta",)
+
+    identity_coef_ = learnt("c", float)
+    feature_dim_ = learnt("dimension", lambda N: int(N) if math.isfinite(N) else math.inf)
+    cumulative_loss_ = learnt("total_loss", float, "online")
+    objective_ = learnt("objective", float, "batch")
+    dual_gap_ = learnt("gap", float, "batch")
 
     def __init__(
         self,
         *,
-        kernel: Any = "rbf",
+        kernel: str | UserKernel = "rbf",
         gamma: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
         batch: bool = False,
         feature_dim: float | None = None,
-        loss: Any = "squared",
+        loss: str | UserLoss = "squared",
         solver: str = "online",
         eta: float | str = "auto",
         max_dictionary: int | None = None,
@@ -121,170 +130,70 @@ class MatrixEGRegressor(RegressorMixin, StreamingEstimator):  # type: ignore[mis
         self.tol = tol
         self.max_iter = max_iter
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # scikit-learn's trial targets are half negative, and x' W x never is
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Stream, y: ArrayLike) -> Self:
         """Forget everything, then learn the rows of X in their order, or all at once with ``solver="batch"``."""
         return self._learn(X, y, restart=True)
 
     @available_if(_is_online)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def partial_fit(self, X: Stream, y: ArrayLike) -> Self:
         """Learn the rows of X in their order. How a stream is cut into batches makes no difference."""
         return self._learn(X, y, restart=not self.__sklearn_is_fitted__())
 
-    def _learn(self, X: Any, y: Any, *, restart: bool) -> Self:
+    def _learn(self, X: Stream, y: ArrayLike, *, restart: bool) -> Self:
         check_choice(self.solver, "solver", ("online", "batch"))
-        if not callable(self.loss):
-            check_choice(self.loss, "loss", losses.NAMES)
-        loss, eta = losses.Loss(self.loss), self._rate()
-        with self._updating(restart=restart):
-            points = self._training_points(X)
+        loss, eta = Loss(self.loss), self._rate()
+        with self._updating(X, restart=restart) as points:
             targets = _targets(y, len(points))
-            if self.solver == "batch":
-                self._solve(points, targets, loss)
-            else:
-                if restart:
-                    self._start()
-                limited = self._learner.n_limited
-                self._learner.learn(points, targets, loss, eta)
-                if self._learner.n_limited > limited:
-                    warn(
-                        f"With eta={self.eta!r} some steps were cut short, because they would have left double "
-                        'precision. Lower eta, or use eta="auto".'
-                    )
-            self._warn_of_range(points, targets)
+            if restart:
+                self._learner = self._begin(points, targets, loss)
+            if isinstance(learner := self._learner, MatrixEG):
+                learner.learn(points, targets, loss, eta)
+            loss.warn_of_range(targets, learner.dictionary.kernel, points, is_normalised=learner.is_normalised)
         return self
 
-    def _dimensions(self, kernel: Kernel) -> tuple[float, float]:
-        """N, and the most dimensions that points can span."""
-        natural = kernel.dimension(getattr(self, "n_features_in_", 0))
-        if self.feature_dim is None:
-            return natural, natural
-        if self.feature_dim == math.inf:
-            return math.inf, natural
-        given = float(check_integer(self.feature_dim, "feature_dim", minimum=1))
-        return given, min(given, natural)
-
-    def _start(self) -> None:
-        if self.alpha != 0:
+    def _begin(self, points: Points, targets: Array, loss: Loss) -> MatrixEG | BatchFit:
+        """The online learner before its first point, or the batch solver's answer."""
+        kernel = self._kernel_function()
+        dimension, rank_bound = kernel.dimensions(getattr(self, "n_features_in_", 0), self.feature_dim)
+        if self.solver == "online" and self.alpha != 0:
             warn(f'alpha={self.alpha!r} has no effect unless solver="batch". Online, a smaller eta regularises more.')
-        kernel = self._resolved_kernel()
-        dimension, rank_bound = self._dimensions(kernel)
-        log_trace = math.log(dimension) if math.isfinite(dimension) else 0.0
-        dictionary = Dictionary.empty(kernel, keep_gram=True)
-        self._learner = MatrixEG(dictionary, dimension, rank_bound, self._limit(minimum=1), log_trace)
-
-    def _solve(self, points: Points, targets: Array, loss: losses.Loss) -> None:
+        if self.solver == "online":
+            return MatrixEG.start(kernel, dimension, rank_bound, self._limit(minimum=1))
         if self.max_dictionary is not None:
             raise InputError('max_dictionary is for solver="online". Leave it out.')
-        kernel = self._resolved_kernel()
-        self._learner = offline.solve(
-            kernel,
-            points,
-            targets,
-            loss,
-            alpha=check_number(self.alpha, "alpha", minimum=0),
-            dimension=self._dimensions(kernel)[0],
-            tol=check_positive(self.tol, "tol"),
-            max_iter=check_integer(self.max_iter, "max_iter", minimum=1),
-        )
-        if not self._learner.converged:
-            warn(
-                f"The batch solver stopped after {self.n_iter_} iterations with the objective {self.objective_:.6g}, "
-                f"which may be up to {self.dual_gap_:.2g} above the least. Raise max_iter or tol.",
-                ConvergenceWarning,
-            )
+        alpha, tol = check_number(self.alpha, "alpha", minimum=0), check_positive(self.tol, "tol")
+        max_iter = check_integer(self.max_iter, "max_iter", minimum=1)
+        return offline.solve(kernel, points, targets, loss, dimension, alpha, tol, max_iter)
 
-    def _warn_of_range(self, points: Points, targets: Array) -> None:
-        if callable(self.loss) or len(targets) < _FEWEST_TO_JUDGE:
-            return
-        learner = self._learner
-        ceiling = learner.dictionary.kernel.diagonal(points) if learner.is_normalised else np.inf
-        outside = np.count_nonzero((targets < 0) | (targets > ceiling))
-        if outside > len(targets) / 3:
-            reach = "from 0 to k(x, x)" if learner.is_normalised else "from 0 up"
-            warn(
-                f"{outside} of the {len(targets)} targets are out of the model's reach: x' W x runs {reach}. "
-                "Shift and scale y into that range."
-            )
-
-    def predict(self, X: Any, *, diagonal: Any = None) -> Array:
+    def predict(self, X: Stream, *, diagonal: MatrixLike | None = None) -> Array:
         """``x' W x`` for each row.
 
         A precomputed kernel needs each row's ``k(x, x)`` as `diagonal`, unless it was constant in training. Without it,
         each point is replaced by its projection on the span of the training points, with a warning.
         """
-        learner, points = self._fitted, self._query_points(X, diagonal)
-        is_projected = learner.dictionary.kernel.is_precomputed and points.diagonal is None
-        if is_projected and learner.c > 0 and learner.rank < learner.dimension:
-            warn(
-                "Precomputed rows do not hold k(x, x), and the training points showed no constant one. Predictions "
-                "are too low for points outside the span of those. Pass it: predict(X, diagonal=...)."
-            )
-        return np.asarray(learner.predict(points))
-
-    def _of_solver(self, name: str, solver: str) -> float:
-        if not hasattr(self._fitted, name):
-            raise AttributeError(f'This attribute exists only after a fit with solver="{solver}".')
-        return float(getattr(self._learner, name))
+        return self._fitted.predict(self._query_points(X, diagonal))
 
     @property
     def coef_(self) -> Array:
-        return np.asarray(self._fitted.weights().coefficients())
-
-    @property
-    def identity_coef_(self) -> float:
-        return float(self._fitted.c)
-
-    @property
-    def feature_dim_(self) -> float:
-        dimension = self._fitted.dimension
-        return int(dimension) if math.isfinite(dimension) else math.inf
-
-    @property
-    def n_samples_seen_(self) -> int:
-        return int(self._fitted.n_seen)
+        return self._fitted.weights().coefficients()
 
     @property
     def n_iter_(self) -> int:
         return int(getattr(self._fitted, "n_iter", self._fitted.n_seen))
 
-    @property
-    def cumulative_loss_(self) -> float:
-        return self._of_solver("total_loss", "online")
 
-    @property
-    def eta_(self) -> float:
-        return self._of_solver("eta", "online")
-
-    @property
-    def objective_(self) -> float:
-        return self._of_solver("objective", "batch")
-
-    @property
-    def dual_gap_(self) -> float:
-        return self._of_solver("gap", "batch")
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any], *, kernel: Any = None, loss: Any = None, items: Any = None) -> Self:
-        model, dictionary = cls._restored(state, items, kernel=kernel, loss=loss)
-        learner = offline.Solution if model.solver == "batch" else MatrixEG
-        model._learner = learner.from_state(dictionary, state["learner"])
-        return model
-
-
-def _targets(y: Any, n: int) -> Array:
+def _targets(y: ArrayLike | None, n: int) -> Array:
     if y is None:
         raise InputError("MatrixEGRegressor requires y to be passed, but the target y is None.")
     targets = as_real(y, "y")
     if targets.ndim != 1:
-        try:
-            targets = np.asarray(column_or_1d(targets, warn=True))
-        except ValueError as error:
-            raise InputError(str(error)) from error
+        with as_input_error():
+            targets = column_or_1d(targets, warn=True)
     if len(targets) != n:
         raise InputError(f"X has {n} rows and y has {len(targets)} values. Give one target for each row.")
     if (bad := ~(np.abs(targets) <= _LARGEST_TARGET)).any():

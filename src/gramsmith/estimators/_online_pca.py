@@ -1,24 +1,26 @@
 """Kernel PCA on a stream."""
 
 import copy
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
-from gramsmith._errors import InputError, warn
+from gramsmith._errors import InputError
 from gramsmith._inputs import check_flag, check_integer, check_number
-from gramsmith._learn.online.dictionary import Dictionary
+from gramsmith._kernels.functions import Points, UserKernel
+from gramsmith._learn.online.dictionary import NOTHING, Dictionary
 from gramsmith._learn.online.pca import CappedPCA, Projection
-from gramsmith._types import Array
-from gramsmith.estimators._streaming import StreamingEstimator
+from gramsmith._types import Array, MatrixLike, RandomState
+from gramsmith.estimators._streaming import Stream, StreamingEstimator, learnt, stored_stream
 
-# After this many points, a mean residual this near k(x, x) = 1 shows that the kernel sees no two points as alike.
-_POINTS_TO_JUDGE, _NOTHING_EXPLAINED = 100, 0.99
+ADJUSTABLE = ("eta", "share")
 
 
-class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator):  # type: ignore[misc]
+@stored_stream(given=("kernel", "items"))
+class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator[CappedPCA]):  # type: ignore[misc]
     """Kernel PCA that learns a point at a time and follows drift, by the capped matrix exponentiated gradient update.
 
     The model is a distribution over subspaces of `n_components` dimensions in the kernel's feature space. A point's
@@ -75,14 +77,18 @@ class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Streami
     array([0., 1.])
     """
 
-    _KIND = "online_pca"
-    _ADJUSTABLE = ("eta", "share")
+    _kind, _learners, _adjustable = "online_pca", (CappedPCA,), ADJUSTABLE
+
+    cumulative_loss_ = learnt("expected_loss", float)
+    cumulative_residual_ = learnt("top_loss", float)
+    probabilities_ = learnt("probabilities", np.asarray)
+    _n_features_out = learnt("n_components", int)
 
     def __init__(
         self,
         n_components: int = 5,
         *,
-        kernel: Any = "rbf",
+        kernel: str | UserKernel = "rbf",
         gamma: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
@@ -103,123 +109,77 @@ class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Streami
         self.center = center
         self.max_dictionary = max_dictionary
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Stream, y: object = None) -> Self:
         """Forget everything, then learn the rows of X in their order."""
         self._learn(X, restart=True)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Stream, y: object = None) -> Self:
         """Learn the rows of X in their order. How a stream is cut into batches makes no difference."""
         self.score_and_learn(X)
         return self
 
-    def score_and_learn(self, X: Any) -> tuple[Array, Array]:
+    def score_and_learn(self, X: Stream) -> tuple[Array, Array]:
         """`partial_fit`, returning each row's scores and residual under the model from just before that row."""
         return self._learn(X, restart=not self.__sklearn_is_fitted__())
 
-    def _learn(self, X: Any, *, restart: bool) -> tuple[Array, Array]:
+    def _learn(self, X: Stream, *, restart: bool) -> tuple[Array, Array]:
         eta, share = self._rate(), check_number(self.share, "share", minimum=0)
         if share >= 1:
             raise InputError(f"share must be below 1, not {self.share!r}: it is the part forgotten at each point.")
-        with self._updating(restart=restart):
-            points = self._training_points(X)
+        with self._updating(X, restart=restart) as points:
             if restart:
                 k = check_integer(self.n_components, "n_components", minimum=1)
-                check_flag(self.center, "center")
                 limit = self._limit(minimum=k + k // 4 + 1)  # room for k directions just after points are dropped
-                dictionary = Dictionary.empty(self._resolved_kernel(), keep_gram=limit is not None)
-                self._learner = CappedPCA(dictionary, k, bool(self.center), limit)
-            scored: tuple[Array, Array] = self._learner.learn(points, eta, share)
-            self._warn_if_unrelated(len(points))
-        return scored
+                dictionary = Dictionary(self._kernel_function(), packed_gram=None if limit is None else NOTHING)
+                self._learner = CappedPCA(dictionary, k, check_flag(self.center, "center"), limit)
+            return self._learner.learn(points, eta, share)
 
-    def _warn_if_unrelated(self, n_new: int) -> None:
-        learner, kernel = self._learner, self._learner.dictionary.kernel
-        is_due = learner.n_seen - n_new < _POINTS_TO_JUDGE <= learner.n_seen
-        if (
-            is_due
-            and kernel.function in ("rbf", "laplacian")
-            and learner.top_loss > _NOTHING_EXPLAINED * learner.n_seen
-        ):
-            warn(
-                f"With gamma={kernel.gamma:.3g} the points are so far apart that the components explain almost "
-                "nothing. Standardise the columns, or choose a smaller value, such as 1 / (n_features * X.var())."
-            )
-
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Stream) -> Array:
         """Each row's coordinates along the leading directions, of shape (len(X), n_components)."""
-        return np.asarray(self._fitted.projection().scores(self._query_points(X)))
+        return self._fitted.projection().scores(self._query_points(X))
 
-    def residuals(self, X: Any, *, diagonal: Any = None) -> Array:
+    def residuals(self, X: Stream, *, diagonal: MatrixLike | None = None) -> Array:
         """Each row's squared distance in feature space from the leading directions: an anomaly score.
 
         A precomputed kernel needs each row's ``k(x, x)`` as `diagonal`, unless it was constant in training.
         """
-        return np.asarray(self._fitted.projection().residuals(self._query_points(X, diagonal)))
+        return self._fitted.projection().residuals(self._query_points(X, diagonal))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Stream, y: object = None) -> float:
         """Minus the mean residual. It compares settings for one kernel; different kernels have different scales."""
         return -float(self.residuals(X).mean())
 
-    def sample_subspace(self, *, random_state: Any = None) -> "Subspace":
+    def sample_subspace(self, *, random_state: RandomState = None) -> "Subspace":
         """Draw a subspace as the loss bound assumes: a point's mean residual over the draws is its expected loss.
 
         The result has `transform`, `residuals` and `components_`, and does not change as the model goes on learning.
         Early in a stream it may have fewer than `n_components` directions; the other scores are zero.
         """
+        # A seed means scikit-learn's generator here, and `as_generator` would draw another subspace from it.
         generator = random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
-        return Subspace(copy.copy(self), self._fitted.sampled_projection(generator.random()))
-
-    @property
-    def cumulative_loss_(self) -> float:
-        return float(self._fitted.expected_loss)
-
-    @property
-    def cumulative_residual_(self) -> float:
-        return float(self._fitted.top_loss)
+        return Subspace(copy.copy(self)._query_points, self._fitted.sampled_projection(generator.random()))
 
     @property
     def components_(self) -> Array:
-        return np.asarray(self._fitted.projection().basis.T)
-
-    @property
-    def probabilities_(self) -> Array:
-        return np.asarray(-np.expm1(-self._fitted.a))
-
-    @property
-    def n_samples_seen_(self) -> int:
-        return int(self._fitted.n_seen)
-
-    @property
-    def eta_(self) -> float:
-        return float(self._fitted.eta)
-
-    @property
-    def _n_features_out(self) -> int:
-        return int(self._fitted.n_components)
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any], *, kernel: Any = None, items: Any = None) -> Self:
-        model, dictionary = cls._restored(state, items, kernel=kernel)
-        model._learner = CappedPCA.from_state(dictionary, state["learner"])
-        return model
+        return self._fitted.projection().basis.T
 
 
 class Subspace:
     """One draw of `OnlineKernelPCA.sample_subspace`. Its methods take what the model's take."""
 
-    def __init__(self, model: OnlineKernelPCA, projection: Projection) -> None:
-        self._model, self._projection = model, projection
+    def __init__(self, as_points: Callable[[Stream, MatrixLike | None], Points], projection: Projection) -> None:
+        self._as_points, self._projection = as_points, projection
 
     @property
     def components_(self) -> Array:
         """Each direction as a combination of the points that were in the model's dictionary at the draw."""
         return self._projection.basis.T.copy()
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Stream) -> Array:
         """Each row's coordinates in the subspace."""
-        return self._projection.scores(self._model._query_points(X))
+        return self._projection.scores(self._as_points(X, None))
 
-    def residuals(self, X: Any, *, diagonal: Any = None) -> Array:
+    def residuals(self, X: Stream, *, diagonal: MatrixLike | None = None) -> Array:
         """Each row's squared distance from the subspace."""
-        return self._projection.residuals(self._model._query_points(X, diagonal))
+        return self._projection.residuals(self._as_points(X, diagonal))

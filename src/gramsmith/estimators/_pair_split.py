@@ -1,7 +1,6 @@
 """Cross-validation for pairs."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,9 +8,10 @@ from sklearn.model_selection import BaseCrossValidator
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_choice, check_integer
-from gramsmith._learn.pairs.objects import split_columns
-from gramsmith._learn.pairs.splits import SETTINGS, as_generator, split_pairs
-from gramsmith._types import Array
+from gramsmith._learn.pairs.objects import Pairs, split_columns
+from gramsmith._learn.pairs.splits import SETTINGS, split_pairs
+from gramsmith._numerics.seeds import as_generator
+from gramsmith._types import Array, RandomState
 
 
 class PairSplit(BaseCrossValidator):  # type: ignore[misc]
@@ -34,17 +34,17 @@ class PairSplit(BaseCrossValidator):  # type: ignore[misc]
     [4, 4]
     """
 
-    def __init__(self, setting: str, n_splits: int = 5, *, random_state: Any = 0) -> None:
+    def __init__(self, setting: str, n_splits: int = 5, *, random_state: RandomState = 0) -> None:
         check_choice(setting, "setting", SETTINGS)
         self.setting = setting
         self.n_splits = check_integer(n_splits, "n_splits", minimum=2)
         self.random_state = random_state
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
         """The number of folds."""
         return self.n_splits
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+    def split(self, X: Pairs, y: object = None, groups: object = None) -> Iterator[tuple[Array, Array]]:
         """Yield the positions of the training and the test pairs among `X`, of shape (m, 2).
 
         Raises `InputError` if there are too few objects or pairs to put some on both sides of every fold.

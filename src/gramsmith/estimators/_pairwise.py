@@ -1,35 +1,40 @@
 """Regression and classification of pairs, from a kernel for each side."""
 
-import dataclasses
 from collections.abc import Hashable
+from dataclasses import astuple
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gramsmith import _inputs
 from gramsmith._errors import InputError
-from gramsmith._learn.pairs.fit import Fit, Options, fit_pairs
-from gramsmith._learn.pairs.kernels import as_kernel
-from gramsmith._learn.pairs.model import SparseModel
-from gramsmith._learn.pairs.objects import split_columns
+from gramsmith._inputs import as_real, check_integer, is_frame, list_names
+from gramsmith._inputs.tables import as_pandas
+from gramsmith._learn.pairs.fit import Options, fit_pairs
+from gramsmith._learn.pairs.model import PairFit, SparseModel
+from gramsmith._learn.pairs.objects import Pairs, split_columns
 from gramsmith._progress import Report, reporter
-from gramsmith._storage import save_state
-from gramsmith._types import Array, PathLike
+from gramsmith._schema import Key, stored
+from gramsmith._types import Array, DataFrame, MatrixLike, RandomState, Series, Sparse
+from gramsmith.estimators._base import StoredEstimator
+
+New = MatrixLike | None  # new objects' similarities to the known ones
+_FIT = Key("_details", holds=(PairFit,))
 
 
-class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
-    _kind: ClassVar[str]
+class _PairwiseModel(StoredEstimator):
+    _is_logistic: ClassVar[bool]
 
     def __init__(
         self,
         *,
-        row_kernel: Any = None,
-        col_kernel: Any = None,
+        row_kernel: MatrixLike | None = None,
+        col_kernel: MatrixLike | None = None,
         penalty: str = "auto",
         alpha: float | str = "auto",
         setting: str = "known",
@@ -40,7 +45,7 @@ class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
         normalize: bool = False,
         tol: float | None = None,
         max_iter: int = 10_000,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         progress: bool | Report = False,
     ) -> None:
         self.row_kernel = row_kernel
@@ -58,46 +63,40 @@ class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.progress = progress
 
-    def _fit_labels(self, pairs: Any, labels: Array, sample_weight: Any, *, logistic: bool) -> Self:
-        options = Options(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Options)})
-        _inputs.check_flag(self.normalize, "normalize")
-        with reporter(self.progress) as report:
-            report("Checking the kernels", 0, None, "")
-            x, y = (
-                as_kernel(getattr(self, name), name, symmetrize=self.symmetrize, normalize=self.normalize)
-                for name in ("row_kernel", "col_kernel")
-            )
-            return self._adopt(fit_pairs(x, y, pairs, labels, sample_weight, options, report, logistic=logistic))
+    def _fit_labels(self, pairs: Pairs, labels: Array, sample_weight: ArrayLike | None) -> Self:
+        parameters = self.get_params(deep=False)
+        with reporter(parameters.pop("progress")) as report:
+            options = Options(logistic=self._is_logistic, **parameters)
+            fit = fit_pairs(pairs, labels, 1.0 if sample_weight is None else sample_weight, options, report)
+        return self._adopt(fit)
 
-    def _adopt(self, fit: Fit) -> Self:
-        self._fitted = fit
+    def _adopt(self, fit: PairFit) -> Self:
+        self._details = fit
         self.penalty_, self.alpha_, self.intercept_ = fit.penalty, fit.alpha, fit.intercept
         self.objective_, self.dual_gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
         self.rank_ = None if isinstance(fit.model, SparseModel) else len(fit.model.s)
-        rows = [(trial.name, trial.alpha, trial.loss) for trial in fit.trials]
-        self.cv_results_ = pd.DataFrame(rows, columns=["penalty", "alpha", "loss"])
+        self.cv_results_ = pd.DataFrame(map(astuple, fit.tried), columns=["penalty", "alpha", "loss"])
         self.n_features_in_ = 2
         return self
 
     @property
-    def coef_factors_(self) -> tuple[Any, Array, Any]:
+    def _parameters(self) -> dict[str, object]:
+        """The file predicts without the kernels, so it does not hold them."""
+        return super()._parameters | {"row_kernel": None, "col_kernel": None, "progress": False}
+
+    @classmethod
+    def _restore(cls, _parameters: dict[str, object], **fitted: Any) -> Self:
+        return super()._restore(_parameters, **fitted)._adopt(fitted["_details"])
+
+    @property
+    def coef_factors_(self) -> tuple[Array | DataFrame | Sparse, Array, Array | DataFrame | Sparse]:
         """``U, s, V`` with ``C = U diag(s) V'``, where the scores are ``row_kernel @ C @ col_kernel + intercept_``."""
         check_is_fitted(self)
-        fit, model = self._fitted, self._fitted.model
-        if isinstance(model, SparseModel):
-            return model.C.copy(), np.ones(fit.columns.n), sparse.eye_array(fit.columns.n, format="csr")
-        U, V = (
-            _inputs.with_labels(vectors.copy(), objects.labels, range(len(model.s)))
-            for vectors, objects in ((model.U, fit.rows), (model.V, fit.columns))
-        )
-        return U, model.s.copy(), V
+        return self._details.coefficient_factors()
 
-    def _scores(self, pairs: Any, row_kernel: Any, col_kernel: Any) -> Array:
+    def _scores(self, pairs: Pairs, *new: New) -> Array:
         check_is_fitted(self)
-        return self._fitted.scores(*split_columns(pairs), row_kernel, col_kernel)
-
-    def _link(self, scores: Array) -> Array:
-        return scores
+        return self._details.scores(split_columns(pairs), new)
 
     def top_partners(
         self,
@@ -106,9 +105,9 @@ class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
         col: Hashable | None = None,
         n: int = 10,
         exclude_labelled: bool = True,
-        row_kernel: Any = None,
-        col_kernel: Any = None,
-    ) -> Any:
+        row_kernel: New = None,
+        col_kernel: New = None,
+    ) -> Series:
         """The `n` best partners of one object, as a Series of predictions (or probabilities) that descends.
 
         Name the object as `row` or as `col`. Partners that it was trained with are left out, unless `exclude_labelled`
@@ -118,40 +117,12 @@ class _PairwiseModel(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if (row is None) == (col is None):
             raise InputError("Name one object: row=... for its best column objects, or col=... for its best rows.")
-        n, fit = _inputs.check_integer(n, "n", minimum=1), self._fitted
-        sides = [(fit.rows, row_kernel), (fit.columns, col_kernel)]
-        (own, own_new), (other, other_new) = sides if col is None else sides[::-1]
-        if other_new is None:
-            partners = pd.RangeIndex(other.n) if other.labels is None else other.labels
-        else:
-            partners = other_new.index if _inputs.is_frame(other_new) else pd.RangeIndex(np.shape(other_new)[0])
-        chosen = pd.Index([row if col is None else col], tupleize_cols=False).to_numpy()
-        ids = [chosen.repeat(len(partners)), partners.to_numpy()]
-        row_ids, col_ids = ids if col is None else ids[::-1]
-        scores = pd.Series(fit.scores(row_ids, col_ids, row_kernel, col_kernel), index=partners, name="score")
-
-        is_known = own_new is None or (_inputs.is_frame(own_new) and own.labels is not None and chosen[0] in own.labels)
-        if exclude_labelled and is_known and (other_new is None or other.labels is not None):
-            seen = (fit.labelled if col is None else fit.labelled.T.tocsr())[own.locate(chosen, other)].indices
-            scores = scores[~partners.isin(seen if other.labels is None else other.labels[seen])]
-        return self._link(scores.sort_values(ascending=False, kind="stable").iloc[:n])
-
-    def save(self, path: PathLike) -> None:
-        """Store the model for `gramsmith.load`. The file predicts without the kernels, which it does not hold."""
-        check_is_fitted(self)
-        save_state(path, self._kind, self._to_state())
-
-    def _to_state(self) -> dict[str, Any]:
-        parameters = self.get_params(deep=False) | {"row_kernel": None, "col_kernel": None, "progress": False}
-        if not isinstance(self.random_state, int | np.integer):
-            parameters["random_state"] = None
-        return {"parameters": parameters, "fit": self._fitted._to_state()}
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state["parameters"])._adopt(Fit._from_state(state["fit"]))
+        n, (name, side) = check_integer(n, "n", minimum=1), (row, 0) if col is None else (col, 1)
+        scores = self._details.ranked_partners(name, side, (row_kernel, col_kernel), exclude_labelled=exclude_labelled)
+        return expit(scores.iloc[:n]) if self._is_logistic else scores.iloc[:n]
 
 
+@stored(parameters="_parameters", fit=_FIT)
 class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
     """Predict a number for a pair of objects, as ``x' W y + intercept``, through a kernel for each side.
 
@@ -159,7 +130,7 @@ class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
 
     Parameters
     ----------
-    row_kernel, col_kernel : square array or DataFrame, or a result of `complete`, `approximate_kernel` or `nearest_psd`
+    row_kernel, col_kernel : square array or table, or a result of `complete`, `approximate_kernel` or `nearest_psd`
         They may hold objects that no training pair mentions. An indefinite one is replaced by the nearest positive
         semidefinite matrix, with a `DataWarning` that says how much changed.
     penalty : "auto", "frobenius", "trace" or "elastic"
@@ -206,13 +177,13 @@ class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
     array([7.16, 4.28])
     """
 
-    _kind = "pairwise_regressor"
+    _kind, _is_logistic = "pairwise_regressor", False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Pairs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from pairs `X` of shape (m, 2): labels for a labelled kernel, otherwise positions. Pairs may repeat."""
-        return self._fit_labels(X, _inputs.as_real(_one_column(y), "y"), sample_weight, logistic=False)
+        return self._fit_labels(X, as_real(_one_column(y), "y"), sample_weight)
 
-    def predict(self, X: Any, *, row_kernel: Any = None, col_kernel: Any = None) -> Array:
+    def predict(self, X: Pairs, *, row_kernel: New = None, col_kernel: New = None) -> Array:
         """A prediction for each pair in `X`.
 
         For objects that the kernels lacked at fit time, pass their similarities to the objects that were there, of
@@ -222,6 +193,7 @@ class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
         return self._scores(X, row_kernel, col_kernel)
 
 
+@stored(parameters="_parameters", fit=_FIT, classes="classes_")
 class PairwiseClassifier(ClassifierMixin, _PairwiseModel):  # type: ignore[misc]
     """Predict which of two classes a pair of objects is in, with log-odds ``x' W y + intercept``.
 
@@ -237,58 +209,46 @@ class PairwiseClassifier(ClassifierMixin, _PairwiseModel):  # type: ignore[misc]
     array([[0.93, 0.07]])
     """
 
-    _kind = "pairwise_classifier"
+    _kind, _is_logistic = "pairwise_classifier", True
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Pairs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from pairs `X` of shape (m, 2), and their two classes `y`."""
-        y = np.asarray(_one_column(y))
-        if (missing := pd.isna(y)).any():
+        y = np.asarray(given := _one_column(y))
+        if (missing := pd.isna(y) | (np.ma.isMaskedArray(given) and given.mask)).any():
             raise InputError(f"y has no class at position {np.argmax(missing)}. Leave out the pairs that have none.")
         codes, classes = pd.factorize(y.ravel(), sort=True)
         if len(classes) != 2:
             raise InputError(
-                f"y must hold two classes, and it holds {len(classes)}: {_inputs.list_names(classes)}. "
+                f"y must hold two classes, and it holds {len(classes)}: {list_names(classes)}. "
                 "Give examples of exactly two, or use PairwiseRegressor for numbers."
             )
-        self._fit_labels(X, codes.reshape(y.shape).astype(float), sample_weight, logistic=True)
+        self._fit_labels(X, codes.reshape(y.shape).astype(float), sample_weight)
         self.classes_: Array = classes
         return self
 
-    def decision_function(self, X: Any, *, row_kernel: Any = None, col_kernel: Any = None) -> Array:
+    def decision_function(self, X: Pairs, *, row_kernel: New = None, col_kernel: New = None) -> Array:
         """The log-odds of ``classes_[1]``. New objects' kernels are as in `PairwiseRegressor.predict`."""
         return self._scores(X, row_kernel, col_kernel)
 
-    def predict_proba(self, X: Any, *, row_kernel: Any = None, col_kernel: Any = None) -> Array:
+    def predict_proba(self, X: Pairs, *, row_kernel: New = None, col_kernel: New = None) -> Array:
         """The probabilities of `classes_`, of shape (m, 2)."""
         scores = self._scores(X, row_kernel, col_kernel)
         return np.column_stack([expit(-scores), expit(scores)])
 
-    def predict(self, X: Any, *, row_kernel: Any = None, col_kernel: Any = None) -> Array:
+    def predict(self, X: Pairs, *, row_kernel: New = None, col_kernel: New = None) -> Array:
         """The more probable class of each pair."""
         is_second = self._scores(X, row_kernel, col_kernel) > 0
         return self.classes_.take(is_second.astype(int))
 
-    def _link(self, scores: Array) -> Array:
-        probabilities: Array = expit(scores)
-        return probabilities
-
-    def _to_state(self) -> dict[str, Any]:
-        return super()._to_state() | {"classes": self.classes_}
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        model = super()._from_state(state)
-        model.classes_ = state["classes"]
-        return model
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
 
-def _one_column(y: Any) -> Any:
+def _one_column(labels: ArrayLike) -> Array | Series:
     """Labels that came as a table of one column, as a vector."""
-    if _inputs.is_frame(y) and y.shape[1] == 1:
+    y = as_pandas(labels)
+    if is_frame(y) and y.shape[1] == 1:
         return y.iloc[:, 0]
     return y[:, 0] if isinstance(y, np.ndarray) and y.shape[1:] == (1,) else y

@@ -1,37 +1,77 @@
 """What the two online estimators share: input checks, updates that succeed whole or not at all, and storage."""
 
 import copy
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from functools import partial
+from operator import attrgetter
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gramsmith import _inputs
-from gramsmith._errors import InputError, warn
-from gramsmith._inputs import aligned
-from gramsmith._inputs.labels import is_default_index, require_unique
-from gramsmith._kernels.functions import NAMES, BadPointError, Kernel, Points, screen_precomputed
-from gramsmith._learn.decompositions import unwrapped
+from gramsmith._errors import InputError
+from gramsmith._inputs import (
+    as_real,
+    check_flag,
+    check_integer,
+    check_number,
+    check_positive,
+    first_entry,
+    is_frame,
+    label_of,
+    unwrapped,
+)
+from gramsmith._inputs.tables import as_pandas, is_instance
+from gramsmith._kernels.functions import NAMES, BadPointError, KernelFunction, Points, UserKernel
 from gramsmith._learn.online.dictionary import Dictionary
-from gramsmith._storage import save_state
-from gramsmith._types import Array, Labels, PathLike
+from gramsmith._learn.online.matrix_eg import MatrixEG
+from gramsmith._learn.online.offline import BatchFit
+from gramsmith._learn.online.pca import CappedPCA
+from gramsmith._learn.online.points import Precomputed, as_objects, items_at, require_exact
+from gramsmith._schema import Key, from_state, stored
+from gramsmith._types import Array, DataFrame, MatrixLike
+from gramsmith.estimators._base import StoredEstimator, as_input_error
 
-_PLAIN_TYPES = (type(None), bool, int, float, str, bytes)
-_EXACT_INTEGERS = 2.0**53
-_CONSTANT_DIAGONAL = 1e-6  # the relative spread that single precision leaves on a normalised kernel's diagonal
+T = TypeVar("T")
+Learner = TypeVar("Learner", bound=CappedPCA | MatrixEG | BatchFit)
+Stream = MatrixLike | Iterable[object]
 
 
-class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
+def learnt(name: str, kind: Callable[..., T], solver: str = "") -> T:
+    """A fitted attribute that is read off the learner when asked for, so that an update has none to refresh."""
+
+    def read(self: "StreamingEstimator[Learner]") -> T:
+        if not hasattr(self._fitted, name.partition(".")[0]):
+            raise AttributeError(f'This attribute exists only after a fit with solver="{solver}".')
+        return kind(attrgetter(name)(self._learner))
+
+    return cast(T, property(read))
+
+
+# Each estimator adds what a reader may give it.
+stored_stream = partial(
+    stored,
+    inline={"_precomputed": Precomputed},
+    parameters="_parameters",
+    functions="_functions",
+    n_features=Key("n_features_in_", optional=True),
+    feature_names=Key("feature_names_in_", optional=True),
+    dictionary="_learner.dictionary",
+    learner="_learner",
+)
+
+
+class StreamingEstimator(StoredEstimator, Generic[Learner]):
     """A base for estimators that keep a learner, whose shallow copy is a snapshot, in `_learner`."""
 
-    _KIND: ClassVar[str]
-    _ADJUSTABLE: ClassVar[tuple[str, ...]]  # the parameters that may change in the middle of a stream
+    _learners: ClassVar[tuple[type[Any], ...]]
+    _adjustable: ClassVar[tuple[str, ...]]  # the parameters that may change in the middle of a stream
 
-    kernel: Any
+    kernel: str | UserKernel
     gamma: float | None
     degree: int
     coef0: float
@@ -39,9 +79,16 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
     eta: float | str
     max_dictionary: int | None
     n_features_in_: int
-    _learner: Any
+    _learner: Learner
 
-    def __sklearn_tags__(self) -> Any:
+    dictionary_ = learnt("dictionary.items.values", np.array)
+    """The points that the model is written in: rows, objects, or positions if the kernel is precomputed."""
+    dictionary_indices_ = learnt("dictionary.positions.values", np.array)
+    """The positions of those points in the stream, from zero."""
+    n_samples_seen_ = learnt("n_seen", int)
+    eta_ = learnt("eta", float, "online")
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._is_precomputed
         tags.input_tags.sparse = True
@@ -55,277 +102,130 @@ class StreamingEstimator(BaseEstimator):  # type: ignore[misc]
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
     @property
-    def _fitted(self) -> Any:
+    def _fitted(self) -> Learner:
         check_is_fitted(self)
         return self._learner
 
-    @property
-    def dictionary_(self) -> Array:
-        """The points that the model is written in: rows, objects, or positions if the kernel is precomputed."""
-        return np.array(self._fitted.dictionary.items.values)
-
-    @property
-    def dictionary_indices_(self) -> Array:
-        """The positions of those points in the stream, from zero."""
-        return np.array(self._fitted.dictionary.positions.values)
-
     @contextmanager
-    def _updating(self, *, restart: bool) -> Iterator[None]:
-        """Leave the model as it was unless the block ends without error."""
+    def _updating(self, X: Stream, *, restart: bool) -> Iterator[Points]:
+        """Give the next points of the stream, and leave the model as it was unless the block ends without error."""
         before = dict(vars(self))
         try:
-            parameters = {name: before[name] for name in self._get_parameter_names()}
             if restart:
                 for name in ("_learner", "n_features_in_", "feature_names_in_"):
                     self.__dict__.pop(name, None)
-                self._started_with, self._labels, self._diagonal_range = parameters, None, (np.inf, -np.inf)
+                self._started_with, self._precomputed = self.get_params(deep=False), Precomputed()
             else:
-                self._require_unchanged(parameters)
+                self._require_unchanged()
                 self._learner = copy.copy(self._learner)
-            yield
+            if self._is_precomputed:
+                table, n_seen = unwrapped(X), 0 if restart else self.n_features_in_
+                K = _kernel_rows(table)
+                self._precomputed, points = self._precomputed.after(table, K, n_seen, type(self).__name__)
+                self.n_features_in_ = K.shape[1]
+            else:
+                points = self._points(X, self.kernel, reset=restart)
+            yield points
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
 
-    def _get_parameter_names(self) -> list[str]:
-        # get_params inspects the signature, which takes as long as an update.
-        return list(getattr(self, "_started_with", None) or self.get_params(deep=False))
-
-    def _require_unchanged(self, parameters: Mapping[str, Any]) -> None:
-        for name, value in parameters.items():
-            if name not in self._ADJUSTABLE and value != self._started_with[name]:
+    def _require_unchanged(self) -> None:
+        for name, first in self._started_with.items():  # get_params would take as long as an update
+            if name not in self._adjustable and (now := getattr(self, name)) != first:
                 raise InputError(
-                    f"{name} was {self._started_with[name]!r} when learning began and is now {value!r}. Only "
-                    f"{' and '.join(self._ADJUSTABLE)} can change during a stream. Call fit to start again."
+                    f"{name} was {first!r} when learning began and is now {now!r}. Only "
+                    f"{' and '.join(self._adjustable)} can change during a stream. Call fit to start again."
                 )
 
     def _rate(self) -> float | None:
         """`eta` as a number, or None for "auto"."""
-        if isinstance(self.eta, str):
-            if self.eta != "auto":
-                raise InputError(f'eta must be "auto" or a number above 0, not {self.eta!r}.')
-            return None
-        return _inputs.check_positive(self.eta, "eta")
+        is_auto = isinstance(self.eta, str) and self.eta == "auto"
+        return None if is_auto else check_positive(self.eta, 'eta, unless it is "auto",')
 
     def _limit(self, minimum: int) -> int | None:
-        if self.max_dictionary is None:
-            return None
-        return _inputs.check_integer(self.max_dictionary, "max_dictionary", minimum=minimum)
+        limit = self.max_dictionary
+        return None if limit is None else check_integer(limit, "max_dictionary", minimum=minimum)
 
-    def _resolved_kernel(self) -> Kernel:
-        _inputs.check_flag(self.batch, "batch")
+    def _kernel_function(self) -> KernelFunction:
+        batch = check_flag(self.batch, "batch")
         if callable(self.kernel):
-            return Kernel(self.kernel, batch=bool(self.batch))
+            return KernelFunction(self.kernel, batch=batch)
         if not (isinstance(self.kernel, str) and self.kernel in NAMES):
             shown = repr(self.kernel) if isinstance(self.kernel, str) else f"a {type(self.kernel).__name__}"
             raise InputError(f"kernel must be a function or one of {', '.join(map(repr, NAMES))}, not {shown}.")
-        gamma = 1 / self.n_features_in_ if self.gamma is None else self.gamma
-        return Kernel(
-            self.kernel,
-            _inputs.check_positive(gamma, "gamma"),
-            _inputs.check_integer(self.degree, "degree", minimum=1),
-            _inputs.check_number(self.coef0, "coef0", minimum=0),
-        )
+        gamma = check_positive(1 / self.n_features_in_ if self.gamma is None else self.gamma, "gamma")
+        degree = check_integer(self.degree, "degree", minimum=1)
+        return KernelFunction(self.kernel, gamma, degree, check_number(self.coef0, "coef0", minimum=0))
 
-    def _training_points(self, X: Any) -> Points:
-        """The next points of the stream. Call it inside `_updating`."""
-        is_first = not self.__sklearn_is_fitted__()
-        if not self._is_precomputed:
-            return self._items(X, self.kernel, reset=is_first)
-        seen = 0 if is_first else self.n_features_in_
-        X = unwrapped(X)
-        self._labels = _labels_after(X, self._labels) if is_first or self._labels is not None else None
-        K = self._kernel_rows(X)
-        if K.shape[1] != seen + len(K):
-            raise InputError(
-                f"X has {K.shape[1]} features, but {type(self).__name__} is expecting {seen + len(K)} features as "
-                f"input: precomputed rows need a column for each of the {seen} points learnt so far, then one for "
-                f"each of the {len(K)} new points."
-            )
-        remedy = 'Repair it first: nearest_psd(K, symmetrize="mean").'
-        names = None if self._labels is None else self._labels[seen:]
-        own = _inputs.symmetrized(K[:, seen:], "X", names, round_off=_inputs.round_off_of(X), remedy=remedy)
-        diagonal = own.diagonal().copy()
-        screen_precomputed(K, own)
-        self._diagonal_range = (
-            min(self._diagonal_range[0], diagonal.min()),
-            max(self._diagonal_range[1], diagonal.max()),
-        )
-        self.n_features_in_ = K.shape[1]
-        return Points(K, diagonal)
-
-    def _query_points(self, X: Any, diagonal: Any = None) -> Points:
+    def _query_points(self, X: Stream, diagonal: MatrixLike | None = None) -> Points:
         kernel = self._fitted.dictionary.kernel
-        if not kernel.is_precomputed:
-            if diagonal is not None:
-                raise InputError('diagonal is only for kernel="precomputed". Leave it out.')
-            return self._items(X, kernel.function, reset=False)
-        X = unwrapped(X)
-        K = self._kernel_rows(X)
-        if K.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {K.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} features "
-                "as input: precomputed rows need a column for each point learnt so far."
-            )
-        if diagonal is None:
-            low, high = self._diagonal_range
-            low = low if K.shape[1] > 1 else 1.0  # one value is no sign of a constant, unless it is the usual one
-            return Points(K, np.full(len(K), high) if abs(high - low) <= _CONSTANT_DIAGONAL * high else None)
-        if _inputs.is_series(diagonal) and _inputs.is_frame(X) and not is_default_index(diagonal.index):
-            diagonal = diagonal.iloc[
-                aligned(np.arange(len(diagonal.index)), diagonal.index, X.index, "The labels of diagonal")
-            ]
-        squares = _inputs.as_real(diagonal, "diagonal")
-        if squares.shape not in ((), (len(K),)):
-            raise InputError(f"diagonal has shape {squares.shape}. Give one k(x, x) for each of the {len(K)} rows.")
-        return Points(K, np.broadcast_to(squares, len(K)))
+        if kernel.is_precomputed:
+            K = _kernel_rows(table := unwrapped(X))
+            return self._precomputed.query(table, K, diagonal, self.n_features_in_, type(self).__name__)
+        if diagonal is not None:
+            raise InputError('diagonal is only for kernel="precomputed". Leave it out.')
+        return self._points(X, kernel.function, reset=False)
 
-    def _kernel_rows(self, X: Any) -> Array:
-        if _inputs.is_frame(X):
-            if self._labels is not None and not is_default_index(X.columns):
-                X = X.iloc[:, aligned(np.arange(len(X.columns)), X.columns, self._labels, "The column labels of X")]
-            X = _inputs.as_real(X, "X")
-        return self._matrix(X, BaseEstimator(), reset=True)
+    def _points(self, X: Stream, function: str | UserKernel, *, reset: bool) -> Points:
+        if not callable(function):
+            return Points(_checked_rows(self, unwrapped(X), reset=reset))
+        # A polars table iterates over its columns. One of text may be what the function compares, so it is no label.
+        X = as_pandas(X) if is_instance(X, "polars", "DataFrame") else X
+        table = unwrapped(X)
+        is_numeric = getattr(table, "ndim", 0) == 2 and np.asarray(table).dtype.kind in "biufc"
+        if not (is_numeric or sparse.issparse(table) if reset else hasattr(self, "n_features_in_")):
+            return as_objects(X)
+        require_exact(table, rows := _checked_rows(self, table, reset=reset))
+        return Points(rows)
 
-    def _items(self, X: Any, function: Any, *, reset: bool) -> Points:
-        is_table = sparse.issparse(X) or (getattr(X, "ndim", 0) == 2 and np.asarray(X).dtype.kind in "biufc")
-        if not callable(function) or (is_table if reset else hasattr(self, "n_features_in_")):
-            rows = self._matrix(X, self, reset=reset)
-            if callable(function):
-                _require_exact(X, rows)
-            return Points(rows)
-        if isinstance(X, str | bytes | Mapping | Set) or not hasattr(X, "__iter__"):
-            raise InputError(f"X must be a sequence of items, not one {type(X).__name__}. For one item, pass [item].")
-        items = np.asarray(X) if _inputs.is_frame(X) else X
-        objects = np.fromiter(map(_own_copy, items), dtype=object)
-        if len(objects) == 0:
-            raise InputError("X holds 0 items. Pass at least one.")
-        return Points(objects)
+    @property
+    def _parameters(self) -> dict[str, object]:
+        parameters = self._started_with | {name: getattr(self, name) for name in self._adjustable}
+        return {name: None if callable(value) else value for name, value in parameters.items()}
 
-    @staticmethod
-    def _matrix(X: Any, owner: Any, *, reset: bool) -> Array:
-        if np.ma.isMaskedArray(X) or sparse.issparse(X):
-            X = _inputs.as_real(X, "X", unstored=0.0)
-        # scikit-learn's checks take as long as an update, and have nothing to add for a plain array of the right width.
-        is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and len(X) > 0
-        if reset or not is_plain or X.shape[1] != owner.n_features_in_ or hasattr(owner, "feature_names_in_"):
-            try:
-                X = validate_data(owner, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-            except ValueError as error:
-                raise InputError(str(error)) from error
-        if not np.isfinite(X).all():
-            i, j = _inputs.first_entry(~np.isfinite(X))
-            column = _inputs.label_of(j, getattr(owner, "feature_names_in_", None))
-            value = "NaN" if np.isnan(X[i, j]) else X[i, j]
-            raise BadPointError(i, f"is {value} in column {column!r}. Fill the value in, or leave the row out.")
-        return np.ascontiguousarray(X)
-
-    def save(self, path: PathLike) -> None:
-        """Store the model, so that ``gramsmith.load(path)`` can use it or go on with the stream.
-
-        The file holds no code, so a kernel or a loss of your own must be given again: ``load(path, kernel=f)``. Items
-        are stored if they are made of numbers, text, arrays, lists, tuples and dicts. Others are left out with a
-        warning, and ``load(path, kernel=f, items=items)`` takes them from everything learnt so far, in its order.
-        """
-        dictionary = self._fitted.dictionary.to_state()
-        if dictionary["items"].dtype == object and not all(map(_is_storable, dictionary["items"])):
-            warn(
-                "The model's items are objects that a file without pickles cannot hold, so they are left out. Open it "
-                "with load(path, kernel=..., items=...), where items holds all the points learnt so far, in order."
-            )
-            dictionary["items"] = None
-        adjusted = {name: getattr(self, name) for name in self._ADJUSTABLE}
-        parameters = self._started_with | adjusted
-        state = {
-            "parameters": {name: None if callable(value) else value for name, value in parameters.items()},
-            "functions": [name for name, value in parameters.items() if callable(value)],
-            "n_features": getattr(self, "n_features_in_", None),
-            "feature_names": getattr(self, "feature_names_in_", None),
-            "labels": self._labels,
-            "diagonal_range": self._diagonal_range,
-            "dictionary": dictionary,
-            "learner": self._learner.to_state(),
-        }
-        save_state(path, self._KIND, state)
+    @property
+    def _functions(self) -> list[str]:
+        return [name for name, value in self._started_with.items() if callable(value)]
 
     @classmethod
-    def _restored(cls, state: dict[str, Any], items: Any, **functions: Any) -> tuple[Self, Dictionary]:
-        """The estimator of a stored state, still without its learner, and the learner's dictionary."""
-        for name, function in functions.items():
-            if name in state["functions"] and not callable(function):
+    def _restore(cls, _parameters: dict[str, object], **parts: Any) -> Self:
+        own, dictionary, learner, items = map(parts.pop, ("_functions", "dictionary", "_learner", "items"))
+        for name in ("kernel", "loss"):
+            if name not in own and parts.pop(name, None) is not None:
+                raise InputError(f"The model's {name} is {_parameters[name]!r}. Leave {name}= out.")
+            if name in own and not callable(parts[name]):
                 raise InputError(f"The model was built on your own {name} function. Pass it: load(path, {name}=f).")
-            if name not in state["functions"] and function is not None:
-                raise InputError(f"The model's {name} is {state['parameters'][name]!r}. Leave {name}= out.")
-        model = cls(**state["parameters"] | {name: functions[name] for name in state["functions"]})
-        model._started_with = model.get_params(deep=False)
-        model._labels, model._diagonal_range = state["labels"], state["diagonal_range"]
-        if state["n_features"] is not None:
-            model.n_features_in_ = state["n_features"]
-        if state["feature_names"] is not None:
-            model.feature_names_in_ = state["feature_names"]
-        stored = state["dictionary"]
-        if stored["items"] is None:
-            stored["items"] = _items_at(stored["positions"], items)
-        return model, Dictionary.from_state(model._resolved_kernel(), stored)
+        _parameters |= {name: parts.pop(name) for name in own}
+        self = super()._restore(_parameters, _started_with=_parameters, **parts)
+        # The learner needs the dictionary, that the kernel, and that the parameters, so these two are read last.
+        if dictionary["items"] is None:
+            dictionary["items"] = items_at(dictionary["positions"], items)
+        dictionary = from_state((Dictionary,), dictionary, kernel=self._kernel_function())
+        self._learner = from_state(cls._learners, learner, dictionary=dictionary)
+        return self
 
 
-def _labels_after(X: Any, earlier: Labels) -> Labels:
-    """The labels of the points learnt so far and then of a precomputed batch; None if the batch has none."""
-    if not _inputs.is_frame(X):
-        return None
-    new = X.index
-    if is_default_index(new):  # then the columns name the batch's points, if anything does
-        if earlier is not None:
-            new = X.columns[~X.columns.isin(earlier)]
-        elif not X.columns.isin(new).all():
-            new = X.columns
-        if len(new) != len(X):
-            return None
-    labels = new if earlier is None else earlier.append(new)
-    require_unique(labels, "The row labels of X")
-    return labels
+def _kernel_rows(table: MatrixLike) -> Array:
+    """Their columns are points, not features, so the estimator keeps no names or width of them."""
+    return _checked_rows(BaseEstimator(), as_real(table, "X") if is_frame(table) else table, reset=True)
 
 
-def _own_copy(item: Any) -> Any:
-    """A caller may refill one container for every point. Other objects stay, since their identity may matter."""
-    if type(item) in (list, tuple):
-        return type(item)(map(_own_copy, item))
-    if type(item) is dict:
-        return {key: _own_copy(value) for key, value in item.items()}
-    is_container = isinstance(item, np.ndarray | list | dict | set | bytearray)
-    return copy.copy(item) if is_container or _inputs.is_series(item) else item
-
-
-def _require_exact(X: Any, rows: Array) -> None:
-    """Refuse integers, such as hashes, that the user's function would receive rounded."""
-    if (large := np.abs(rows) >= _EXACT_INTEGERS).any():
-        dtypes = X.dtypes if _inputs.is_frame(X) else [getattr(X, "dtype", rows.dtype)]
-        if (large := large & np.array([dtype.kind in "iu" for dtype in dtypes])).any():
-            raise BadPointError(
-                _inputs.first_entry(large)[0],
-                "holds an integer of 2**53 or more, and a table reaches your kernel as floats, which would round it. "
-                "Pass a list of rows instead.",
-            )
-
-
-def _is_storable(item: Any) -> bool:
-    """Whether an item comes back from a file with the same type and value."""
-    if type(item) in (list, tuple):
-        return all(map(_is_storable, item))
-    if type(item) is dict:
-        return all(map(_is_storable, item.items()))
-    if type(item) is np.ndarray or isinstance(item, np.generic):
-        return item.dtype.kind in "biufU"
-    return type(item) in _PLAIN_TYPES
-
-
-def _items_at(positions: Array, items: Any) -> Array:
-    source = items.to_numpy() if _inputs.is_series(items) or _inputs.is_frame(items) else items
-    try:
-        return np.fromiter((source[position] for position in positions.tolist()), dtype=object)
-    except (TypeError, LookupError) as error:
-        raise InputError(
-            "The model's items could not be stored. Pass load(path, kernel=..., items=...), where items[i] is the "
-            f"i-th point that it learnt, for i up to {positions.max()}."
-        ) from error
+def _checked_rows(owner: BaseEstimator, X: DataFrame | Array, *, reset: bool) -> Array:
+    names = None if reset else getattr(owner, "feature_names_in_", None)
+    if np.ma.isMaskedArray(X) or sparse.issparse(X):
+        X = as_real(X, "X", unstored=0.0)
+    elif names is not None and is_frame(X) and list(X) != list(names) and sorted(X, key=str) == sorted(names):
+        X = X[names]  # scikit-learn refuses columns in another order
+    # scikit-learn's checks take as long as an update, and have nothing to add for a plain array of the right width.
+    is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and len(X) > 0
+    if reset or not is_plain or X.shape[1] != owner.n_features_in_ or names is not None:
+        with as_input_error():
+            X = validate_data(owner, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+    if not np.isfinite(X).all():
+        i, j = first_entry(~np.isfinite(X))
+        column = label_of(j, getattr(owner, "feature_names_in_", None))
+        value = "NaN" if np.isnan(X[i, j]) else X[i, j]
+        raise BadPointError(i, f"is {value} in column {column!r}. Fill the value in, or leave the row out.")
+    return np.ascontiguousarray(X)

@@ -52,7 +52,7 @@ def test_labelled_new_objects_mix_with_known_ones(planted, normalize):
     model = PairwiseRegressor(**known, **RIDGE, normalize=normalize).fit(names(case.pairs), case.y)
     new = {name: K.iloc[-2:, ::-1] for name, K in kernels.items()}
     assert_allclose(model.predict(pd.MultiIndex.from_tuples(names(case.grid)), **new), expected, atol=1e-5)
-    with pytest.raises(gs.InputError, match="no column for 'd0'"):
+    with pytest.raises(gs.InputError, match="they lack 'd0'"):
         model.predict([("d13", 100)], row_kernel=new["row_kernel"].drop(columns="d0"))
     with pytest.raises(gs.InputError, match=r"nan at \('d12', 'd2'\)"):
         model.predict([("d13", 100)], row_kernel=new["row_kernel"].assign(d2=np.nan))
@@ -198,7 +198,7 @@ def test_a_tolerance_below_round_off_ends_early(planted, penalty):
         ({"row_kernel": np.eye(2), "pairs": [(0, 7), (0.5, 8)]}, "not 0.5"),
         ({"row_kernel": None}, "row_kernel is missing"),
         ({"row_kernel": 1 - np.eye(2)}, "distances"),
-        ({"row_kernel": [[1, np.nan], [np.nan, 1]]}, r"unknown entries, the first at \(0, 1\).*complete"),
+        ({"row_kernel": [[1, np.nan], [np.nan, 1]]}, r"unknown entries \(NaN\), the first at \(0, 1\).*complete"),
         ({"row_kernel": np.diag([1, 0]), "normalize": True}, "positive diagonal"),
         ({"row_kernel": SimpleNamespace(factor=[[1], [np.nan]])}, "not a kernel at object 1"),
         ({"y": [1, np.nan]}, r"label of pair \('b', 8\) is nan"),

@@ -195,7 +195,7 @@ def _candidates(known: Objects, similarities: Any, *, with_known: bool) -> _Side
 
 
 def read_queries(model: PairModel, source: str, new: NewObjects, reading: ReadOptions, notes: list[str]) -> DataFrame:
-    table, fitted = read_pairs(source, reading, values=False), model._fitted
+    table, fitted = read_pairs(source, reading, values=False), details_of(model)
     notes += table.notes
     rows, columns = (_candidates(side, new.get(side.name), with_known=True) for side in (fitted.rows, fitted.columns))
     return _match(table, rows, columns, notes)
@@ -210,7 +210,7 @@ def predictions(model: PairModel, pairs: DataFrame, new: NewObjects) -> DataFram
 def best_partners(model: PairModel, top: int | None, new: NewObjects) -> DataFrame:
     """For each row object, or each new one if there are any, its best partners."""
     top = check_integer(top, "--top", minimum=1)
-    rows = _candidates(model._fitted.rows, new.get("row_kernel"), with_known=False)
+    rows = _candidates(details_of(model).rows, new.get("row_kernel"), with_known=False)
     best = {}
     with reporter(True) as report:
         for k, row in enumerate(range(rows.n) if rows.labels is None else rows.labels):

@@ -15,6 +15,7 @@ from gramsmith._cli.outputs import TABLE_FORMATS, Output, Outputs
 from gramsmith._cli.problem import SYMMETRIZE
 from gramsmith._display import Summary, counted
 from gramsmith._errors import InputError
+from gramsmith._results import details_of
 
 _LABELS_HELP = "Lines of row object, column object, value and optional weight; or a matrix with gaps."
 _KERNEL_HELP = "A square matrix, or a result that `complete` or `approximate` saved."
@@ -81,7 +82,7 @@ def fit(
     scores = pair_tables.cross_validate(model, data, splits)
     outputs.write(output=model.save)
 
-    fitted = model._fitted
+    fitted = details_of(model)
     facts: list[tuple[str, object]] = [
         ("pairs", f"{len(data.y):,}, among {fitted.rows.n:,} by {fitted.columns.n:,} objects"),
         ("penalty", f"{fitted.penalty}, alpha {fitted.alpha:.4g}"),

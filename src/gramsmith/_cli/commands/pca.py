@@ -111,7 +111,7 @@ def pca(
 def _model(flags: _ModelFlags, resume: Path | None) -> "OnlineKernelPCA":
     from gramsmith._inputs import check_choice
     from gramsmith._load import load
-    from gramsmith.estimators._online_pca import OnlineKernelPCA
+    from gramsmith.estimators._online_pca import ADJUSTABLE, OnlineKernelPCA
 
     settings = given(flags)
     check_choice(settings.get("kernel", "rbf"), "--kernel", _KERNELS)
@@ -124,7 +124,7 @@ def _model(flags: _ModelFlags, resume: Path | None) -> "OnlineKernelPCA":
     if not isinstance(model, OnlineKernelPCA) or model.kernel == "precomputed":
         raise InputError(f"{resume} is not a model that learns from rows of numbers. Name one that --save wrote.")
     for name, value in settings.items():
-        if name not in model._ADJUSTABLE and value != getattr(model, name):
+        if name not in ADJUSTABLE and value != getattr(model, name):
             raise InputError(
                 f"The model in {resume} has {name}={getattr(model, name)}, and only --eta and --share can change "
                 f"during a stream. Leave --{name.replace('_', '-')} out, or start again without --resume."
@@ -190,6 +190,8 @@ def _scored(
         raise InputError(f"The table has {width} columns of numbers, and the model learnt from {model.n_features_in_}.")
     # Names let a resumed model notice columns that have changed places.
     is_named = rows.columns is not None and len(set(rows.columns)) == width
+    if is_named and (names := list(getattr(model, "feature_names_in_", []))) and names != rows.columns:
+        raise InputError(f"The model learnt from the columns {', '.join(names)}. Give the same ones, in that order.")
     start, stop = 0, len(rows.values)
     while start < len(rows.values):
         part = slice(start, stop)

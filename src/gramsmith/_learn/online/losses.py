@@ -1,24 +1,33 @@
 """Losses of one prediction, with what the online update and the batch solver need of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gramsmith._errors import InputError
-from gramsmith._inputs import as_real
-from gramsmith._numerics.linalg import EPS, Array
+from gramsmith._errors import InputError, warn
+from gramsmith._inputs import as_real, check_choice
+from gramsmith._kernels.functions import KernelFunction, Points
+from gramsmith._numerics.linalg import EPS
+from gramsmith._types import Array
 
 NAMES = ("squared", "absolute")
 _MAX_ROOT_STEPS = 100  # bisection alone would need 53
+_FEWEST_TO_JUDGE = 10  # targets in a batch, before their range is worth a warning
+
+UserLoss = Callable[[Array, Array], Sequence[ArrayLike]]
 
 
 @dataclass(frozen=True)
 class Loss:
     """`function` is one of `NAMES`, or maps (predictions, targets) to (values, derivatives)."""
 
-    function: str | Callable[[Array, Array], Any]
+    function: str | UserLoss
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            check_choice(self.function, "loss", NAMES)
 
     def __call__(self, p: Array, y: Array, *, needs_values: bool = True) -> tuple[Array, Array]:
         if not callable(self.function):
@@ -56,6 +65,17 @@ class Loss:
         start = np.clip(v, low, high)
         other = np.clip(start - excess(start), low, high)  # the slope is at least 1, so the root lies between the two
         return _increasing_root(excess, np.minimum(start, other), np.maximum(start, other))
+
+    def warn_of_range(self, y: Array, kernel: KernelFunction, points: Points, *, is_normalised: bool) -> None:
+        """Say so if no W can come near many of the targets. What the user's own loss makes of a target is unknown."""
+        if callable(self.function) or len(y) < _FEWEST_TO_JUDGE:
+            return
+        ceiling, reach = (kernel.diagonal(points), "to k(x, x)") if is_normalised else (np.inf, "up")
+        if (outside := np.count_nonzero((y < 0) | (y > ceiling))) > len(y) / 3:
+            warn(
+                f"{outside} of the {len(y)} targets are out of the model's reach: x' W x runs from 0 {reach}. "
+                "Shift and scale y into that range."
+            )
 
 
 def _increasing_root(f: Callable[[Array], Array], low: Array, high: Array) -> Array:

@@ -8,19 +8,20 @@ that Krylov space, so the same small tridiagonal matrix gives the change in Z = 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from gramsmith._errors import InputError
-from gramsmith._kernels.functions import INDEFINITE, BadPointError, Points, indefinite
-from gramsmith._learn.online import dictionary as dictionaries
-from gramsmith._learn.online.dictionary import JITTERS, Dictionary, Growing, pack, unpack
+from gramsmith._errors import warn
+from gramsmith._kernels.functions import INDEFINITE, BadPointError, KernelFunction, Points, indefinite
+from gramsmith._learn.online.dictionary import AS_ARRAY, NOTHING, Dictionary, Growing, pack, unpack
 from gramsmith._learn.online.losses import Loss
+from gramsmith._learn.online.reduction import JITTERS, jittered_cholesky, spanning_points, thin, within_dimension
 from gramsmith._learn.online.weights import Weights
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
 from gramsmith._numerics.linalg import EPS, eigh, matmul, packed_multiply
+from gramsmith._schema import stored
 from gramsmith._types import Array
 
 AUTO_STEP = 4.0  # the first and largest step of eta="auto", as a change in the exponent's eigenvalues
@@ -28,9 +29,8 @@ AUTO_STEP = 4.0  # the first and largest step of eta="auto", as a change in the 
 UNNORMALISED_STEP_LIMIT = 40.0
 # With it, a larger step would leave no digit of the exponent's other eigenvalues.
 NORMALISED_STEP_LIMIT = 1e12
-# exp(this), times the largest kernel value and squared, is still finite.
 _SMALLEST_VALUE = 1e-140  # a gradient is a product of two such; beside larger ones its loss does no harm
-_LARGEST_EXPONENT = 100.0
+_LARGEST_EXPONENT = 100.0  # exp(this), times the largest kernel value and squared, is still finite
 _LOG_QUADRATURE_ERROR = math.log(1e-14)  # relative to the largest eigenvalue of W
 _TRACE_ERROR = 1e-10  # the relative error that Z may gather before it is computed afresh
 _SPARE_POINTS = 64  # a finite feature space's dictionary grows by at least this many between two reductions
@@ -42,10 +42,10 @@ _LOG_HALF = -math.log(2)
 _USUAL_STEPS = 16  # of Lanczos, for which room is made at the start
 
 
-def _nothing() -> Growing:
-    return Growing.of(np.zeros(0))
-
-
+@stored(
+    "dimension", "rank_bound", "limit", "log_trace", "dense_steps", "jitter", "rank", "trace_error", "gradient_norm",
+    "eta", "n_seen", "n_limited", "total_loss", packed_factor=AS_ARRAY, steps=AS_ARRAY, given=("dictionary",),
+)  # fmt: skip
 @dataclass
 class MatrixEG:
     """The learner. Its arrays are replaced or extended, never overwritten, so a shallow copy is a snapshot."""
@@ -55,9 +55,9 @@ class MatrixEG:
     rank_bound: float  # the most dimensions that the points can span
     limit: int | None
     log_trace: float  # ln Z, or 0 if unnormalised
-    packed_factor: Growing = field(default_factory=_nothing)
+    packed_factor: Growing = NOTHING
     dense_steps: Array = field(default_factory=lambda: np.zeros((0, 0)))  # D's leading block, left by reductions
-    steps: Growing = field(default_factory=_nothing)  # the diagonal of the rest of D
+    steps: Growing = NOTHING  # the diagonal of the rest of D
     jitter: float = JITTERS[0]
     rank: int = 0  # roughly the dimensions spanned so far
     trace_error: float = 0.0
@@ -67,6 +67,12 @@ class MatrixEG:
     n_limited: int = 0
     total_loss: float = 0.0
     decomposed: Weights | None = None
+
+    @classmethod
+    def start(cls, kernel: KernelFunction, dimension: float, rank_bound: float, limit: int | None) -> Self:
+        """W = I / N, or I if N is infinite."""
+        log_trace = math.log(dimension) if math.isfinite(dimension) else 0.0
+        return cls(Dictionary(kernel), dimension, rank_bound, limit, log_trace)
 
     @property
     def is_normalised(self) -> bool:
@@ -78,7 +84,7 @@ class MatrixEG:
 
     def learn(self, points: Points, targets: Array, loss: Loss, eta: float | None) -> None:
         """Predict each point, then step against the loss's derivative."""
-        self.decomposed = None
+        self.decomposed, limited = None, self.n_limited
         for i, square in enumerate(self.dictionary.kernel.diagonal(points).tolist()):
             self.n_seen += 1
             row = self.dictionary.row(points, i)
@@ -104,6 +110,11 @@ class MatrixEG:
                 tridiagonal[0, 0] += step / square * (x @ x)
                 self._move_trace(nodes, eigh(tridiagonal)[0])
             self._maintain(i)
+        if self.n_limited > limited:
+            warn(
+                f"With eta={eta!r} some steps were cut short, because they would have left double precision. "
+                'Lower eta, or use eta="auto".'
+            )
 
     def _admit(self, point: Points, row: Array, square: float, i: int) -> Array:
         """Add a point to the dictionary and return its coordinates. Skipping near-duplicates instead is unstable."""
@@ -120,7 +131,7 @@ class MatrixEG:
         return self.packed_factor.values[-len(self.dictionary) :]
 
     def _factorise(self, jitter: float, i: int) -> None:
-        L, self.jitter = dictionaries.jittered_cholesky(self.dictionary.gram(), jitter, i)
+        L, self.jitter = jittered_cholesky(self.dictionary.gram(), jitter, i)
         self.packed_factor = pack(L)
 
     def _tridiagonal(self, x: Array, row: Array) -> Array:
@@ -183,22 +194,23 @@ class MatrixEG:
 
     def _exponent(self, G: Array) -> Array:
         """G' D G."""
+        return linalg.mirror_lower(np.array(matmul(G.T, self._steps_times(G))))
+
+    def _steps_times(self, G: Array) -> Array:
         block = len(self.dense_steps)
-        scaled = np.concatenate([matmul(self.dense_steps, G[:block]), self.steps.values[:, None] * G[block:]])
-        return linalg.mirror_lower(np.array(matmul(G.T, scaled)))
+        return np.concatenate([matmul(self.dense_steps, G[:block]), self.steps.values[:, None] * G[block:]])
 
     def _rewrite(self, kept: Array, K: Array, D: Array, i: int) -> None:
-        self.dictionary, self.dense_steps, self.steps = self.dictionary.subset(kept, K), D, _nothing()
+        self.dictionary, self.dense_steps, self.steps = self.dictionary.subset(kept, K), D, NOTHING
         self.rank = min(self.rank, len(kept))
         self._factorise(self.jitter, i)
 
     def _reduce(self, i: int) -> None:
         """Rewrite the exponent, without loss, in well-separated points that span the same space."""
         K = self.dictionary.gram()
-        pivots, G = dictionaries.spanning_points(K.diagonal(), K.__getitem__, _SPAN_CUTOFF)
-        rank = fitting_rank(pivots, G, K.diagonal(), self.rank_bound)
-        pivots, G = pivots[:rank], G[:, :rank]
-        L = G[pivots]
+        pivots, G = spanning_points(K.diagonal(), K.__getitem__, _SPAN_CUTOFF)
+        pivots, G = within_dimension(pivots, G, K.diagonal(), self.rank_bound)
+        L, rank = G[pivots], len(pivots)
         D = self._exponent(linalg.solve_triangular(L, G.T, transpose=True).T)
         if rank == self.dimension:
             # The identity lies in the span, and adding a multiple of it to the exponent does not change W.
@@ -211,9 +223,7 @@ class MatrixEG:
     def _thin(self, limit: int, i: int) -> None:
         """Project the exponent on the points that lose least of it."""
         K, L = self.dictionary.gram(), unpack(self.packed_factor, len(self.dictionary))
-        block = len(self.dense_steps)
-        targets = np.concatenate([matmul(self.dense_steps, L[:block]), self.steps.values[:, None] * L[block:]])
-        kept, P = dictionaries.thin(K, targets, limit, i)
+        kept, P = thin(K, self._steps_times(L), limit, i)
         self._rewrite(kept, K, self._exponent(P.T), i)
 
     def weights(self) -> Weights:
@@ -232,7 +242,7 @@ class MatrixEG:
         kernel = self.dictionary.kernel
         is_few = len(points) < _QUERIES_PER_DECOMPOSITION * len(self.dictionary)
         if self.decomposed is not None or not is_few or (kernel.is_precomputed and points.diagonal is None):
-            return self.weights().predict(points)
+            return self.weights().predict(points, spans_everything=self.rank >= self.dimension)
         squares = kernel.diagonal(points)
         predictions = self.c * squares
         for i, square in enumerate(squares):
@@ -241,29 +251,6 @@ class MatrixEG:
             if (inside := float(x @ x)) > EPS**2 * square:
                 predictions[i] = self._quadrature(*eigh(self._tridiagonal(x, row)), inside, square)
         return predictions
-
-    def to_state(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in ("dictionary", "decomposed")}
-        return state | {"packed_factor": self.packed_factor.values, "steps": self.steps.values}
-
-    @classmethod
-    def from_state(cls, dictionary: Dictionary, state: dict[str, Any]) -> Self:
-        growing = {name: Growing.of(state[name]) for name in ("packed_factor", "steps")}
-        parts: dict[str, Any] = state | growing
-        return cls(dictionary, **parts)
-
-
-def fitting_rank(pivots: Array, G: Array, diagonal: Array, dimension: float) -> int:
-    """How many of the spanning points to keep. Those beyond the dimension must be the kernel's round-off."""
-    if len(pivots) <= dimension:
-        return len(pivots)
-    rank = int(dimension)
-    if G[pivots[rank], rank] ** 2 > INDEFINITE * diagonal[pivots[rank]]:
-        raise InputError(
-            f"feature_dim is {rank}, but the points span at least {rank + 1} dimensions. Give the dimension of the "
-            "kernel's feature space, or leave feature_dim out."
-        )
-    return rank
 
 
 def _log_trace(exponents: Array, dimension: float) -> float:

@@ -7,21 +7,22 @@ and the proximal steps of the entropy and of the loss. Anderson's method acceler
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import wrightomega, xlogy
 
-from gramsmith._kernels.functions import Kernel, Points, indefinite
-from gramsmith._learn.online.dictionary import Dictionary, Growing, spanning_points
+from gramsmith._errors import ConvergenceWarning, warn
+from gramsmith._kernels.functions import KernelFunction, Points, indefinite
+from gramsmith._learn.online.dictionary import Dictionary, Growing
 from gramsmith._learn.online.losses import Loss
-from gramsmith._learn.online.matrix_eg import fitting_rank
+from gramsmith._learn.online.reduction import spanning_points, within_dimension
 from gramsmith._learn.online.weights import Weights
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
 from gramsmith._numerics.anderson import Anderson
 from gramsmith._numerics.linalg import EPS, eigh, inner, matmul, norm, row_squares
+from gramsmith._schema import stored
 from gramsmith._types import Array
 
 _SPAN_CUTOFF = 1e-13  # of k(x, x): what is left out moves a training prediction by its square root at worst
@@ -35,8 +36,9 @@ _IMBALANCE = 2.0  # the factor by which the step must be off before it is worth 
 _EXACT_FIT = 1e-3
 
 
+@stored("dimension", "is_normalised", "n_seen", "objective", "gap", "n_iter", "converged", decomposed=Weights)
 @dataclass(frozen=True)
-class Solution:
+class BatchFit:
     """The minimiser, with the same face as the online learner."""
 
     decomposed: Weights
@@ -53,10 +55,6 @@ class Solution:
         return self.decomposed.dictionary
 
     @property
-    def rank(self) -> int:
-        return len(self.dictionary)
-
-    @property
     def c(self) -> float:
         return self.decomposed.c
 
@@ -64,15 +62,7 @@ class Solution:
         return self.decomposed
 
     def predict(self, points: Points) -> Array:
-        return self.decomposed.predict(points)
-
-    def to_state(self) -> dict[str, Any]:
-        return vars(self) | {"decomposed": self.decomposed.to_state()}
-
-    @classmethod
-    def from_state(cls, dictionary: Dictionary, state: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = state | {"decomposed": Weights.from_state(dictionary, state["decomposed"])}
-        return cls(**parts)
+        return self.decomposed.predict(points, spans_everything=len(self.dictionary) >= self.dimension)
 
 
 @dataclass(frozen=True)
@@ -161,15 +151,33 @@ class _Graph:
         """The nearest point of the graph, in the norm |M|^2 + weight |p|^2."""
         miss = p - self.forward(M)
         closed = matmul(self.Q.T, miss) / (1 + weight * self.spectrum)
-        return M + weight * self.adjoint(matmul(self.Q, closed)), p - miss + matmul(
-            self.Q, weight * self.spectrum * closed
-        )
+        nearest = M + weight * self.adjoint(matmul(self.Q, closed))
+        return nearest, p - miss + matmul(self.Q, weight * self.spectrum * closed)
 
 
 def solve(
-    kernel: Kernel, points: Points, y: Array, loss: Loss, *, alpha: float, dimension: float, tol: float, max_iter: int
-) -> Solution:
-    """Minimise over W, from kernel values alone. Only the columns of the kernel matrix that span it are computed."""
+    kernel: KernelFunction, points: Points, y: Array, loss: Loss, dimension: float, alpha: float, tol: float, limit: int
+) -> BatchFit:
+    """Minimise over W from kernel values alone, in at most `limit` iterations."""
+    dictionary, G = _span(kernel, points, dimension)
+    entropy = _Entropy(alpha, len(dictionary), dimension)
+    if len(dictionary):
+        (m, V, c), objective, gap, n_iter, converged = _split(G, y, loss, entropy, tol, limit)
+    else:
+        m, V, c = np.zeros(0), np.zeros((0, 0)), 1 / dimension if entropy.is_normalised else 1.0
+        objective, gap, n_iter, converged = float(loss(np.zeros(len(y)), y)[0].sum()), 0.0, 0, True
+    if not converged:
+        warn(
+            f"The batch solver stopped after {n_iter} iterations with the objective {objective:.6g}, "
+            f"which may be up to {gap:.2g} above the least. Raise max_iter or tol.",
+            ConvergenceWarning,
+        )
+    weights = Weights.from_coordinates(dictionary, G[dictionary.positions.values], m, V, c)
+    return BatchFit(weights, dimension, entropy.is_normalised, len(y), objective, gap, n_iter, converged)
+
+
+def _span(kernel: KernelFunction, points: Points, dimension: float) -> tuple[Dictionary, Array]:
+    """Points that span the others, and everyone's coordinates. Only their columns of the kernel matrix are computed."""
     diagonal = kernel.diagonal(points)
     items = np.arange(len(points)) if kernel.is_precomputed else points.values
 
@@ -182,19 +190,8 @@ def solve(
     for j in others[:: 1 if kernel.is_precomputed else len(others) // _COLUMNS_CHECKED + 1].tolist():
         if (np.abs(column(j) - matmul(G, G[j])) > _UNEXPLAINED * np.sqrt(diagonal * diagonal[j])).any():
             raise indefinite(j)
-    rank = fitting_rank(pivots, G, diagonal, dimension)
-    pivots, G = pivots[:rank], G[:, :rank]
-    dictionary = Dictionary(kernel, Growing.of(pivots), Growing.of(items[pivots]), None)
-    entropy = _Entropy(alpha, rank, dimension)
-    start = 1 / dimension if entropy.is_normalised else 1.0
-    if rank == 0:
-        weights = Weights(dictionary, np.zeros((0, 0)), np.zeros(0), start)
-        return Solution(
-            weights, dimension, entropy.is_normalised, len(y), float(loss(np.zeros(len(y)), y)[0].sum()), 0.0, 0, True
-        )
-    (m, V, c), objective, gap, n_iter, converged = _split(G, y, loss, entropy, tol, max_iter)
-    weights = Weights.from_coordinates(dictionary, G[pivots], m, V, c)
-    return Solution(weights, dimension, entropy.is_normalised, len(y), objective, gap, n_iter, converged)
+    pivots, G = within_dimension(pivots, G, diagonal, dimension)
+    return Dictionary(kernel, Growing.of(pivots), Growing.of(items[pivots]), None), G
 
 
 def _split(

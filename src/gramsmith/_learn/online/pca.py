@@ -6,19 +6,23 @@ diag(a) with one row, and the eigenvectors of that small matrix rotate F. F is o
 is divided by a point's distance from the span, so duplicates and nearly dependent points need no special care.
 """
 
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from gramsmith._errors import warn
 from gramsmith._kernels.functions import INDEFINITE, Points, indefinite
-from gramsmith._learn.online.dictionary import Dictionary, thin
+from gramsmith._learn.online.dictionary import Dictionary
 from gramsmith._learn.online.rate import AutoRate
+from gramsmith._learn.online.reduction import thin
 from gramsmith._numerics.linalg import eigh, matmul, row_squares
+from gramsmith._schema import stored
 from gramsmith._types import Array
 
 # Eigenvalues below this share of the largest are round-off, and their directions arbitrary.
 _NEGLIGIBLE = 1e-14
+# After this many points, a mean residual this near k(x, x) = 1 shows that the kernel sees no two points as alike.
+_POINTS_TO_JUDGE, _NOTHING_EXPLAINED = 100, 0.99
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Projection:
         return np.asarray(np.maximum(squares, 0.0))
 
 
+@stored(
+    "n_components", "centred", "limit", "F", "a", "centre", "centre_products", "centre_square", "eta", "n_seen",
+    "expected_loss", "top_loss", auto_rate=AutoRate, given=("dictionary",),
+)  # fmt: skip
 @dataclass
 class CappedPCA:
     """The learner. Its arrays are replaced, never written to, so a shallow copy is a snapshot."""
@@ -62,10 +70,16 @@ class CappedPCA:
     expected_loss: float = 0.0
     top_loss: float = 0.0
 
+    @property
+    def probabilities(self) -> Array:
+        """Each eigenvector's chance of being in a sampled subspace, 1 - exp(-a)."""
+        return np.asarray(-np.expm1(-self.a))
+
     def learn(self, points: Points, eta: float | None, share: float) -> tuple[Array, Array]:
         """Learn the points in turn. Returns each one's scores and residual from just before it was learnt."""
+        kernel, was_early = self.dictionary.kernel, self.n_seen < _POINTS_TO_JUDGE
         scores, residuals = np.zeros((len(points), self.n_components)), np.zeros(len(points))
-        for i, square in enumerate(self.dictionary.kernel.diagonal(points).tolist()):
+        for i, square in enumerate(kernel.diagonal(points).tolist()):
             row = self.dictionary.row(points, i)
             products = matmul(self.F.T, row) - self.centre_products
             overlap = float(matmul(row[None], self.centre)[0]) if self.centred else 0.0
@@ -92,6 +106,12 @@ class CappedPCA:
             self._update(products, length, overlap, square, rate if self.centred else 0.0, share, i)
             if self.limit is not None and len(self.dictionary) > self.limit:
                 self._thin(self.limit, i)
+        is_due = was_early and self.n_seen >= _POINTS_TO_JUDGE and kernel.function in ("rbf", "laplacian")
+        if is_due and self.top_loss > _NOTHING_EXPLAINED * self.n_seen:
+            warn(
+                f"With gamma={kernel.gamma:.3g} the points are so far apart that the components explain almost "
+                "nothing. Standardise the columns, or choose a smaller value, such as 1 / (n_features * X.var())."
+            )
         return scores, residuals
 
     def _update(
@@ -132,7 +152,7 @@ class CappedPCA:
         """Project the model on fewer points. Its eigenvalues can only fall, so the cap still holds."""
         K = self.dictionary.gram()
         # Each direction counts by its chance of being used, and the mean as one that always is.
-        targets = np.column_stack([self.F * np.sqrt(-np.expm1(-self.a) / self.a), self.centre])
+        targets = np.column_stack([self.F * np.sqrt(self.probabilities / self.a), self.centre])
         kept, P = thin(K, targets, limit, row)
         self.dictionary, K = self.dictionary.subset(kept, K), K[np.ix_(kept, kept)]
         F, self.centre = matmul(P, self.F), matmul(P, self.centre)
@@ -152,18 +172,10 @@ class CappedPCA:
         return Projection(self.dictionary, basis, self.centre, centre_scores, self.centre_square)
 
     def sampled_projection(self, uniform: float) -> Projection:
-        """A subspace that holds eigenvector i with probability 1 - exp(-a_i), by systematic sampling."""
-        ends = np.cumsum(-np.expm1(-self.a))
+        """A subspace that holds each eigenvector with its probability, by systematic sampling."""
+        ends = np.cumsum(self.probabilities)
         hits = np.searchsorted(ends, uniform + np.arange(self.n_components), side="right")
         return self.projection(np.unique(hits[hits < len(ends)]))
-
-    def to_state(self) -> dict[str, Any]:
-        return {part.name: getattr(self, part.name) for part in fields(self)[1:]} | {"auto_rate": vars(self.auto_rate)}
-
-    @classmethod
-    def from_state(cls, dictionary: Dictionary, state: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = state | {"auto_rate": AutoRate(**state["auto_rate"])}
-        return cls(dictionary, **parts)
 
 
 def _capped(a: Array, k: int) -> Array:

@@ -7,6 +7,8 @@ of the usual loss, and rises while the losses run above their usual level. It de
 import math
 from dataclasses import dataclass
 
+from gramsmith._schema import stored
+
 _BASE = 0.03  # times sqrt(k) / loss, which has the form of the rate that minimises the loss bound
 _USUAL, _RECENT = 1 / 200, 1 / 10  # the weights of the newest point in the two running means
 _WINSOR = 2.0  # deviations count up to this many usual ones, so that one outlier is not taken for a change
@@ -17,6 +19,7 @@ _LEAST_LOSS = 1e-6  # of k(x, x): a stream that fits exactly would otherwise get
 _OUTLIER = 100.0  # no point raises a running mean as if it were more than this many times as large
 
 
+@stored("square", "loss", "spread", "surprise")
 @dataclass(frozen=True)
 class AutoRate:
     square: float = 0.0  # the usual k(x, x)

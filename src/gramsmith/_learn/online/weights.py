@@ -1,16 +1,19 @@
 """The parameter W = X C X' + c I, in the decomposed form that predicts many points at once."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from gramsmith._errors import warn
 from gramsmith._kernels.functions import Points
 from gramsmith._learn.online.dictionary import Dictionary
 from gramsmith._numerics.linalg import matmul, mirror_lower, solve_triangular
+from gramsmith._schema import stored
 from gramsmith._types import Array
 
 
+@stored("basis", "values", "c", given=("dictionary",))
 @dataclass(frozen=True)
 class Weights:
     """W has the eigenvalues `values` on the orthonormal columns of X @ basis, and c on all that is orthogonal."""
@@ -26,10 +29,15 @@ class Weights:
         basis = solve_triangular(L, V, transpose=True) if len(L) else V
         return cls(dictionary, np.ascontiguousarray(basis), values, c)
 
-    def predict(self, points: Points) -> Array:
+    def predict(self, points: Points, *, spans_everything: bool) -> Array:
         """x' W x. Without k(x, x), a precomputed point is replaced by its projection on the dictionary's span."""
         kernel, predictions = self.dictionary.kernel, np.empty(len(points))
         lacks_diagonal = kernel.is_precomputed and points.diagonal is None
+        if lacks_diagonal and self.c > 0 and not spans_everything:
+            warn(
+                "Precomputed rows do not hold k(x, x), and the training points showed no constant one. Predictions "
+                "are too low for points outside the span of those. Pass it: predict(X, diagonal=...)."
+            )
         diagonal = None if lacks_diagonal or self.c == 0 else kernel.diagonal(points)
         for rows, K in self.dictionary.blocks(points):
             squares = matmul(K, self.basis) ** 2
@@ -40,10 +48,3 @@ class Weights:
     def coefficients(self) -> Array:
         """C."""
         return mirror_lower(np.array(matmul(self.basis * (self.values - self.c), self.basis.T)))
-
-    def to_state(self) -> dict[str, Any]:
-        return {part.name: getattr(self, part.name) for part in fields(self)[1:]}
-
-    @classmethod
-    def from_state(cls, dictionary: Dictionary, state: dict[str, Any]) -> Self:
-        return cls(dictionary, state["basis"], state["values"], state["c"])

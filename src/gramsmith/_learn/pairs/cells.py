@@ -1,12 +1,10 @@
 """Products with a matrix of which only some cells matter."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from gramsmith._numerics.linalg import matmul
-from gramsmith._types import Array
+from gramsmith._types import Array, Sparse
 
 # BLAS fills a whole grid about this many times faster, cell for cell, than a loop visits chosen cells.
 _BLAS_ADVANTAGE = 16
@@ -28,7 +26,7 @@ def sample(left: Array, right: Array, rows: Array, columns: Array) -> Array:
     return out
 
 
-def times(matrix: Any, B: Array) -> Array:
+def times(matrix: Array | Sparse, B: Array) -> Array:
     """The product with a dense or sparse matrix."""
     return np.asarray(matrix @ B) if sparse.issparse(matrix) else matmul(matrix, B)
 
@@ -50,7 +48,7 @@ class Cells:
             return sample(left, right, self.rows, self.columns)
         return np.asarray(matmul(left, right.T).take(self._flat))
 
-    def spread(self, values: Array) -> Any:
+    def spread(self, values: Array) -> Array | Sparse:
         """The matrix that holds `values` in these cells and is zero elsewhere, dense or sparse."""
         if self._flat is None:
             return sparse.csr_array((values, self.columns, self._row_starts), shape=self.shape)

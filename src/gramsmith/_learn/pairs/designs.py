@@ -1,7 +1,5 @@
 """The linear map from a matrix parameter to the training pairs' scores, without any Kronecker product."""
 
-from typing import Any
-
 import numpy as np
 
 from gramsmith._learn.pairs.cells import times
@@ -13,7 +11,7 @@ from gramsmith._types import Array
 class Design:
     """W -> the cells of F W G', in a given precision."""
 
-    def __init__(self, problem: Problem, dtype: Any = np.float64) -> None:
+    def __init__(self, problem: Problem, dtype: type[np.floating] = np.float64) -> None:
         self.cells, self.dtype = problem.cells, dtype
         self.F, self.G = problem.X.F.astype(dtype, copy=False), problem.Y.F.astype(dtype, copy=False)
         self.curvatures: Array = np.outer(problem.X.spectrum, problem.Y.spectrum).astype(dtype)
@@ -42,7 +40,7 @@ class PrivateDesign(Design):
     for the training pairs only, because the ridge penalty keeps the rest of it at zero.
     """
 
-    def __init__(self, problem: Problem, dtype: Any = np.float64) -> None:
+    def __init__(self, problem: Problem, dtype: type[np.floating] = np.float64) -> None:
         super().__init__(problem, dtype)
         X, Y, cells = problem.X, problem.Y, problem.cells
         self.x, self.y = (np.zeros((0, 1), dtype) if s.own is None else s.own.astype(dtype)[:, None] for s in (X, Y))

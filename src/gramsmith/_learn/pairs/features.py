@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramsmith._learn.pairs.kernels import Kernel
+from gramsmith._learn.pairs.kernels import SideKernel
 from gramsmith._numerics.linalg import EPS, diagonal_of, eigh, gram, matmul, svd
 from gramsmith._types import Array
 
@@ -22,7 +22,7 @@ class Features:
     `own` is the root of a large kernel's residual diagonal: one private feature for each object, never stored densely.
     """
 
-    kernel: Kernel
+    kernel: SideKernel
     objects: Array
     weights: Array
     F: Array
@@ -69,7 +69,7 @@ class Features:
         return U
 
 
-def features_of(kernel: Kernel, objects: Array, weights: Array) -> Features:
+def features_of(kernel: SideKernel, objects: Array, weights: Array) -> Features:
     """Decompose the kernel's block of `objects`, each scaled by the root of its weight."""
     root = np.sqrt(weights)[:, None]
     if kernel.residual is None:

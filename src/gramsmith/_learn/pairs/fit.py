@@ -1,24 +1,26 @@
 """From the user's kernels and labelled pairs to a fitted model."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from gramsmith import _inputs
 from gramsmith._errors import ConvergenceWarning, InputError, warn
+from gramsmith._inputs import as_real, check_choice, check_flag, check_integer, check_number, check_positive, list_names
+from gramsmith._inputs.symmetry import RULES
 from gramsmith._learn.pairs import solvers
-from gramsmith._learn.pairs.kernels import Kernel
+from gramsmith._learn.pairs.kernels import as_kernel
 from gramsmith._learn.pairs.losses import LogisticLoss, Loss
-from gramsmith._learn.pairs.model import Model, model_from_state, model_of
-from gramsmith._learn.pairs.objects import Objects, split_columns
-from gramsmith._learn.pairs.problem import Observations, Penalty, Problem, Solution, Stopping
-from gramsmith._learn.pairs.splits import SETTINGS, as_generator
-from gramsmith._learn.pairs.tuning import Trial, tune
+from gramsmith._learn.pairs.model import PairFit, model_of
+from gramsmith._learn.pairs.objects import KnownObjects, Pairs, split_columns
+from gramsmith._learn.pairs.problem import Minimiser, Observations, Penalty, Problem, Stopping
+from gramsmith._learn.pairs.splits import SETTINGS
+from gramsmith._learn.pairs.tuning import HeldOutLoss, tune
 from gramsmith._numerics.linalg import inner, norm
+from gramsmith._numerics.seeds import as_generator
 from gramsmith._progress import Report
-from gramsmith._types import Array
+from gramsmith._types import Array, RandomState
 
 PENALTIES = ("auto", "frobenius", "trace", "elastic")
 # Either default leaves scores right to about five digits: with a Frobenius term the gap is quadratic in the error, as
@@ -28,95 +30,55 @@ _QUADRATIC_TOLERANCE, _LINEAR_TOLERANCE = 1e-11, 1e-6
 
 @dataclass(frozen=True)
 class Options:
-    """The estimators' parameters, checked."""
+    """Which loss to use, and the estimators' parameters, checked."""
 
+    logistic: bool
+    row_kernel: object
+    col_kernel: object
+    symmetrize: str | None
+    normalize: bool
     penalty: str
-    alpha: Any
+    alpha: float | str
     l1_ratio: float
     rank: int | None
     setting: str
     fit_intercept: bool
     tol: float | None
     max_iter: int
-    random_state: Any
+    random_state: RandomState
 
     def __post_init__(self) -> None:
-        _inputs.check_choice(self.penalty, "penalty", PENALTIES)
-        _inputs.check_choice(self.setting, "setting", SETTINGS)
-        _inputs.check_flag(self.fit_intercept, "fit_intercept")
+        check_choice(self.penalty, "penalty", PENALTIES)
+        check_choice(self.setting, "setting", SETTINGS)
+        check_choice(self.symmetrize, "symmetrize", RULES)
+        check_flag(self.normalize, "normalize")
+        check_flag(self.fit_intercept, "fit_intercept")
         if not (isinstance(self.alpha, str) and self.alpha == "auto"):
-            _inputs.check_positive(self.alpha, 'alpha, unless it is "auto",')
-        if _inputs.check_number(self.l1_ratio, "l1_ratio", minimum=0) > 1:
+            check_positive(self.alpha, 'alpha, unless it is "auto",')
+        if check_number(self.l1_ratio, "l1_ratio", minimum=0) > 1:
             raise InputError(f"l1_ratio is the trace norm's share of the penalty, from 0 to 1, not {self.l1_ratio!r}.")
         if self.rank is not None:
-            _inputs.check_integer(self.rank, "rank", minimum=1)
+            check_integer(self.rank, "rank", minimum=1)
         if self.tol is not None:
-            _inputs.check_positive(self.tol, "tol")
-        _inputs.check_integer(self.max_iter, "max_iter", minimum=1)
+            check_positive(self.tol, "tol")
+        check_integer(self.max_iter, "max_iter", minimum=1)
         as_generator(self.random_state)
 
 
-@dataclass(frozen=True)
-class Fit:
-    """A model, the objects that it knows, and how it was reached."""
-
-    model: Model
-    intercept: float
-    rows: Objects
-    columns: Objects
-    labelled: Any  # a sparse mask of the training pairs
-    penalty: str
-    alpha: float
-    objective: float
-    gap: float
-    n_iter: int
-    converged: bool
-    trials: list[Trial]
-
-    def scores(self, row_ids: Array, col_ids: Array, row_kernel: Any = None, col_kernel: Any = None) -> Array:
-        needed_rows, needed_columns = self.model.needed
-        rows = self.rows.query(row_ids, row_kernel, needed_rows, self.columns)
-        columns = self.columns.query(col_ids, col_kernel, needed_columns, self.rows)
-        return self.model.scores(rows, columns) + self.intercept
-
-    def _to_state(self) -> dict[str, Any]:
-        parts = {name: _fields_of(getattr(self, name)) for name in ("model", "rows", "columns")}
-        return {**_fields_of(self), **parts, "trials": [_fields_of(trial) for trial in self.trials]}
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Fit":
-        parts: dict[str, Any] = {name: Objects(**state[name]) for name in ("rows", "columns")}
-        parts |= {"model": model_from_state(state["model"]), "trials": [Trial(**trial) for trial in state["trials"]]}
-        return cls(**state | parts)
-
-
-def _fields_of(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
-
-
-def fit_pairs(
-    x: Kernel,
-    y: Kernel,
-    pairs: Any,
-    labels: Array,
-    sample_weight: Any,
-    options: Options,
-    report: Report,
-    *,
-    logistic: bool,
-) -> Fit:
-    """Fit to real `labels`, or with `logistic` to zeros and ones."""
-    rows, columns = (
-        Objects("row_kernel", len(x), x.labels, x.lengths),
-        Objects("col_kernel", len(y), y.labels, y.lengths),
-    )
+def fit_pairs(pairs: Pairs, labels: Array, given_weights: ArrayLike, options: Options, report: Report) -> PairFit:
+    """Fit to real `labels`, or with the logistic loss to zeros and ones."""
+    report("Checking the kernels", 0, None, "")
+    x = as_kernel(options.row_kernel, "row_kernel", options.symmetrize, options.normalize)
+    y = as_kernel(options.col_kernel, "col_kernel", options.symmetrize, options.normalize)
+    rows = KnownObjects("row_kernel", len(x), x.labels, x.lengths)
+    columns = KnownObjects("col_kernel", len(y), y.labels, y.lengths)
     row_ids, col_ids = split_columns(pairs)
     i, j = rows.locate(row_ids, columns), columns.locate(col_ids, rows)
-    weights = _check_labels(labels, sample_weight, row_ids, col_ids)
+    weights = _check_labels(labels, given_weights, row_ids, col_ids)
     i, j, labels, weights = (values[weights > 0] for values in (i, j, labels, weights))
 
     # The solvers work with kernels, weights and labels of unit size.
-    weight_scale = float(weights.mean())
+    weight_scale, logistic = float(weights.mean()), options.logistic
     weights = weights / weight_scale
     centre = float(np.average(labels, weights=weights)) if options.fit_intercept and not logistic else 0.0
     label_scale = 1.0 if logistic else norm(labels - centre) / len(labels) ** 0.5 or 1.0
@@ -132,57 +94,51 @@ def fit_pairs(
     report("Decomposing the kernels", 0, None, "")
     problem = Problem(x, y, observed)
     name, alpha = options.penalty, None if isinstance(options.alpha, str) else float(options.alpha)
-    trials: list[Trial] = []
+    tried: list[HeldOutLoss] = []
     if alpha is None or name == "auto":
-        best, trials = tune(
-            problem, observed, units, alpha, options.setting, as_generator(options.random_state), report
-        )
+        best, tried = tune(problem, units, alpha, options.setting, as_generator(options.random_state), report)
         name, alpha = best.name, best.alpha
     penalty = units[name].times(alpha)
     gap = options.tol or (_QUADRATIC_TOLERANCE if penalty.frobenius else _LINEAR_TOLERANCE)
     stop = Stopping(gap, options.tol or _QUADRATIC_TOLERANCE, options.max_iter, report=report)
-    solution = solvers.solve(problem, penalty, stop)
-    if not solution.converged:
-        warn(_describe_failure(solution, stop), ConvergenceWarning)
+    minimiser = solvers.solve(problem, penalty, stop)
+    if not minimiser.converged:
+        warn(_describe_failure(minimiser, stop), ConvergenceWarning)
 
     loss_scale = weight_scale * label_scale * label_scale
-    trial_scale = 1.0 if logistic else 2 * label_scale * label_scale
-    return Fit(
-        model=model_of(problem, solution, label_scale),
-        intercept=centre + label_scale * solution.intercept,
+    held_out_scale = 1.0 if logistic else 2 * label_scale * label_scale
+    return PairFit(
+        model=model_of(problem, minimiser, label_scale),
+        intercept=centre + label_scale * minimiser.intercept,
         rows=rows,
         columns=columns,
         labelled=sparse.csr_array((np.ones(len(observed), bool), (observed.rows, observed.columns)), (len(x), len(y))),
         penalty=name,
         alpha=alpha,
-        objective=(solution.objective + scatter) * loss_scale,
-        gap=solution.gap * loss_scale,
-        n_iter=solution.n_iter,
-        converged=bool(solution.converged),
-        trials=[Trial(trial.name, trial.alpha, trial.loss * trial_scale) for trial in trials],
+        objective=(minimiser.objective + scatter) * loss_scale,
+        gap=minimiser.gap * loss_scale,
+        n_iter=minimiser.n_iter,
+        converged=bool(minimiser.converged),
+        tried=[replace(one, loss=one.loss * held_out_scale) for one in tried],
     )
 
 
-def _check_labels(labels: Array, sample_weight: Any, row_ids: Array, col_ids: Array) -> Array:
+def _check_labels(labels: Array, sample_weight: ArrayLike, row_ids: Array, col_ids: Array) -> Array:
     """The weights, once they and the labels are known to be usable."""
-    if not len(row_ids):
+    if not (n := len(row_ids)):
         raise InputError("pairs is empty. A model needs at least one labelled pair.")
-    weights = _inputs.as_real(1.0 if sample_weight is None else sample_weight, "sample_weight")
-    weights = np.full(len(row_ids), weights) if weights.ndim == 0 else weights
+    weights = as_real(sample_weight, "sample_weight")
+    weights = np.full(n, weights) if weights.ndim == 0 else weights
     for values, name in ((labels, "y"), (weights, "sample_weight")):
         if values.shape != row_ids.shape:
-            raise InputError(
-                f"{name} has shape {values.shape}, and there are {len(row_ids)} pairs. Give one value each."
-            )
+            raise InputError(f"{name} has shape {values.shape}, and there are {n} pairs. Give one value each.")
     for values, bad, name, remedy in (
         (weights, ~(np.isfinite(weights) & (weights >= 0)), "weight", "Weights must be finite, not negative."),
         (labels, ~np.isfinite(labels) & (weights > 0), "label", "Leave out the pairs that have no finite label."),
     ):
         if bad.any():
             k = int(np.argmax(bad))
-            raise InputError(
-                f"The {name} of pair ({_inputs.list_names([row_ids[k], col_ids[k]])}) is {values[k]}. {remedy}"
-            )
+            raise InputError(f"The {name} of pair ({list_names([row_ids[k], col_ids[k]])}) is {values[k]}. {remedy}")
     if not weights.any():
         raise InputError("Every sample weight is zero. Give at least one pair a positive weight.")
     return weights
@@ -197,11 +153,11 @@ def _merge_repeats(rows: Array, columns: Array, loss: Loss, n_columns: int) -> t
     return Observations(codes // n_columns, codes % n_columns, type(loss)(means, weights, loss.fit_intercept)), scatter
 
 
-def _describe_failure(solution: Solution, stop: Stopping) -> str:
+def _describe_failure(minimiser: Minimiser, stop: Stopping) -> str:
     state = "before the objective had settled"
-    if not np.isnan(solution.gap):
-        state = f"with a relative duality gap of {solution.gap / solution.objective:.1e}, above tol={stop.gap:g}"
+    if not np.isnan(minimiser.gap):
+        state = f"with a relative duality gap of {minimiser.gap / minimiser.objective:.1e}, above tol={stop.gap:g}"
     remedy = (
-        "Raise max_iter, tol or alpha." if solution.n_iter >= stop.max_iter else "Round-off prevents more: raise tol."
+        "Raise max_iter, tol or alpha." if minimiser.n_iter >= stop.max_iter else "Round-off prevents more: raise tol."
     )
-    return f"The fit stopped after {solution.n_iter} iterations {state}. {remedy}"
+    return f"The fit stopped after {minimiser.n_iter} iterations {state}. {remedy}"

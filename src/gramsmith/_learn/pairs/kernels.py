@@ -1,24 +1,27 @@
 """The boundary for kernels: whatever the user passed becomes a positive semidefinite matrix or factor."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gramsmith import _inputs
 from gramsmith._errors import InputError, warn
-from gramsmith._inputs.symmetry import RULES
+from gramsmith._inputs import as_real, axes_of, entry_name, is_frame, label_of, round_off_of, unwrapped
+from gramsmith._inputs.matrices import as_complete
+from gramsmith._inputs.tables import is_instance
+from gramsmith._kernels.result import KernelResult
 from gramsmith._memory import require_memory
 from gramsmith._numerics.linalg import EPS, cholesky, eigh, gram, matmul, norm, pivoted_cholesky, row_squares
-from gramsmith._types import Array, Labels
+from gramsmith._results import details_of
+from gramsmith._types import Array, Labels, MatrixLike
 
 _WIDEST_RANGE = 1e8  # beyond it, a typical object keeps under half of its digits beside the largest
 _THIN = 0.85  # below this share of full rank, decomposing a factor is faster than decomposing the matrix
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """`values`, or ``values @ values.T + diag(residual)`` if there is a residual; in units of `scale`."""
+class SideKernel:
+    """One side's kernel: `values`, or with a residual ``values @ values.T + diag(residual)``; in units of `scale`."""
 
     values: Array
     residual: Array | None
@@ -54,24 +57,20 @@ class Kernel:
         return padded
 
 
-def as_kernel(source: Any, name: str, *, symmetrize: str | None = None, normalize: bool = False) -> Kernel:
-    """Check an array, a DataFrame, or a result of `complete`, `approximate_kernel` or `nearest_psd`."""
-    _inputs.check_choice(symmetrize, "symmetrize", RULES)
-    if source is None:
+def as_kernel(given: object, name: str, symmetrize: str | None, normalize: bool) -> SideKernel:
+    """Check an array, a table, a result, or anything else that has a `factor` or a `matrix`."""
+    if given is None:
         raise InputError(f"{name} is missing. Pass the objects' square similarity matrix when you create the model.")
-    if not _inputs.is_frame(source):
-        # A result that holds its matrix would have to decompose it to offer a factor.
-        if not getattr(source, "_is_dense", False) and hasattr(source, "factor"):
-            return _from_factor(source, name, normalize)
-        source = getattr(source, "matrix", source)
-    return _from_matrix(source, name, symmetrize, normalize)
+    # A result that holds its matrix would have to decompose it to offer a factor.
+    is_dense = isinstance(given, KernelResult) and details_of(given).kernel.dense is not None
+    if is_dense or is_frame(given) or is_instance(given, "xarray", "DataArray") or not hasattr(given, "factor"):
+        return _from_matrix(unwrapped(given), name, symmetrize, normalize)
+    return _from_factor(unwrapped(given.factor), getattr(given, "residual_diagonal", None), name, normalize)
 
 
-def _from_factor(source: Any, name: str, normalize: bool) -> Kernel:
-    given = source.factor
-    labels = given.index if _inputs.is_frame(given) else getattr(source, "_labels", None)
-    factor = _inputs.as_real(given, f"{name}.factor")
-    residual = _inputs.as_real(getattr(source, "residual_diagonal", np.zeros(len(factor))), f"{name}.residual_diagonal")
+def _from_factor(table: MatrixLike, rest: ArrayLike | None, name: str, normalize: bool) -> SideKernel:
+    factor, labels = as_real(table, f"{name}.factor"), axes_of(table)[0]
+    residual = np.zeros(factor.shape[:1]) if rest is None else as_real(rest, f"{name}.residual_diagonal")
     if factor.ndim != 2 or residual.shape != factor.shape[:1]:
         raise InputError(
             f"{name} has a factor of shape {factor.shape} and a residual diagonal of shape {residual.shape}. "
@@ -80,7 +79,7 @@ def _from_factor(source: Any, name: str, normalize: bool) -> Kernel:
     diagonal = row_squares(factor) + residual
     if (bad := ~(np.isfinite(diagonal) & (residual >= 0))).any():
         raise InputError(
-            f"{name} is not a kernel at object {_inputs.label_of(int(np.argmax(bad)), labels)!r}: "
+            f"{name} is not a kernel at object {label_of(int(np.argmax(bad)), labels)!r}: "
             "its factor must be finite, and its residual diagonal finite and not negative."
         )
     lengths = _lengths(diagonal, name, labels) if normalize else None
@@ -88,17 +87,11 @@ def _from_factor(source: Any, name: str, normalize: bool) -> Kernel:
     divisor = diagonal if normalize else np.full(len(factor), scale)
     factor /= np.sqrt(divisor)[:, None]
     residual[residual <= factor.shape[1] * EPS * diagonal] = 0  # what subtracting the factor's diagonal leaves
-    return Kernel(factor, residual / divisor, scale, labels, lengths)
+    return SideKernel(factor, residual / divisor, scale, labels, lengths)
 
 
-def _from_matrix(source: Any, name: str, symmetrize: str | None, normalize: bool) -> Kernel:
-    values, labels = _inputs.as_symmetric(source, name, symmetrize)
-    if (unknown := np.isnan(values)).any():
-        entry = _inputs.entry_name(*_inputs.first_entry(unknown), labels)
-        raise InputError(
-            f"{name} has {unknown.sum():,} unknown entries, the first at {entry}. "
-            "Fill them in first with gramsmith's `complete`, and pass its result."
-        )
+def _from_matrix(source: MatrixLike, name: str, symmetrize: str | None, normalize: bool) -> SideKernel:
+    values, labels = as_complete(source, name, symmetrize)
     lengths = _lengths(values.diagonal(), name, labels) if normalize else None
     if lengths is not None:
         values /= np.outer(lengths, lengths)
@@ -108,18 +101,20 @@ def _from_matrix(source: Any, name: str, symmetrize: str | None, normalize: bool
     round_off = len(values) * EPS * norm(values)
     order, L = pivoted_cholesky(values.T, len(values) * EPS)  # column-major, as LAPACK reads it
     factor, rest = L[np.argsort(order)], order[L.shape[1] :]
-    if norm(values[np.ix_(rest, rest)] - gram(factor[rest])) <= round_off:
-        if factor.shape[1] < _THIN * len(values):
-            return Kernel(factor, np.zeros(len(values)), scale, labels, lengths)
-        return Kernel(values, None, scale, labels, lengths)
-    if cholesky(values, shift=round_off) is not None:  # tiny pivots can magnify round-off in what they leave
-        return Kernel(values, None, scale, labels, lengths)
+    is_factored = norm(values[np.ix_(rest, rest)] - gram(factor[rest])) <= round_off
+    if is_factored and factor.shape[1] < _THIN * len(values):
+        return SideKernel(factor, np.zeros(len(values)), scale, labels, lengths)
+    # Tiny pivots can magnify round-off in what they leave, so a matrix that seems indefinite gets a second test.
+    if is_factored or cholesky(values, shift=round_off) is not None:
+        return SideKernel(values, None, scale, labels, lengths)
 
     d, P = eigh(values, overwrite=True)
-    if d[0] < -_inputs.round_off_of(source) * d[-1]:
+    if d[0] < -round_off_of(source) * d[-1]:
         warn(_describe_repair(name, d * scale, P, labels))
     kept = d > round_off
-    return Kernel(np.ascontiguousarray(P[:, kept] * np.sqrt(d[kept])), np.zeros(len(d)), scale, labels, lengths, True)
+    return SideKernel(
+        np.ascontiguousarray(P[:, kept] * np.sqrt(d[kept])), np.zeros(len(d)), scale, labels, lengths, True
+    )
 
 
 def _describe_repair(name: str, d: Array, P: Array, labels: Labels) -> str:
@@ -130,7 +125,7 @@ def _describe_repair(name: str, d: Array, P: Array, labels: Labels) -> str:
     return (
         f"{name} is not positive semidefinite (least eigenvalue {d[0]:.3g}), so the nearest matrix that is was used. "
         f"That changed it by {norm(d[negative]):.3g} in Frobenius norm ({100 * norm(d[negative]) / norm(d):.2g}%), "
-        f"and most at {_inputs.entry_name(i, i, labels)}, by {raised[i]:.3g}."
+        f"and most at {entry_name(i, i, labels)}, by {raised[i]:.3g}."
     )
 
 
@@ -138,7 +133,7 @@ def _lengths(diagonal: Array, name: str, labels: Labels) -> Array:
     if (diagonal <= 0).any():
         i = int(np.argmin(diagonal))
         raise InputError(
-            f"{name} is {diagonal[i]:g} at {_inputs.entry_name(i, i, labels)}, and normalising needs a positive "
+            f"{name} is {diagonal[i]:g} at {entry_name(i, i, labels)}, and normalising needs a positive "
             "diagonal. Correct that entry or drop the object."
         )
     return np.asarray(np.sqrt(diagonal))
@@ -153,7 +148,7 @@ def _scale(diagonal: Array, name: str, labels: Labels) -> float:
     i, typical = int(np.argmax(diagonal)), np.median(diagonal[diagonal > 0])
     if diagonal[i] > _WIDEST_RANGE * typical:
         warn(
-            f"{name} is {diagonal[i]:.3g} at {_inputs.entry_name(i, i, labels)}, and its diagonal is typically "
+            f"{name} is {diagonal[i]:.3g} at {entry_name(i, i, labels)}, and its diagonal is typically "
             f"{typical:.3g}, so round-off will blur the other objects. Pass normalize=True, or correct that object."
         )
     return float(diagonal.mean())

@@ -14,11 +14,5 @@ def concordance_index(y: Array, scores: Array) -> float:
     if not all(untied):
         return 0.5 if untied[0] else np.nan
     # Somers' D, from Kendall's tau-b, which SciPy computes in n log n.
-    return (
-        float(
-            1
-            + kendalltau(y, scores, method="asymptotic" if len(y) > 2 else "auto").statistic
-            * np.sqrt(untied[1] / untied[0])
-        )
-        / 2
-    )
+    tau = kendalltau(y, scores, method="asymptotic" if len(y) > 2 else "auto").statistic
+    return float(1 + tau * np.sqrt(untied[1] / untied[0])) / 2

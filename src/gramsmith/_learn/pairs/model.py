@@ -1,22 +1,27 @@
 """Fitted models, in the user's units. A pair scores ``k_row' C k_col``, with k an object's row of its kernel."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from gramsmith._inputs import features_with_labels, is_frame, unwrapped
 from gramsmith._learn.decompositions import leading_signs
 from gramsmith._learn.pairs.cells import sample, times
-from gramsmith._learn.pairs.objects import Query
-from gramsmith._learn.pairs.problem import Problem, Solution, singular_triplets
+from gramsmith._learn.pairs.objects import KnownObjects, Query
+from gramsmith._learn.pairs.problem import Minimiser, Problem, singular_triplets
+from gramsmith._learn.pairs.tuning import HeldOutLoss
 from gramsmith._numerics.linalg import matmul
-from gramsmith._types import Array
+from gramsmith._schema import Key, stored
+from gramsmith._types import Array, DataFrame, MatrixLike, Series, Sparse
 
 _NEW_AT_ONCE = 256  # new objects whose scores against every partner are held together
 
 
+@stored("U", "s", "V", "KU", "KV")
 @dataclass(frozen=True)
 class FactoredModel:
     """``C = U diag(s) V'``, with the kernels' products ``KU`` and ``KV``, so that the kernels need not be kept."""
@@ -44,11 +49,12 @@ def _embed(query: Query, coefficients: Array, known: Array) -> tuple[Array, Arra
     return np.vstack([known[objects[~is_new]], matmul(query.new[objects[is_new] - len(known)], coefficients)]), which
 
 
+@stored("C", "F", "d", "G", "e")
 @dataclass(frozen=True)
 class SparseModel:
     """A coefficient for each training pair, and kernels ``F F' + diag(d)`` and ``G G' + diag(e)``."""
 
-    C: Any
+    C: Sparse
     F: Array
     d: Array
     G: Array
@@ -67,12 +73,12 @@ class SparseModel:
             left = matmul(self.F, matmul(self.F.T, CG)) + self.d[:, None] * CG
             own = self.d[i] * self.C[i, j] * self.e[j]
             scores[known] = sample(left, self.G, i, j) + sample(self.F, self.e[:, None] * CtF, i, j) + own
-        self._score_new_rows(rows, columns, new_row, scores)
+        self.score_new_rows(rows, columns, new_row, scores)
         transposed = SparseModel(self.C.T, self.G, self.e, self.F, self.d)
-        transposed._score_new_rows(columns, rows, new_column & ~new_row, scores)
+        transposed.score_new_rows(columns, rows, new_column & ~new_row, scores)
         return scores
 
-    def _score_new_rows(self, rows: Query, columns: Query, chosen: Array, scores: Array) -> None:
+    def score_new_rows(self, rows: Query, columns: Query, chosen: Array, scores: Array) -> None:
         new = rows.positions - len(self.F)
         for start in np.unique(new[chosen] // _NEW_AT_ONCE) * _NEW_AT_ONCE:
             T = times(self.C.T, rows.new[start : start + _NEW_AT_ONCE].T)
@@ -82,18 +88,70 @@ class SparseModel:
 
 
 Model = FactoredModel | SparseModel
+NewKernels = Sequence[MatrixLike | None]  # for each side, new objects' similarities to the known ones
 
 
-def model_of(problem: Problem, solution: Solution, label_scale: float) -> Model:
+@stored(
+    "intercept", "labelled", "penalty", "alpha", "objective", "gap", "n_iter", "converged",
+    model=Key(holds=(SparseModel, FactoredModel)), rows=KnownObjects, columns=KnownObjects,
+    trials=Key("tried", holds=(HeldOutLoss,)),
+)  # fmt: skip
+@dataclass(frozen=True)
+class PairFit:
+    """A model, the objects that it knows, and how it was reached."""
+
+    model: Model
+    intercept: float
+    rows: KnownObjects
+    columns: KnownObjects
+    labelled: Sparse  # a mask of the training pairs
+    penalty: str
+    alpha: float
+    objective: float
+    gap: float
+    n_iter: int
+    converged: bool
+    tried: list[HeldOutLoss]
+
+    def scores(self, ids: Sequence[Array], new: NewKernels) -> Array:
+        rows = self.rows.query(ids[0], new[0], self.model.needed[0], self.columns)
+        columns = self.columns.query(ids[1], new[1], self.model.needed[1], self.rows)
+        return self.model.scores(rows, columns) + self.intercept
+
+    def ranked_partners(self, name: Hashable, side: int, new: NewKernels, *, exclude_labelled: bool) -> Series:
+        """The scores of a row object (side 0) or a column object (side 1) with each partner, descending."""
+        tables, own_first = [unwrapped(kernel) for kernel in new], slice(None, None, -1 if side else 1)
+        (own, other), (own_new, other_new) = [self.rows, self.columns][own_first], tables[own_first]
+        if other_new is None:
+            partners = pd.RangeIndex(other.n) if other.labels is None else other.labels
+        else:
+            partners = other_new.index if is_frame(other_new) else pd.RangeIndex(np.shape(other_new)[0])
+        chosen = pd.Index([name], tupleize_cols=False).to_numpy()
+        ids = [chosen.repeat(len(partners)), partners.to_numpy()][own_first]
+        scores = pd.Series(self.scores(ids, tables), index=partners, name="score")
+
+        is_known = own_new is None or (is_frame(own_new) and own.labels is not None and chosen[0] in own.labels)
+        if exclude_labelled and is_known and (other_new is None or other.labels is not None):
+            seen = (self.labelled.T.tocsr() if side else self.labelled)[own.locate(chosen, other)].indices
+            scores = scores[~partners.isin(seen if other.labels is None else other.labels[seen])]
+        return scores.sort_values(ascending=False, kind="stable")
+
+    def coefficient_factors(self) -> tuple[Array | DataFrame | Sparse, Array, Array | DataFrame | Sparse]:
+        if isinstance(model := self.model, SparseModel):
+            return model.C.copy(), np.ones(self.columns.n), sparse.eye_array(self.columns.n, format="csr")
+        U = features_with_labels(model.U.copy(), self.rows.labels)
+        return U, model.s.copy(), features_with_labels(model.V.copy(), self.columns.labels)
+
+
+def model_of(problem: Problem, minimiser: Minimiser, label_scale: float) -> Model:
     X, Y = problem.X, problem.Y
     x, y = X.kernel, Y.kernel
-    if solution.dual is not None and x.residual is not None and y.residual is not None:
+    if minimiser.dual is not None and x.residual is not None and y.residual is not None:
         cells = X.objects[problem.cells.rows], Y.objects[problem.cells.columns]
-        C = sparse.csr_array((solution.dual * (label_scale / x.scale / y.scale), cells), shape=(len(x), len(y)))
-        return SparseModel(
-            C, x.values * x.scale**0.5, x.residual * x.scale, y.values * y.scale**0.5, y.residual * y.scale
-        )
-    A, s, B = singular_triplets(solution.left, solution.right)
+        C = sparse.csr_array((minimiser.dual * (label_scale / x.scale / y.scale), cells), shape=(len(x), len(y)))
+        F, G = x.values * x.scale**0.5, y.values * y.scale**0.5
+        return SparseModel(C, F, x.residual * x.scale, G, y.residual * y.scale)
+    A, s, B = singular_triplets(minimiser.left, minimiser.right)
     U, V = X.coefficients(A), Y.coefficients(B)
     signs = leading_signs(U)
     U, V = U * (signs / x.scale**0.5), V * (signs / y.scale**0.5)
@@ -104,7 +162,3 @@ def model_of(problem: Problem, solution: Solution, label_scale: float) -> Model:
         KU=x.times(X.objects, U) * x.scale,
         KV=y.times(Y.objects, V) * y.scale,
     )
-
-
-def model_from_state(state: dict[str, Any]) -> Model:
-    return SparseModel(**state) if "C" in state else FactoredModel(**state)

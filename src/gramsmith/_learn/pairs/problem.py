@@ -1,13 +1,12 @@
 """What the solvers are given, what they return, and the lower bound that tells them when to stop."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gramsmith._learn.pairs.cells import Cells
 from gramsmith._learn.pairs.features import Features, features_of
-from gramsmith._learn.pairs.kernels import Kernel
+from gramsmith._learn.pairs.kernels import SideKernel
 from gramsmith._learn.pairs.losses import Loss
 from gramsmith._numerics.linalg import inner, matmul, qr, svd
 from gramsmith._progress import Report, silent
@@ -28,18 +27,18 @@ class Observations:
         return len(self.rows)
 
     def subset(self, chosen: Array) -> "Observations":
-        loss = dataclasses.replace(self.loss, y=self.loss.y[chosen], weights=self.loss.weights[chosen])
+        loss = replace(self.loss, y=self.loss.y[chosen], weights=self.loss.weights[chosen])
         return Observations(self.rows[chosen], self.columns[chosen], loss)
 
 
 class Problem:
     """The loss of ``X W Y'`` on some cells, where X and Y are the features of the objects that those cells mention."""
 
-    def __init__(self, row_kernel: Kernel, col_kernel: Kernel, observed: Observations) -> None:
+    def __init__(self, row_kernel: SideKernel, col_kernel: SideKernel, observed: Observations) -> None:
         row_objects, rows = np.unique(observed.rows, return_inverse=True)
         col_objects, columns = np.unique(observed.columns, return_inverse=True)
         self.cells = Cells(rows, columns, (len(row_objects), len(col_objects)))
-        self.loss = observed.loss
+        self.observed, self.loss = observed, observed.loss
         # The product of the margins approximates the weights, gaps included. Were it exact, the squared loss's Hessian
         # would be the diagonal outer(X.spectrum, Y.spectrum), which makes that the solvers' preconditioner.
         weights = self.loss.weights / np.sqrt(self.loss.weights.sum())
@@ -73,6 +72,10 @@ class Penalty:
     trace: float
     rank: int | None = None
 
+    @property
+    def is_ridge(self) -> bool:
+        return not self.trace and self.rank is None
+
     def times(self, alpha: float) -> "Penalty":
         return Penalty(alpha * self.frobenius, alpha * self.trace, self.rank)
 
@@ -92,7 +95,7 @@ class Stopping:
 
 
 @dataclass(frozen=True)
-class Solution:
+class Minimiser:
     """``W = left @ right.T`` in the problem's features. Where that is only part of W, `dual` holds all of C."""
 
     left: Array

@@ -1,20 +1,21 @@
 """Choosing the penalty and alpha on held-out training pairs, along warm-started paths."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice
 
 import numpy as np
+from numpy.random import Generator
 
 from gramsmith._errors import InputError, warn
 from gramsmith._learn.pairs import leave_one_out, solvers
 from gramsmith._learn.pairs.cells import sample
 from gramsmith._learn.pairs.problem import Observations, Penalty, Problem, Stopping
-from gramsmith._learn.pairs.solvers.factored import largest_pull
+from gramsmith._learn.pairs.solvers.factored import gradient_spectral_norm
 from gramsmith._learn.pairs.splits import fold_limit, split_pairs
 from gramsmith._numerics.linalg import norm
 from gramsmith._progress import Report
+from gramsmith._schema import stored
 from gramsmith._types import Array
 
 _FOLDS = 5
@@ -29,8 +30,9 @@ _AS_GOOD = 1.002  # losses this close differ by chance, and the stronger penalty
 _GRID = 4  # points that the chosen alpha may take between two of the path's, so that round-off does not move it
 
 
+@stored("name", "alpha", "loss")
 @dataclass(frozen=True)
-class Trial:
+class HeldOutLoss:
     """The mean held-out loss of `alpha` times the named penalty."""
 
     name: str
@@ -39,44 +41,36 @@ class Trial:
 
 
 class _Fold:
-    def __init__(self, whole: Problem, observed: Observations, train: Array, test: Array) -> None:
-        self.problem = Problem(whole.X.kernel, whole.Y.kernel, observed.subset(train))
-        self.test = observed.subset(test)
-        self.share = float(self.problem.loss.weights.sum() / observed.loss.weights.sum())
+    def __init__(self, whole: Problem, training: Observations, test: Observations) -> None:
+        self.problem, self.test = Problem(whole.X.kernel, whole.Y.kernel, training), test
+        self.share = float(training.loss.weights.sum() / whole.loss.weights.sum())
         self.warm_start: Array | None = None
 
     def held_out_loss(self, penalty: Penalty) -> float:
         # The trace penalty must outweigh the gradient's noise, which grows as the root of the sample.
         scaled = Penalty(penalty.frobenius, penalty.trace * self.share**0.5, penalty.rank)
-        solution = solvers.solve(self.problem, scaled, _ROUGH, self.warm_start)
-        self.warm_start = solution.warm_start
-        left, right = self.problem.X.embed(solution.left), self.problem.Y.embed(solution.right)
-        return self.test.loss.value(sample(left, right, self.test.rows, self.test.columns) + solution.intercept)
+        minimiser = solvers.solve(self.problem, scaled, _ROUGH, self.warm_start)
+        self.warm_start = minimiser.warm_start
+        left, right = self.problem.X.embed(minimiser.left), self.problem.Y.embed(minimiser.right)
+        return self.test.loss.value(sample(left, right, self.test.rows, self.test.columns) + minimiser.intercept)
 
 
 def tune(
-    problem: Problem,
-    observed: Observations,
-    penalties: dict[str, Penalty],
-    alpha: float | None,
-    setting: str,
-    rng: np.random.Generator,
-    report: Report,
-) -> tuple[Trial, list[Trial]]:
+    problem: Problem, penalties: dict[str, Penalty], alpha: float | None, setting: str, rng: Generator, report: Report
+) -> tuple[HeldOutLoss, list[HeldOutLoss]]:
     """The best multiple of one of `penalties`, or the best of them at a given `alpha`; and everything tried."""
-    exact = (
-        leave_one_out.closed_form(problem, setting)
-        if fold_limit(observed.rows, observed.columns, setting)[0] > 1
-        else None
-    )
-    if exact is not None and alpha is None and all(_is_ridge(unit) for unit in penalties.values()):
-        ((name, unit),) = penalties.items()
-        total = float(observed.loss.weights.sum())
-        steps = _walk(problem, name, unit, lambda penalty: exact(penalty.frobenius) / total, report)
-        path = list(islice(steps, _LONGEST_PATH))
+    limit, things = fold_limit(problem.observed.rows, problem.observed.columns, setting)
+    is_ridge_path = alpha is None and all(unit.is_ridge for unit in penalties.values())
+    if is_ridge_path and limit > 1 and (exact := leave_one_out.closed_form(problem, setting)):
+        ((name, unit),), total = penalties.items(), float(problem.loss.weights.sum())
+        path = _walk(problem, name, unit, lambda penalty: exact(penalty.frobenius) / total, _LONGEST_PATH, report)
         return _choose(path), path
 
-    folds = _make_folds(problem, observed, setting, rng)
+    if limit < 2 or not (folds := _make_folds(problem, setting, min(_FOLDS, limit), rng)):
+        raise InputError(
+            f"The labelled pairs ({limit} {things}) leave nothing to hold out for the setting {setting!r}, so the "
+            "model cannot be tuned. Name a penalty and an alpha, or tune for another setting."
+        )
     held_out = sum(float(fold.test.loss.weights.sum()) for fold in folds)
 
     def mean_loss(penalty: Penalty) -> float:
@@ -93,30 +87,20 @@ def tune(
         for fold in folds:
             fold.warm_start = None
         if alpha is None:
-            paths.append(list(islice(_walk(problem, name, unit, mean_loss, report), length)))
+            paths.append(_walk(problem, name, unit, mean_loss, length, report))
         else:
-            paths.append([Trial(name, alpha, mean_loss(unit.times(alpha)))])
-    return min(map(_choose, paths), key=lambda trial: trial.loss), [trial for path in paths for trial in path]
+            paths.append([HeldOutLoss(name, alpha, mean_loss(unit.times(alpha)))])
+    return min(map(_choose, paths), key=lambda tried: tried.loss), [tried for path in paths for tried in path]
 
 
-def _is_ridge(penalty: Penalty) -> bool:
-    return not penalty.trace and penalty.rank is None
-
-
-def _make_folds(problem: Problem, observed: Observations, setting: str, rng: np.random.Generator) -> list[_Fold]:
-    limit, things = fold_limit(observed.rows, observed.columns, setting)
-    folds: list[_Fold] = []
-    for _ in range(_ROUNDS.get(setting, 1) if limit > 1 else 0):
-        for train, test in split_pairs(observed.rows, observed.columns, setting, min(_FOLDS, limit), rng):
+def _make_folds(problem: Problem, setting: str, n_splits: int, rng: Generator) -> list[_Fold]:
+    observed, folds = problem.observed, list[_Fold]()
+    for _ in range(_ROUNDS.get(setting, 1)):
+        for train, test in split_pairs(observed.rows, observed.columns, setting, n_splits, rng):
             if sum(len(fold.test) for fold in folds) >= _ENOUGH_HELD_OUT and _can_judge(folds):
                 return folds
-            if train.any() and test.any() and observed.subset(train).loss.has_minimum:
-                folds.append(_Fold(problem, observed, train, test))
-    if not folds:
-        raise InputError(
-            f"The labelled pairs ({limit} {things}) leave nothing to hold out for the setting {setting!r}, so the "
-            "model cannot be tuned. Name a penalty and an alpha, or tune for another setting."
-        )
+            if train.any() and test.any() and (training := observed.subset(train)).loss.has_minimum:
+                folds.append(_Fold(problem, training, observed.subset(test)))
     return folds
 
 
@@ -127,8 +111,8 @@ def _can_judge(folds: Sequence[_Fold]) -> bool:
 
 
 def _walk(
-    problem: Problem, name: str, unit: Penalty, loss_of: Callable[[Penalty], float], report: Report
-) -> Iterator[Trial]:
+    problem: Problem, name: str, unit: Penalty, loss_of: Callable[[Penalty], float], length: int, report: Report
+) -> list[HeldOutLoss]:
     """Lower alpha from where the model is nearly constant until the held-out loss rises or stops falling."""
     at_zero = problem.loss.at(np.zeros(len(problem.cells)))
     X, Y = problem.X.curvatures, problem.Y.curvatures
@@ -136,7 +120,7 @@ def _walk(
     # The two terms of the elastic penalty have different units, and the stronger one sets the path.
     starts, typical = [], np.inf
     if unit.trace:
-        starts.append((largest_pull(problem, at_zero.slope) / unit.trace / 2, 2.0))
+        starts.append((gradient_spectral_norm(problem, at_zero.slope) / unit.trace / 2, 2.0))
         typical = norm(at_zero.slope) / max(1, min(len(X), len(Y))) ** 0.5 / unit.trace
     if unit.frobenius:
         strongest = problem.curvature_share(at_zero.curvature) * X.max(initial=0.0) * Y.max(initial=0.0)
@@ -145,26 +129,27 @@ def _walk(
     alpha, ratio = min(starts)
     alpha = 2.0 ** round(math.log2(alpha)) if alpha > 0 else 1.0
 
-    best, stale = np.inf, 0
-    for step in count():
+    path, best, stale = [], np.inf, 0
+    for step in range(length):
         report(f"Tuning the {name} penalty", step, None, f"alpha {alpha:.3g}")
         loss = loss_of(unit.times(alpha))
-        yield Trial(name, alpha, loss)
+        path.append(HeldOutLoss(name, alpha, loss))
         stale = 0 if loss < best * (1 - _STALE) else stale + 1
         best = min(best, loss)
         if loss > best * _OVERFIT or (stale >= 2 and alpha <= typical):
             break
         alpha /= ratio
+    return path
 
 
-def _choose(path: Sequence[Trial]) -> Trial:
+def _choose(path: Sequence[HeldOutLoss]) -> HeldOutLoss:
     """The largest alpha whose interpolated loss is as good as the least, and that least loss."""
-    losses, steps = np.array([trial.loss for trial in path]), np.arange((len(path) - 1) * _GRID + 1) / _GRID
+    losses, steps = np.array([tried.loss for tried in path]), np.arange((len(path) - 1) * _GRID + 1) / _GRID
     curve, k = np.interp(steps, np.arange(len(path)), losses), int(np.argmin(losses))
-    if 0 < k < len(path) - 1:  # a parabola in the logarithm of alpha finds a bottom that lies between two trials
+    if 0 < k < len(path) - 1:  # a parabola in the logarithm of alpha finds a bottom that lies between two steps
         (before, best, after), near = losses[k - 1 : k + 2], np.abs(steps - k) < 1
         shift = steps[near] - k
         curve[near] = np.maximum(0, best + (after - before) * shift / 2 + (after + before - 2 * best) * shift**2 / 2)
     step = float(steps[np.argmax(curve <= curve.min() * _AS_GOOD)])
     ratio = path[1].alpha / path[0].alpha if step else 1.0
-    return Trial(path[0].name, path[0].alpha * ratio**step, float(curve.min()))
+    return HeldOutLoss(path[0].name, path[0].alpha * ratio**step, float(curve.min()))

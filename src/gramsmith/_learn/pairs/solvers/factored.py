@@ -7,7 +7,7 @@ new columns, and together they give the duality gap of the convex problem.
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
@@ -15,17 +15,17 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from gramsmith._learn.pairs.cells import times
 from gramsmith._learn.pairs.features import Features
 from gramsmith._learn.pairs.losses import Tangent
-from gramsmith._learn.pairs.problem import Penalty, Problem, Solution, Stopping, singular_triplets
+from gramsmith._learn.pairs.problem import Minimiser, Penalty, Problem, Stopping, singular_triplets
 from gramsmith._memory import require_memory
 from gramsmith._numerics.lbfgs import minimise
 from gramsmith._numerics.linalg import EPS, eigh, gram, inner, matmul, orthogonal_to, qr
-from gramsmith._types import Array
+from gramsmith._types import Array, Sparse
 
 _LEAST_HISTORY, _HISTORY, _HISTORY_BYTES = 3, 10, 2**29  # past steps in L-BFGS: fewer where they are large
 # Steps between looks at the gradient, each of which rebalances the factors and so discards the past steps.
 _ROUND_WHILE_GROWING, _ROUND = 20, 100
 _PROGRESS_WHILE_GROWING = 1e-4  # more accuracy is wasted on a model that still lacks columns
-_ROUGH_MARGIN = 0.05  # a pull this close to the penalty gives a column too small to matter while tuning
+_ROUGH_MARGIN = 0.05  # a singular value this close to the penalty gives a column too small to matter in tuning
 _IDLE_ROUNDS = 4  # without progress, at round-off, after which a tolerance counts as out of reach
 _LEAST_GROWTH = 8
 _EXPLICIT_SIDE = 400  # a gradient with a side this short is decomposed outright, a larger one by Lanczos
@@ -40,7 +40,7 @@ class _Point(NamedTuple):
     tangent: Tangent
 
 
-def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array | None = None) -> Solution:
+def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array | None = None) -> Minimiser:
     split, height = len(problem.X.curvatures), len(problem.X.curvatures) + len(problem.Y.curvatures)
     full = min(split, height - split)
     limit = full if penalty.rank is None else min(penalty.rank, full)
@@ -53,10 +53,10 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
         point = _evaluate(problem, penalty, factors)
         room, R = limit - len(values), problem.cells.spread(point.tangent.slope)
         wanted = min(max(_LEAST_GROWTH, len(values)), max(room, 1))
-        pulls, left, right, spectrum = _look_at_gradient(problem, R, U, V, wanted)
-        useful = np.flatnonzero(pulls > penalty.trace * (1 + (_ROUGH_MARGIN if stop.rough else stop.gap / 2)))
+        steepness, left, right, spectrum = _steepest_directions(problem.X, R, problem.Y, U, V, wanted)
+        useful = np.flatnonzero(steepness > penalty.trace * (1 + (_ROUGH_MARGIN if stop.rough else stop.gap / 2)))
         # The elastic bound needs every singular value above the trace penalty.
-        known = penalty if len(spectrum) >= full or len(useful) < len(pulls) else Penalty(0.0, penalty.trace)
+        known = penalty if len(spectrum) >= full or len(useful) < len(steepness) else Penalty(0.0, penalty.trace)
         bound = max(bound, problem.lower_bound(known, point.tangent.slope, spectrum))
         gap = max(point.objective - bound, 0.0)
         stop.tell(n_iter, gap, point.objective)
@@ -69,12 +69,12 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
         if converged or stalled or n_iter >= stop.max_iter:
             A, B = factors[:split], factors[split:]
             gap = np.nan if binds else gap
-            return Solution(A, B, point.tangent.intercept, point.objective, gap, n_iter, converged, factors)
+            return Minimiser(A, B, point.tangent.intercept, point.objective, gap, n_iter, converged, factors)
 
         if len(useful := useful[:room]):
             size = 8.0 * (2 * _LEAST_HISTORY + 12) * height * (len(values) + len(useful))
             require_memory(size, f"A model of rank {len(values) + len(useful)}", "Pass a rank, or a larger alpha.")
-            point = _grow(problem, penalty, point, pulls[useful], left[:, useful], right[:, useful])
+            point = _grow(problem, penalty, point, steepness[useful], left[:, useful], right[:, useful])
         if stop.rough or binds:
             enough = stop.decrease
         elif len(useful):
@@ -102,26 +102,20 @@ def _evaluate(problem: Problem, penalty: Penalty, factors: Array) -> _Point:
     return _Point(factors, objective, gradient, tangent)
 
 
-def _look_at_gradient(problem: Problem, R: Any, U: Array, V: Array, wanted: int) -> tuple[Array, Array, Array, Array]:
-    """The leading singular triplets of the descent direction -X' R Y outside U and V, and its own large values."""
-    X, Y = problem.X, problem.Y
-    if len(U) < len(V):
-        pulls, right, left, spectrum = _leading_triplets(Y, R.T, X, V, U, wanted)
-    else:
-        pulls, left, right, spectrum = _leading_triplets(X, R, Y, U, V, wanted)
-    return pulls, -left, right, spectrum
-
-
-def _leading_triplets(
-    X: Features, R: Any, Y: Features, U: Array, V: Array, wanted: int
+def _steepest_directions(
+    X: Features, R: Array | Sparse, Y: Features, U: Array, V: Array, wanted: int
 ) -> tuple[Array, Array, Array, Array]:
+    """The leading singular triplets of the descent direction -X' R Y outside U and V, and its own large values."""
+    if len(U) < len(V):
+        steepness, right, left, spectrum = _steepest_directions(Y, R.T, X, V, U, wanted)
+        return steepness, -left, -right, spectrum
+
     def forward(B: Array) -> Array:
         return X.adjoint(times(R, Y.apply(B)))
 
     def square(v: Array) -> Array:
-        return orthogonal_to(
-            V, Y.adjoint(times(R.T, X.apply(orthogonal_to(U, forward(orthogonal_to(V, v.reshape(-1, 1)))))))
-        )
+        image = orthogonal_to(U, forward(orthogonal_to(V, v.reshape(-1, 1))))
+        return orthogonal_to(V, Y.adjoint(times(R.T, X.apply(image))))
 
     n, wanted = len(V), min(wanted, len(V) - V.shape[1])
     if n <= max(_EXPLICIT_SIDE, 3 * (V.shape[1] + wanted)):
@@ -136,18 +130,16 @@ def _leading_triplets(
         seen = forward(qr(np.hstack([V, right]))[0])
     right = orthogonal_to(V, right)
     left = orthogonal_to(U, forward(right))
-    pulls = np.linalg.norm(left, axis=0)
+    steepness = np.linalg.norm(left, axis=0)
     spectrum = np.sqrt(np.maximum(eigh(gram(seen.T))[0], 0))
-    return pulls, left / np.where(pulls > 0, pulls, 1), right, spectrum
+    return steepness, -left / np.where(steepness > 0, steepness, 1), right, spectrum
 
 
-def _grow(problem: Problem, penalty: Penalty, point: _Point, pulls: Array, left: Array, right: Array) -> _Point:
+def _grow(problem: Problem, penalty: Penalty, point: _Point, steepness: Array, left: Array, right: Array) -> _Point:
     """Add columns, each at the size that would be best if it were added alone."""
     share = problem.curvature_share(point.tangent.curvature)
-    lengths = [
-        matmul((side.apply(part) ** 2).T, side.weights) for side, part in ((problem.X, left), (problem.Y, right))
-    ]
-    sizes = (pulls - penalty.trace) / (share * lengths[0] * lengths[1] + penalty.frobenius)
+    x, y = (matmul((side.apply(part) ** 2).T, side.weights) for side, part in ((problem.X, left), (problem.Y, right)))
+    sizes = (steepness - penalty.trace) / (share * x * y + penalty.frobenius)
     columns = np.vstack([left, right]) * np.sqrt(sizes)
     for _ in range(_HALVINGS):
         grown = _evaluate(problem, penalty, np.hstack([point.factors, columns]))
@@ -190,7 +182,7 @@ def _descend(problem: Problem, penalty: Penalty, point: _Point, steps: int, enou
     )
 
 
-def largest_pull(problem: Problem, slope: Array) -> float:
+def gradient_spectral_norm(problem: Problem, slope: Array) -> float:
     """The gradient's largest singular value. At W = 0, that is the least trace penalty that keeps W there."""
     U, V = (np.zeros((len(side.curvatures), 0)) for side in (problem.X, problem.Y))
-    return float(_look_at_gradient(problem, problem.cells.spread(slope), U, V, 1)[0].max(initial=0.0))
+    return float(_steepest_directions(problem.X, problem.cells.spread(slope), problem.Y, U, V, 1)[0].max(initial=0.0))

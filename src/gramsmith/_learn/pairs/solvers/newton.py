@@ -4,13 +4,15 @@ For the squared loss one exact step would do. The steps are solved in single pre
 gradient is recomputed in double precision between them, which is iterative refinement.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from gramsmith._learn.pairs.designs import Design, PrivateDesign
-from gramsmith._learn.pairs.losses import Tangent
-from gramsmith._learn.pairs.problem import Penalty, Problem, Solution, Stopping
+from gramsmith._learn.pairs.losses import Loss, Tangent
+from gramsmith._learn.pairs.problem import Minimiser, Penalty, Problem, Stopping
 from gramsmith._memory import require_memory
-from gramsmith._numerics.conjugate_gradients import conjugate_steps
+from gramsmith._numerics.conjugate_gradients import LinearMap, conjugate_steps
 from gramsmith._numerics.lbfgs import SUFFICIENT_DECREASE
 from gramsmith._numerics.linalg import EPS, inner, norm
 from gramsmith._types import Array
@@ -21,7 +23,7 @@ _NEWTON_REDUCTION = 1e-2  # of the squared residual, while the logistic loss's H
 _HALVINGS = 40
 
 
-def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array | None = None) -> Solution:
+def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array | None = None) -> Minimiser:
     alpha, loss = penalty.frobenius, problem.loss
     X, Y = problem.X, problem.Y
     size = len(X.curvatures) * len(Y.spectrum) + len(Y.curvatures) * len(X.spectrum)
@@ -58,55 +60,40 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
         reduction = max(0.3 / excess, _SINGLE_REDUCTION if fast is not exact else EPS**2)
         if not loss.is_quadratic:
             reduction = max(reduction, min(_NEWTON_REDUCTION, promised / objective))
-        step, used = _newton_step(problem, fast, tangent, alpha, gradient, scaling, reduction, stop, n_iter)
+        hessian, allowed = _hessian(loss, fast, tangent, alpha), replace(stop, max_iter=stop.max_iter - n_iter)
+        step, used = _newton_step(hessian, gradient, scaling.astype(fast.dtype, copy=False), reduction, allowed)
         n_iter += used
         change = design.forward(step)
-        length = (
-            1.0 if loss.is_quadratic else _step_length(problem, alpha, W, scores, step, change, inner(gradient, step))
-        )
+        length = 1.0 if loss.is_quadratic else _step_length(loss, alpha, W, scores, step, change, inner(gradient, step))
         W, scores = W + length * step, scores + length * change
 
     dual = -tangent.slope / alpha if keeps_dual else None
-    return Solution(*design.factors(W), tangent.intercept, objective, max(gap, 0.0), n_iter, excess <= 1, W, dual)
+    return Minimiser(*design.factors(W), tangent.intercept, objective, max(gap, 0.0), n_iter, excess <= 1, W, dual)
 
 
-def _newton_step(
-    problem: Problem,
-    design: Design,
-    tangent: Tangent,
-    alpha: float,
-    gradient: Array,
-    scaling: Array,
-    reduction: float,
-    stop: Stopping,
-    n_iter: int,
-) -> tuple[Array, int]:
-    """The Newton step, until the squared residual has fallen by `reduction`; and the iterations that took."""
-    size, curvature = norm(gradient), tangent.curvature.astype(design.dtype)
-    scaling = scaling.astype(design.dtype, copy=False)
+def _hessian(loss: Loss, design: Design, tangent: Tangent, alpha: float) -> LinearMap:
+    curvature = tangent.curvature.astype(design.dtype)
+    return lambda step: design.adjoint(loss.curvature_times(curvature, design.forward(step))) + alpha * step
 
-    def hessian(direction: Array) -> Array:
-        product = design.adjoint(problem.loss.curvature_times(curvature, design.forward(direction)))
-        product += alpha * direction
-        return product
 
-    for used, now in enumerate(conjugate_steps(hessian, (gradient / -size).astype(design.dtype), scaling.__mul__)):
+def _newton_step(H: LinearMap, gradient: Array, scaling: Array, reduction: float, stop: Stopping) -> tuple[Array, int]:
+    """The step, in the precision of `scaling`, until the squared residual falls by `reduction`; and its iterations."""
+    size = norm(gradient)
+    for used, now in enumerate(conjugate_steps(H, (gradient / -size).astype(scaling.dtype), scaling.__mul__)):
         if used == 0:
             first_energy = now.energy
             continue
         left = now.energy / first_energy if stop.rough else inner(now.residual, now.residual)
-        if left <= reduction or n_iter + used >= stop.max_iter:
+        if left <= reduction or used >= stop.max_iter:
             break
     return size * now.x.astype(gradient.dtype), max(used, 1)
 
 
-def _step_length(
-    problem: Problem, alpha: float, W: Array, scores: Array, step: Array, change: Array, slope: float
-) -> float:
-    before, cross, square = problem.loss.at(scores).value, inner(W, step), inner(step, step)
+def _step_length(loss: Loss, alpha: float, W: Array, scores: Array, step: Array, change: Array, slope: float) -> float:
+    before, cross, square = loss.at(scores).value, inner(W, step), inner(step, step)
     length = 1.0
     for _ in range(_HALVINGS):
-        rise = problem.loss.at(scores + length * change).value - before + alpha * length * (cross + length * square / 2)
+        rise = loss.at(scores + length * change).value - before + alpha * length * (cross + length * square / 2)
         if rise <= SUFFICIENT_DECREASE * length * slope + len(scores) * EPS * before:
             break
         length /= 2
