@@ -129,3 +129,9 @@ def test_top_partners_say_why_a_full_table_has_none(cli, study):
     pd.read_csv("matrix.csv", index_col=0).fillna(0).to_csv("full.csv")
     cli("pairs", "fit", "full.csv", *KERNELS, *RIDGE, "--folds", 0)
     assert "already has a label" in cli("pairs", "predict", "model.npz", "--top", 2).err
+
+
+def test_a_saved_repair_serves_as_a_kernel(cli, study):
+    gs.nearest_psd(study[0].row_kernel).save("drugs.npz")
+    fitted = cli("pairs", "fit", "long.csv", "--row-kernel", "drugs.npz", *KERNELS[2:], *RIDGE, "--folds", 0, "--json")
+    assert fitted.json["objective"] == pytest.approx(study[0].objective_, rel=1e-4)

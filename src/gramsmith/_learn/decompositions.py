@@ -156,11 +156,13 @@ def _span_of(K: MatrixLike, name: str) -> _Span:
 def _coefficients(C: MatrixLike, x: _Span, y: _Span) -> Array:
     table, shape = unwrapped(C), (len(x.lengths), len(y.lengths))
     given, (rows, columns) = as_real(table, "C", unstored=0.0), axes_of(table)
-    values, columns = (np.diag(given), rows) if shape == given.shape * 2 else (given, columns)
+    is_diagonal = given.shape == shape[:1] == shape[1:]
+    values, columns = (np.diag(given), rows) if is_diagonal else (given, columns)
     if values.shape != shape:
         raise InputError(f"C has shape {given.shape}, and the kernels call for {shape}: one coefficient for each pair.")
+    # polars has no index, so where both sides are the same objects its column names serve for the rows, as in a kernel.
     if is_instance(C, "polars", "DataFrame") and columns is not None and is_default_index(rows):
-        rows = columns if x.labels is not None and x.labels.equals(y.labels) else None  # as for a kernel
+        rows = columns if x.labels is not None and x.labels.equals(y.labels) else None
     for axis, (found, labels) in enumerate([(rows, x.labels), (columns, y.labels)]):
         values = aligned(values, found, labels, "The labels of C", axis=axis)
     if bad := first_where(values, lambda entries: ~np.isfinite(entries), x.labels, y.labels):

@@ -187,7 +187,7 @@ class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
         """A prediction for each pair in `X`.
 
         For objects that the kernels lacked at fit time, pass their similarities to the objects that were there, of
-        shape (new, known). Pairs name the rows of an array by position. They name those of a DataFrame by label, and
+        shape (new, known). Pairs name the rows of an array by position. They name those of a table by label, and
         may then name known objects too.
         """
         return self._scores(X, row_kernel, col_kernel)

@@ -14,26 +14,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramsmith._errors import InputError
-from gramsmith._inputs import (
-    as_real,
-    check_flag,
-    check_integer,
-    check_number,
-    check_positive,
-    first_entry,
-    is_frame,
-    label_of,
-    unwrapped,
-)
-from gramsmith._inputs.tables import as_pandas, is_instance
+from gramsmith._inputs import check_flag, check_integer, check_number, check_positive, label_of
+from gramsmith._inputs.tables import as_pandas, as_real, first_entry, is_frame, is_instance, unwrapped
 from gramsmith._kernels.functions import NAMES, BadPointError, KernelFunction, Points, UserKernel
 from gramsmith._learn.online.dictionary import Dictionary
+from gramsmith._learn.online.items import as_objects, items_at, require_exact
 from gramsmith._learn.online.matrix_eg import MatrixEG
 from gramsmith._learn.online.offline import BatchFit
 from gramsmith._learn.online.pca import CappedPCA
-from gramsmith._learn.online.points import Precomputed, as_objects, items_at, require_exact
+from gramsmith._learn.online.precomputed import Precomputed
 from gramsmith._schema import Key, from_state, stored
-from gramsmith._types import Array, DataFrame, MatrixLike
+from gramsmith._types import Array, MatrixLike
 from gramsmith.estimators._base import StoredEstimator, as_input_error
 
 T = TypeVar("T")
@@ -68,7 +59,7 @@ stored_stream = partial(
 class StreamingEstimator(StoredEstimator, Generic[Learner]):
     """A base for estimators that keep a learner, whose shallow copy is a snapshot, in `_learner`."""
 
-    _learners: ClassVar[tuple[type[Any], ...]]
+    _learners: ClassVar[tuple[type[Any], ...]]  # the classes that a file may hold
     _adjustable: ClassVar[tuple[str, ...]]  # the parameters that may change in the middle of a stream
 
     kernel: str | UserKernel
@@ -170,12 +161,12 @@ class StreamingEstimator(StoredEstimator, Generic[Learner]):
 
     def _points(self, X: Stream, function: str | UserKernel, *, reset: bool) -> Points:
         if not callable(function):
-            return Points(_checked_rows(self, unwrapped(X), reset=reset))
+            return Points(_checked_rows(self, X, reset=reset))
         # A polars table iterates over its columns. One of text may be what the function compares, so it is no label.
         X = as_pandas(X) if is_instance(X, "polars", "DataFrame") else X
         table = unwrapped(X)
         is_numeric = getattr(table, "ndim", 0) == 2 and np.asarray(table).dtype.kind in "biufc"
-        if not (is_numeric or sparse.issparse(table) if reset else hasattr(self, "n_features_in_")):
+        if not ((is_numeric or sparse.issparse(table)) if reset else hasattr(self, "n_features_in_")):
             return as_objects(X)
         require_exact(table, rows := _checked_rows(self, table, reset=reset))
         return Points(rows)
@@ -199,9 +190,9 @@ class StreamingEstimator(StoredEstimator, Generic[Learner]):
                 raise InputError(f"The model was built on your own {name} function. Pass it: load(path, {name}=f).")
         _parameters |= {name: parts.pop(name) for name in own}
         self = super()._restore(_parameters, _started_with=_parameters, **parts)
-        # The learner needs the dictionary, that the kernel, and that the parameters, so these two are read last.
         if dictionary["items"] is None:
             dictionary["items"] = items_at(dictionary["positions"], items)
+        # These two are read last, because they hold the kernel, which follows from the parameters.
         dictionary = from_state((Dictionary,), dictionary, kernel=self._kernel_function())
         self._learner = from_state(cls._learners, learner, dictionary=dictionary)
         return self
@@ -212,11 +203,14 @@ def _kernel_rows(table: MatrixLike) -> Array:
     return _checked_rows(BaseEstimator(), as_real(table, "X") if is_frame(table) else table, reset=True)
 
 
-def _checked_rows(owner: BaseEstimator, X: DataFrame | Array, *, reset: bool) -> Array:
+def _checked_rows(owner: BaseEstimator, given: Stream, *, reset: bool) -> Array:
     names = None if reset else getattr(owner, "feature_names_in_", None)
+    # A table with the expected columns goes on as it is, since converting one takes as long as an update.
+    is_as_expected = names is not None and list(getattr(given, "columns", ())) == list(names)
+    X: Any = given if is_as_expected else unwrapped(given)
     if np.ma.isMaskedArray(X) or sparse.issparse(X):
         X = as_real(X, "X", unstored=0.0)
-    elif names is not None and is_frame(X) and list(X) != list(names) and sorted(X, key=str) == sorted(names):
+    elif not is_as_expected and names is not None and is_frame(X) and sorted(X, key=str) == sorted(names):
         X = X[names]  # scikit-learn refuses columns in another order
     # scikit-learn's checks take as long as an update, and have nothing to add for a plain array of the right width.
     is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and len(X) > 0

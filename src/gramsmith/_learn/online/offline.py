@@ -156,15 +156,15 @@ class _Graph:
 
 
 def solve(
-    kernel: KernelFunction, points: Points, y: Array, loss: Loss, dimension: float, alpha: float, tol: float, limit: int
+    kernel: KernelFunction, points: Points, y: Array, loss: Loss, N: float, alpha: float, tol: float, max_iter: int
 ) -> BatchFit:
-    """Minimise over W from kernel values alone, in at most `limit` iterations."""
-    dictionary, G = _span(kernel, points, dimension)
-    entropy = _Entropy(alpha, len(dictionary), dimension)
+    """Minimise over W from kernel values alone, in a feature space of N dimensions."""
+    dictionary, G = _span(kernel, points, N)
+    entropy = _Entropy(alpha, len(dictionary), N)
     if len(dictionary):
-        (m, V, c), objective, gap, n_iter, converged = _split(G, y, loss, entropy, tol, limit)
+        (m, V, c), objective, gap, n_iter, converged = _split(G, y, loss, entropy, tol, max_iter)
     else:
-        m, V, c = np.zeros(0), np.zeros((0, 0)), 1 / dimension if entropy.is_normalised else 1.0
+        m, V, c = np.zeros(0), np.zeros((0, 0)), 1 / N if entropy.is_normalised else 1.0
         objective, gap, n_iter, converged = float(loss(np.zeros(len(y)), y)[0].sum()), 0.0, 0, True
     if not converged:
         warn(
@@ -173,7 +173,7 @@ def solve(
             ConvergenceWarning,
         )
     weights = Weights.from_coordinates(dictionary, G[dictionary.positions.values], m, V, c)
-    return BatchFit(weights, dimension, entropy.is_normalised, len(y), objective, gap, n_iter, converged)
+    return BatchFit(weights, N, entropy.is_normalised, len(y), objective, gap, n_iter, converged)
 
 
 def _span(kernel: KernelFunction, points: Points, dimension: float) -> tuple[Dictionary, Array]:

@@ -157,7 +157,6 @@ def _describe_failure(minimiser: Minimiser, stop: Stopping) -> str:
     state = "before the objective had settled"
     if not np.isnan(minimiser.gap):
         state = f"with a relative duality gap of {minimiser.gap / minimiser.objective:.1e}, above tol={stop.gap:g}"
-    remedy = (
-        "Raise max_iter, tol or alpha." if minimiser.n_iter >= stop.max_iter else "Round-off prevents more: raise tol."
-    )
+    is_stalled = minimiser.n_iter < stop.max_iter
+    remedy = "Round-off prevents more: raise tol." if is_stalled else "Raise max_iter, tol or alpha."
     return f"The fit stopped after {minimiser.n_iter} iterations {state}. {remedy}"

@@ -13,11 +13,9 @@ _SEPARABLE = 1e-12  # round-off in the margins of the weights
 
 def closed_form(problem: Problem, setting: str) -> Callable[[float], float] | None:
     """The loss, as a function of alpha, of each pair, row or column predicted from the rest; if there is a formula."""
-    X, Y, loss = problem.X, problem.Y, problem.loss
-    shape = problem.cells.shape
-    if not loss.is_quadratic or setting == "both_new" or problem.has_private_features:
-        return None
-    if len(problem.cells) < shape[0] * shape[1]:
+    X, Y, loss, shape = problem.X, problem.Y, problem.loss, problem.cells.shape
+    has_gaps = len(problem.cells) < shape[0] * shape[1]
+    if has_gaps or not loss.is_quadratic or setting == "both_new" or problem.has_private_features:
         return None
     weights = loss.weights.reshape(shape)
     if not np.allclose(np.outer(X.weights, Y.weights), weights, rtol=_SEPARABLE, atol=0):

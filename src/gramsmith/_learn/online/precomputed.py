@@ -1,34 +1,20 @@
-"""The two kinds of point that are no rows of features: precomputed kernel values, and the user's own objects."""
+"""Points that come as rows of kernel values, with a column for each point of the stream so far."""
 
-import copy
-from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from gramsmith._errors import InputError
-from gramsmith._inputs import (
-    aligned,
-    as_real,
-    axes_of,
-    first_entry,
-    is_frame,
-    is_series,
-    round_off_of,
-    symmetrized,
-    unwrapped,
-)
+from gramsmith._inputs import aligned, as_real, axes_of, round_off_of, symmetrized, unwrapped
 from gramsmith._inputs.labels import is_default_index, require_unique
 from gramsmith._inputs.symmetry import ASK_FOR_REPAIR
-from gramsmith._kernels.functions import INDEFINITE, BadPointError, Points, indefinite
+from gramsmith._kernels.functions import INDEFINITE, Points, indefinite
 from gramsmith._numerics.linalg import cholesky
 from gramsmith._schema import stored
-from gramsmith._types import Array, DataFrame, Labels, MatrixLike
+from gramsmith._types import Array, Labels, MatrixLike
 
 _CONSTANT_DIAGONAL = 1e-6  # the relative spread that single precision leaves on a normalised kernel's diagonal
 _SCREENED_TOGETHER = 256  # points, which keeps the screening linear in their number
-_EXACT_INTEGERS = 2.0**53
 
 
 @stored("labels", "diagonal_range")
@@ -110,47 +96,3 @@ def _screen(rows: Array, own: Array) -> None:
     for start in range(0, len(own), _SCREENED_TOGETHER):
         if not is_definite(start, start + _SCREENED_TOGETHER):
             raise indefinite(next(row for row in range(start, len(own)) if not is_definite(start, row + 1)))
-
-
-def as_objects(X: object) -> Points:
-    """The members of a sequence, or the rows of a table."""
-    if isinstance(X, str | bytes | Mapping | Set) or not isinstance(X, Iterable):
-        raise InputError(f"X must be a sequence of items, not one {type(X).__name__}. For one item, pass [item].")
-    objects = np.fromiter(map(_own_copy, np.asarray(X) if is_frame(X) else X), dtype=object)
-    if len(objects) == 0:
-        raise InputError("X holds 0 items. Pass at least one.")
-    return Points(objects)
-
-
-def _own_copy(item: object) -> object:
-    """A caller may refill one container for every point. Other objects stay, since their identity may matter."""
-    if type(item) is list or type(item) is tuple:
-        return type(item)(map(_own_copy, item))
-    if type(item) is dict:
-        return {key: _own_copy(value) for key, value in item.items()}
-    is_container = isinstance(item, np.ndarray | list | dict | set | bytearray)
-    return copy.copy(item) if is_container or is_series(item) else item
-
-
-def require_exact(X: Any, rows: Array) -> None:
-    """Refuse integers, such as hashes, that the user's function would receive rounded."""
-    if (large := np.abs(rows) >= _EXACT_INTEGERS).any():
-        dtypes = X.dtypes if is_frame(X) else [getattr(X, "dtype", rows.dtype)]
-        if (large := large & np.array([dtype.kind in "iu" for dtype in dtypes])).any():
-            raise BadPointError(
-                first_entry(large)[0],
-                "holds an integer of 2**53 or more, and a table reaches your kernel as floats, which would round it. "
-                "Pass a list of rows instead.",
-            )
-
-
-def items_at(positions: Array, items: Any) -> Array:
-    """A dictionary's items that a file could not hold, from all the points of the stream."""
-    source = items.to_numpy() if is_series(items) or is_frame(items) else items
-    try:
-        return np.fromiter((source[position] for position in positions.tolist()), dtype=object)
-    except (TypeError, LookupError) as error:
-        raise InputError(
-            "The model's items could not be stored. Pass load(path, kernel=..., items=...), where items[i] is the "
-            f"i-th point that it learnt, for i up to {positions.max()}."
-        ) from error
