@@ -231,7 +231,7 @@ def test_ambiguity_names_the_option_that_settles_it(text, said, option, values, 
         (b"\x80\x04\x95", "pickle"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "old Excel workbook"),
         (bytes(range(256)), "is not text"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
     ],
 )
 def test_faults_are_named(content, said, refusal):

@@ -6,17 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from gramsmith._cli.flags import flag, given
-from gramsmith._io import FORMATS
+from gramsmith._io import FORMATS, OUTPUT_FORMATS, OUTPUT_SUFFIXES
 from gramsmith._io.options import DUPLICATES, LABELS, LABELS_FROM, TRIANGLES, ReadOptions
 
 INPUT_HELP = (
     "CSV, TSV, xlsx, Parquet, .npy, .npz, Matrix Market, a long table (id, id, value), BLAST or MMseqs2 hits, PHYLIP "
     "or LIBSVM; gzip too, and - for standard input. An empty cell is unknown."
 )
-OUTPUT_HELP = "The suffix sets the format: .csv, .tsv, .xlsx, .parquet, .npy, .npz, .mtx, .phy or .libsvm; .gz too."
-OUTPUT_FORMAT = flag(
-    "NAME", "Write this format whatever the suffix: csv, tsv, xlsx, parquet, npy, npz, mtx, long, phylip or libsvm."
-)
+OUTPUT_HELP = f"The suffix sets the format: {', '.join(OUTPUT_SUFFIXES)}; .gz too."
+OUTPUT_FORMAT = flag("NAME", f"Write this format whatever the suffix: {', '.join(OUTPUT_FORMATS)}.")
 _flag = partial(flag, panel="Reading files (needed only when a message asks)")
 
 

@@ -35,6 +35,11 @@ def as_pandas(value: Any) -> Any:
     """A polars or xarray table as pandas would hold it, or as an array if it has no labels. Anything else stays."""
     if is_instance(value, "xarray", "DataArray"):
         return value.to_pandas() if value.indexes and value.ndim <= 2 else value.to_numpy()
+    return without_polars(value)
+
+
+def without_polars(value: Any) -> Any:
+    """The same for polars alone, whose tables iterate over their columns. A column of text stays a column."""
     if not is_instance(value, "polars", "DataFrame"):
         return value
     import pandas as pd

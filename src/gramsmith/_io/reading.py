@@ -57,9 +57,9 @@ def read_matrix(
     square : bool, optional
         True requires rows and columns to be the same objects. False takes them as different ones, so that
         nothing is aligned or mirrored.
-    labels : {"both", "rows", "columns", "none"}, optional
+    labels : {None, "both", "rows", "columns", "none"}
         Which axes carry labels.
-    labels_from : {"rows", "columns"}, optional
+    labels_from : {None, "rows", "columns"}
         The axis whose labels name both, where they differ. If the other axis has further labels, as for a row of
         totals, those are left out.
     delimiter, decimal_mark, encoding : str, optional
@@ -69,9 +69,9 @@ def read_matrix(
         Markers of unknown entries, beside an empty cell, NA, NaN, N/A, #N/A, NULL, None, ?, a dot and a dash.
     percent : bool, optional
         Whether plain numbers are percentages, to be divided by 100. "45%" is always 0.45.
-    triangle : {"upper", "lower", "both"}, optional
+    triangle : {None, "upper", "lower", "both"}
         The triangle that holds the values. "both" takes the table as it stands.
-    duplicates : {"mean", "max", "min", "first", "last"}, optional
+    duplicates : {None, "mean", "max", "min", "first", "last"}
         What to keep of a pair that a list gives twice with different values.
     value_column : str or int, optional
         The column of a long table to read, by name or by number from 1. For BLAST the default is "bitscore".

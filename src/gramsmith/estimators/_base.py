@@ -1,6 +1,6 @@
 """What every estimator shares: scikit-learn's checks as our errors, and storage."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
 from typing import ClassVar, Self, cast
 
@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramsmith._errors import InputError
+from gramsmith._inputs import is_frame
 from gramsmith._schema import Stored
-from gramsmith._types import Array, PathLike
+from gramsmith._types import Array, DataFrame, PathLike
 
 
 @contextmanager
@@ -20,6 +21,12 @@ def as_input_error() -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(str(error)) from error
+
+
+def with_columns_in_order(X: Array | DataFrame, names: Collection[Hashable]) -> Array | DataFrame:
+    """scikit-learn refuses a table that has the expected columns in another order."""
+    frame: DataFrame = X
+    return frame[list(names)] if is_frame(X) and len(names) == X.shape[1] and set(names) == set(frame) else X
 
 
 class StoredEstimator(Stored, BaseEstimator):  # type: ignore[misc]

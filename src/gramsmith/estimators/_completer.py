@@ -14,7 +14,7 @@ from gramsmith._inputs import as_real, is_frame, unwrapped
 from gramsmith._results import details_of
 from gramsmith._schema import Key, stored
 from gramsmith._types import Array, MatrixLike, RandomState
-from gramsmith.estimators._base import StoredEstimator
+from gramsmith.estimators._base import StoredEstimator, with_columns_in_order
 
 
 @stored(
@@ -100,9 +100,8 @@ class KernelCompleter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StoredE
     def _checked(self, X: MatrixLike, *, reset: bool) -> MatrixLike:
         """X after scikit-learn's checks, with the gaps and the labels that those would drop."""
         table: Any = as_real(X, "X") if isinstance(X, np.ma.MaskedArray) else unwrapped(X)
-        if is_frame(table):  # scikit-learn refuses columns in another order
-            names = list(table.index if reset else getattr(self, "feature_names_in_", []))
-            table = table[names] if len(names) == table.shape[1] and set(names) == set(table.columns) else table
+        if is_frame(table):
+            table = with_columns_in_order(table, table.index if reset else getattr(self, "feature_names_in_", ()))
         dtypes = [np.float64, np.float32]
         checked = self._validated(table, reset=reset, accept_sparse=True, dtype=dtypes, ensure_all_finite=False)
         return table if is_frame(table) or sparse.issparse(table) else checked

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_flag, check_integer, check_number, check_positive, label_of
-from gramsmith._inputs.tables import as_pandas, as_real, first_entry, is_frame, is_instance, unwrapped
+from gramsmith._inputs.tables import as_real, first_entry, is_frame, unwrapped, without_polars
 from gramsmith._kernels.functions import NAMES, BadPointError, KernelFunction, Points, UserKernel
 from gramsmith._learn.online.dictionary import Dictionary
 from gramsmith._learn.online.items import as_objects, items_at, require_exact
@@ -25,7 +25,7 @@ from gramsmith._learn.online.pca import CappedPCA
 from gramsmith._learn.online.precomputed import Precomputed
 from gramsmith._schema import Key, from_state, stored
 from gramsmith._types import Array, MatrixLike
-from gramsmith.estimators._base import StoredEstimator, as_input_error
+from gramsmith.estimators._base import StoredEstimator, as_input_error, with_columns_in_order
 
 T = TypeVar("T")
 Learner = TypeVar("Learner", bound=CappedPCA | MatrixEG | BatchFit)
@@ -162,9 +162,7 @@ class StreamingEstimator(StoredEstimator, Generic[Learner]):
     def _points(self, X: Stream, function: str | UserKernel, *, reset: bool) -> Points:
         if not callable(function):
             return Points(_checked_rows(self, X, reset=reset))
-        # A polars table iterates over its columns. One of text may be what the function compares, so it is no label.
-        X = as_pandas(X) if is_instance(X, "polars", "DataFrame") else X
-        table = unwrapped(X)
+        table = unwrapped(X := without_polars(X))  # a column of text may be what the function compares
         is_numeric = getattr(table, "ndim", 0) == 2 and np.asarray(table).dtype.kind in "biufc"
         if not ((is_numeric or sparse.issparse(table)) if reset else hasattr(self, "n_features_in_")):
             return as_objects(X)
@@ -210,8 +208,8 @@ def _checked_rows(owner: BaseEstimator, given: Stream, *, reset: bool) -> Array:
     X: Any = given if is_as_expected else unwrapped(given)
     if np.ma.isMaskedArray(X) or sparse.issparse(X):
         X = as_real(X, "X", unstored=0.0)
-    elif not is_as_expected and names is not None and is_frame(X) and sorted(X, key=str) == sorted(names):
-        X = X[names]  # scikit-learn refuses columns in another order
+    elif not is_as_expected and names is not None:
+        X = with_columns_in_order(X, names)
     # scikit-learn's checks take as long as an update, and have nothing to add for a plain array of the right width.
     is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and len(X) > 0
     if reset or not is_plain or X.shape[1] != owner.n_features_in_ or names is not None:

@@ -11,7 +11,7 @@ from scipy import sparse
 from gramsmith._budget.evaluate.calls import Collected, take
 from gramsmith._errors import InputError
 from gramsmith._inputs import is_frame, is_series, label_of
-from gramsmith._inputs.tables import as_pandas, is_instance
+from gramsmith._inputs.tables import is_instance, without_polars
 from gramsmith._types import Array, Labels
 
 ItemsLike: TypeAlias = Any  # whatever collection the user has
@@ -64,7 +64,7 @@ def as_items(items: ItemsLike, name: str = "items") -> Items:
         cause = "a set, which has no order" if isinstance(items, Set) else f"the single value {str(items)[:40]!r}"
         raise InputError(f"{name} must be a sequence of objects, not {cause}. Pass a list.")
     if is_instance(items, "polars", "DataFrame"):
-        return as_items(np.asarray(as_pandas(items)), name)
+        return as_items(np.asarray(without_polars(items)), name)
     if is_instance(items, "xarray", "DataArray") and items.ndim:
         return Items(list(items), items.indexes.get(items.dims[0]))
     if is_frame(items) or is_series(items):

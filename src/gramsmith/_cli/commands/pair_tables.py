@@ -15,7 +15,7 @@ from gramsmith._inputs import check_integer, is_frame
 from gramsmith._io import PairTable, ReadOptions, read_companion, read_pairs
 from gramsmith._kernels.result import KernelResult
 from gramsmith._learn.pairs.metrics import concordance_index
-from gramsmith._learn.pairs.objects import Objects
+from gramsmith._learn.pairs.objects import KnownObjects
 from gramsmith._load import load
 from gramsmith._progress import reporter
 from gramsmith._repair.result import Repair
@@ -182,7 +182,7 @@ def read_new_objects(
     return new
 
 
-def _candidates(known: Objects, similarities: Any, *, with_known: bool) -> _Side:
+def _candidates(known: KnownObjects, similarities: Any, *, with_known: bool) -> _Side:
     flag = "--" + known.name.replace("_", "-")
     if similarities is None:
         return _Side(f"The model's {flag}", known.n, known.labels)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import first_entry, is_frame, is_series
+from gramsmith._inputs.tables import without_polars
 from gramsmith._kernels.functions import BadPointError, Points
 from gramsmith._types import Array
 
@@ -48,6 +49,7 @@ def require_exact(X: Any, rows: Array) -> None:
 
 def items_at(positions: Array, items: Any) -> Array:
     """A dictionary's items that a file could not hold, from all the points of the stream."""
+    items = without_polars(items)
     source = items.to_numpy() if is_series(items) or is_frame(items) else items
     try:
         return np.fromiter((source[position] for position in positions.tolist()), dtype=object)
