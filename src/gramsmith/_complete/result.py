@@ -83,12 +83,13 @@ class Completion(KernelResult):
     def __init__(self, _details: Completed) -> None:
         self._details, model, estimate = _details, _details.extension.model, _details.estimate
         self.method, self.repair = _details.method, _details.repair
-        self.rank = (model and model.rank) if _details.factor is None else _details.factor.shape[1]
-        self.ridge = model and model.ridge
-        self.scale = model and model.scale.name
+        rank = None if model is None else model.rank
+        self.rank: int | None = rank if _details.factor is None else _details.factor.shape[1]
+        self.ridge: float | None = None if model is None else model.ridge
+        self.scale: str | None = None if model is None else model.scale.name
         self.heldout_rmse = None if estimate is None else estimate.rmse
         self.heldout_reliable = estimate is not None and estimate.doubt is None
-        self.gamma = _details.decay and _details.decay.gamma
+        self.gamma = None if _details.decay is None else _details.decay.gamma
 
     def extend(self, new_rows: MatrixLike) -> Array | DataFrame | Series:
         """The completed kernel between new objects and the n old ones, of shape (m, n).
