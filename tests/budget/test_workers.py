@@ -58,10 +58,11 @@ def test_threads_need_no_pickle_and_may_be_closed_before_transform(serial):
         result.transform([0.5], executor=pool)
 
 
-def test_a_worker_on_another_machine_is_sent_the_job(tmp_path, serial, monkeypatch):
+def test_a_worker_that_cannot_see_our_files_is_sent_the_bytes(tmp_path, serial, monkeypatch):
     class Remote(Executor):
         def submit(self, function, token, first, second, parcel):
             future = Future()
+            parcel = str(tmp_path / "not-here") if isinstance(parcel, str) else parcel
             future.set_result(function(f"remote {token}", first, second, parcel))
             return future
 

@@ -59,11 +59,24 @@ def require_unique(labels: Index, what: str) -> None:
 
 def find_labels(wanted: Index, among: Index) -> Array:
     """Where each wanted label stands among distinct ones, or -1."""
-    positions: Array = among.get_indexer(wanted)
-    # pandas.read_csv gives numeric row labels as numbers and the same column labels as text.
-    if (positions < 0).any() and (texts := among.map(str)).is_unique and (asked := wanted.map(str)).is_unique:
-        return max(positions, texts.get_indexer(asked), key=lambda found: np.count_nonzero(found >= 0))
-    return positions
+    searches: list[Array] = [among.get_indexer(wanted)]
+    # pandas.read_csv may give row labels as numbers or dates, and gives the same column labels as text.
+    if (searches[0] < 0).any() and (texts := among.map(str)).is_unique and (asked := wanted.map(str)).is_unique:
+        searches.append(texts.get_indexer(asked))
+        if wanted.dtype.kind in "mM":  # only an index of dates parses text
+            searches.append(np.full(len(wanted), -1))
+            places = wanted.get_indexer(among)
+            searches[-1][places[places >= 0]] = np.flatnonzero(places >= 0)
+    return max(searches, key=lambda found: np.count_nonzero(found >= 0))
+
+
+def only_counts(found: Index, labels: Index) -> bool:
+    """Whether an axis is merely numbered, and its numbers are not these labels."""
+    if type(found).__name__ != "RangeIndex" or labels.nlevels > 1:
+        return is_default_index(found)
+    if is_default_index(found):
+        return not (labels.isin(found).all() or found.isin(labels).all())
+    return labels.dtype.kind not in "iuf" and len(found) == len(labels) and int(find_labels(labels, found).max()) < 0
 
 
 def aligned(
@@ -81,9 +94,7 @@ def aligned(
     Where either side has no labels they match by position. A label that is not `needed` may be absent, and its values
     are then unknown.
     """
-    if found is None or labels is None or found.equals(labels):
-        return values
-    if is_default_index(found) and not (labels.isin(found).all() or found.isin(labels).all()):
+    if found is None or labels is None or found.equals(labels) or only_counts(found, labels):
         return values
     require_unique(found, what)
     order = find_labels(labels, found)

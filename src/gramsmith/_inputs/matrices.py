@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, warn
 from gramsmith._inputs.labels import aligned, entry_name, is_default_index, label_of, require_unique
 from gramsmith._inputs.symmetry import ASK_FOR_RULE, symmetrized
 from gramsmith._inputs.tables import (
@@ -87,8 +87,14 @@ def as_weights(weights: MatrixLike, n: int, labels: Labels, *, keep_sparse: bool
     """Finite, non-negative weights: a symmetric matrix, or a vector w that means w_i w_j."""
     table, rule = unwrapped(weights), "Weights must be finite, not negative"
     table = table if hasattr(table, "shape") else as_real(table, "weights")
-    if table.ndim == 1:
-        w = aligned(as_real(table, "weights"), axes_of(table)[0], labels, "The labels of weights")
+    if len(table.shape) == 1:
+        given, found = as_real(table, "weights"), axes_of(table)[0]
+        w = aligned(given, found, labels, "The labels of weights")
+        if w is not given and is_default_index(found):
+            warn(
+                "weights is numbered from 0, and the matrix has those numbers as labels in another order, so they "
+                "were matched by label. Pass weights.to_numpy() to match by position."
+            )
         if len(w) != n:
             raise InputError(f"weights has {len(w)} values and the matrix has {n} rows. Give one for each row.")
         if (bad := ~(np.isfinite(w) & (w >= 0))).any():
@@ -96,12 +102,11 @@ def as_weights(weights: MatrixLike, n: int, labels: Labels, *, keep_sparse: bool
         return w
     if axes_of(table)[0] is None and table.shape != (n, n):
         raise InputError(f"weights has shape {table.shape}. It must be a vector of {n} or a matrix of shape {(n, n)}.")
-    W = as_companion(table, "weights", n, labels, keep_sparse=True)
+    W = as_companion(table, "weights", n, labels, unstored=0.0, keep_sparse=keep_sparse)
     W = W if sparse.issparse(W) else np.where(np.isnan(W), W.T, W)
     if found := first_where(W, lambda values: ~(np.isfinite(values) & (values >= 0)), labels, labels):
         raise InputError(f"The weight at {found[0]} is {found[1]}. {rule}; 0 marks an unknown entry.")
-    W = symmetrized(W, "weights", labels, round_off=round_off_of(table), remedy="Give both the same weight.")
-    return as_real(W, "weights", unstored=0.0) if sparse.issparse(W) and not keep_sparse else W
+    return symmetrized(W, "weights", labels, round_off=round_off_of(table), remedy="Give both the same weight.")
 
 
 def as_weight_matrix(weights: MatrixLike, n: int, labels: Labels) -> Array:

@@ -1,7 +1,6 @@
 """Any array, table or result as numbers; and the labels and the precision that it came with."""
 
 import numbers
-import re
 import sys
 from typing import Any
 
@@ -15,7 +14,6 @@ from gramsmith._types import Array, Labels, MatrixLike, Sparse
 
 # Relative asymmetry that arithmetic can leave, an ill-conditioned inverse included, by the bytes of a float.
 ROUND_OFF = {2: 2e-3, 4: 1e-5, 8: 1e-10}
-_POLARS_DEFAULT_NAME = re.compile(r"column_\d+")
 
 
 def is_instance(value: object, library: str, name: str) -> bool:
@@ -44,8 +42,12 @@ def without_polars(value: Any) -> Any:
         return value
     import pandas as pd
 
-    frame = pd.DataFrame({column.name: column.to_numpy() for column in value})  # to_pandas would need pyarrow
-    return frame.to_numpy() if all(map(_POLARS_DEFAULT_NAME.fullmatch, value.columns)) else frame
+    columns = {column.name: column.to_numpy() for column in value}  # to_pandas would need pyarrow
+    frame = pd.DataFrame({name: list(cells) if cells.ndim > 1 else cells for name, cells in columns.items()})
+    if value.columns == [f"column_{k}" for k in range(value.width)]:
+        return frame.to_numpy()
+    is_numbered = value.columns == list(map(str, range(value.width)))  # pandas' default, as from_pandas spells it
+    return frame.set_axis(pd.RangeIndex(value.width), axis=1) if is_numbered else frame
 
 
 def unwrapped(value: Any) -> Any:
@@ -57,9 +59,10 @@ def unwrapped(value: Any) -> Any:
         return getattr(value, "matrix", value)
     if is_frame(table) and is_instance(value, "polars", "DataFrame") and table.shape[1] > 1:
         # polars has no index, so its row labels are a column: the only one of text, or a first that lists the others.
-        texts = [name for name, kind in value.schema.items() if kind.to_python() is str]
-        if len(texts) == 1 or set(map(str, table.iloc[:, 0])) == set(table.columns[1:]):
-            return table.set_index(texts[0] if len(texts) == 1 else table.columns[0]).rename_axis(None)
+        texts = [k for k, kind in enumerate(value.dtypes) if kind.to_python() is str]
+        first, *others = value.columns
+        if len(texts) == 1 or (not first.isdigit() and sorted(map(str, value[first])) == sorted(others)):
+            return table.set_index(table.columns[texts[0] if len(texts) == 1 else 0]).rename_axis(None)
     return table
 
 

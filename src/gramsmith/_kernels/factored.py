@@ -1,5 +1,6 @@
 """A kernel held whole or as a factor."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -28,7 +29,7 @@ class FactoredKernel:
             self.factor = factor
         self.n = len(self.factor if dense is None else dense)
         self.residual = np.zeros(self.n) if residual is None else residual
-        self._taken_from: tuple[FactoredKernel, Array | slice] | None = None
+        self._taken_from: tuple[FactoredKernel, Array] | None = None
 
     @cached_property
     def values(self) -> Array:
@@ -39,7 +40,7 @@ class FactoredKernel:
         if self._taken_from is None:
             return principal_factor(self.values)
         whole, positions = self._taken_from
-        return whole.factor[positions]
+        return whole.factor if self.n == whole.n else whole.factor[positions]
 
     def fresh_values(self) -> Array:
         """The matrix, for the caller to keep or to overwrite."""
@@ -53,11 +54,14 @@ class FactoredKernel:
 
     def with_copies(self, positions: Array, labels: Labels) -> "FactoredKernel":
         """The kernel of a list in which these objects first occur in their order, and may recur. It shares `factor`."""
-        rows = positions if len(positions) > self.n else slice(None)
-        if self.dense is None or len(positions) > max(self.n, DENSE_LIMIT):
-            return FactoredKernel(factor=self.factor[rows], residual=self.residual[rows], labels=labels)
-        kernel = FactoredKernel(dense=self.dense[:, rows][rows], labels=labels)
-        kernel._taken_from = self, rows
+        if len(positions) == self.n:
+            kernel = copy.copy(self)
+            kernel.labels = labels
+        elif self.dense is None or len(positions) > DENSE_LIMIT:
+            kernel = FactoredKernel(factor=self.factor[positions], residual=self.residual[positions], labels=labels)
+        else:
+            kernel = FactoredKernel(dense=self.dense[np.ix_(positions, positions)], labels=labels)
+        kernel._taken_from = self, positions
         return kernel
 
     def entries(self, rows: Array, columns: Array) -> Array:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from gramsmith._complete.api import complete
 from gramsmith._complete.result import Completion
 from gramsmith._inputs import as_real, is_frame, unwrapped
+from gramsmith._inputs.tables import is_instance
 from gramsmith._results import details_of
 from gramsmith._schema import Key, stored
 from gramsmith._types import Array, MatrixLike, RandomState
@@ -103,7 +104,8 @@ class KernelCompleter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StoredE
         if is_frame(table):
             table = with_columns_in_order(table, table.index if reset else getattr(self, "feature_names_in_", ()))
         dtypes = [np.float64, np.float32]
-        checked = self._validated(table, reset=reset, accept_sparse=True, dtype=dtypes, ensure_all_finite=False)
+        named = X if is_instance(X, "polars", "DataFrame") and not is_frame(table) else table  # by its default names
+        checked = self._validated(named, reset=reset, accept_sparse=True, dtype=dtypes, ensure_all_finite=False)
         return table if is_frame(table) or sparse.issparse(table) else checked
 
     def __sklearn_tags__(self) -> Tags:

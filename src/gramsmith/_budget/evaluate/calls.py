@@ -9,6 +9,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -131,11 +132,13 @@ _parcels: dict[str, bytes] = {}  # not opened before the first batch, through wh
 _receiving = threading.Lock()
 
 
-def run_batch(token: str, first: Array, second: Array, parcel: bytes | None = None) -> Outcome | None:
-    """Evaluate pairs in a worker, or return None to ask for the job's pickle."""
+def run_batch(token: str, first: Array, second: Array, parcel: str | bytes | None = None) -> Outcome | None:
+    """Evaluate pairs in a worker, or return None to ask for the job: as the path of its pickle, or else as bytes."""
     with _receiving:
         if token not in held_jobs and token not in _received_jobs and (parcel := parcel or _parcels.get(token)):
-            _received_jobs[token] = unpack(parcel)
+            if isinstance(parcel, str) and not os.path.exists(parcel):
+                return None
+            _received_jobs[token] = unpack(Path(parcel).read_bytes() if isinstance(parcel, str) else parcel)
             _parcels.clear()
             for stale in list(_received_jobs)[:-_JOBS_KEPT]:
                 del _received_jobs[stale]

@@ -1,5 +1,7 @@
 """Where batches of pairs are evaluated: in this process, or by an executor's workers."""
 
+import os
+import tempfile
 from collections.abc import Iterator
 from concurrent import futures
 from contextlib import ExitStack
@@ -53,13 +55,15 @@ class PoolWorkers(Workers):
     """The workers of a `concurrent.futures` executor.
 
     Executors cannot address a worker, so a batch carries only the job's token. Threads and forked processes find the
-    job under it. Those of our own pool start with it, and any other worker asks and is sent it.
+    job under it. Those of our own pool start with it. Any other worker asks, and is sent the path of a file;
+    one that cannot see it is sent the bytes.
     """
 
     def __init__(self, job: Job, executor: futures.Executor, count: int, cleanup: ExitStack) -> None:
         super().__init__(job)
-        self._executor, self._count = executor, count
-        self._pending: dict[futures.Future[Outcome | None], tuple[slice, Array, Array]] = {}
+        self._executor, self._count, self._cleanup = executor, count, cleanup
+        self._path: str | None = None
+        self._pending: dict[futures.Future[Outcome | None], tuple[slice, Array, Array, str | bytes | None]] = {}
         held_jobs[job.token] = job
         cleanup.callback(held_jobs.pop, job.token, None)
         cleanup.callback(self._cancel)
@@ -77,17 +81,18 @@ class PoolWorkers(Workers):
         return bool(self._pending)
 
     def submit(self, span: slice, first: Array, second: Array, parcel: bytes | None = None) -> None:
+        sent = parcel or self._path
         try:
-            future = self._executor.submit(run_batch, self.job.token, first, second, parcel)
+            future = self._executor.submit(run_batch, self.job.token, first, second, sent)
         except RuntimeError as error:
             raise _lost(error) from error
-        self._pending[future] = span, first, second
+        self._pending[future] = span, first, second, sent
 
     def collect(self) -> Iterator[tuple[slice, Outcome]]:
         ended = futures.wait(self._pending, return_when=futures.FIRST_COMPLETED).done
         # Good batches come first, so that they are kept before a bad one ends the run.
         for future in sorted(ended, key=lambda future: future.cancelled() or future.exception() is not None):
-            span, first, second = self._pending.pop(future)
+            span, first, second, sent = self._pending.pop(future)
             try:
                 outcome = future.result()
             except GramsmithError:
@@ -97,11 +102,21 @@ class PoolWorkers(Workers):
             if outcome is not None:
                 yield span, outcome
             else:
-                self.submit(span, first, second, self._packed)
+                self._path = self._path or self._written()
+                self.submit(span, first, second, None if sent is None else self._packed)
 
     @cached_property
     def _packed(self) -> bytes:
         return pack(self.job)
+
+    def _written(self) -> str:
+        """The path of the job's pickle, in a file that only this user can read."""
+        parcel = pack(self.job)
+        descriptor, path = tempfile.mkstemp(prefix="gramsmith-", suffix=".job")
+        self._cleanup.callback(os.unlink, path)
+        with open(descriptor, "wb") as file:
+            file.write(parcel)
+        return path
 
     def _cancel(self) -> None:
         for future in self._pending:
