@@ -73,3 +73,9 @@ def test_labelling_an_approximation_does_not_copy_it():
     result = gs.approximate_kernel(pd.DataFrame(np.eye(200)), np.dot, budget=1.0, max_landmarks=199)
     before = len(pickle.dumps(result))
     assert result.matrix.shape == (200, 200) and len(pickle.dumps(result)) < before + 8 * 200**2 / 2
+
+
+def test_a_list_can_label_a_sparse_matrix():
+    matrix = sparse.csr_array(VALID)
+    matrix.labels = list("abc")
+    assert list(gs.nearest_psd(matrix).matrix.index) == list("abc")

@@ -32,7 +32,9 @@ def is_series(value: object) -> bool:
 def as_pandas(value: Any) -> Any:
     """A polars or xarray table as pandas would hold it, or as an array if it has no labels. Anything else stays."""
     if is_instance(value, "xarray", "DataArray"):
-        return value.to_pandas() if value.indexes and value.ndim <= 2 else value.to_numpy()
+        # A rectangular array whose dimensions share a name has coordinates that fit only one of them.
+        is_labelled = value.indexes and value.ndim <= 2 and value.shape == tuple(map(value.sizes.get, value.dims))
+        return value.to_pandas() if is_labelled else value.to_numpy()
     return without_polars(value)
 
 
@@ -69,8 +71,16 @@ def unwrapped(value: Any) -> Any:
 def axes_of(table: Any) -> tuple[Labels, Labels]:
     """The row and column labels of what `unwrapped` gives. `read_matrix` hangs them on a sparse matrix."""
     if sparse.issparse(table):
-        return getattr(table, "labels", None), getattr(table, "column_labels", None)
+        return _attached(table, "labels"), _attached(table, "column_labels")
     return table.index if is_frame(table) or is_series(table) else None, table.columns if is_frame(table) else None
+
+
+def _attached(matrix: Sparse, name: str) -> Labels:
+    if (labels := getattr(matrix, name, None)) is None or is_instance(labels, "pandas", "Index"):
+        return labels
+    import pandas as pd
+
+    return pd.Index(labels)
 
 
 def float_bytes_of(value: MatrixLike) -> int:
