@@ -39,14 +39,33 @@ def test_numbers_that_are_also_the_labels_match_by_label_and_say_so():
     np.testing.assert_allclose(found.matrix, WEIGHTED)
 
 
-@pytest.mark.parametrize(("labels", "columns"), [(LEVELS, range(3)), (list("abc"), range(1, 4))])
+@pytest.mark.parametrize("labels", [LEVELS, list("abc"), [12, 10, 11], [0.5, 2.5, 1.5]])
+@pytest.mark.parametrize("columns", [range(3), range(1, 4)])
 def test_new_rows_that_are_only_numbered_match_by_position(labels, columns):
     np.testing.assert_allclose(gs.complete(labelled(VALID, labels)).extend(pd.DataFrame(ROW, columns=columns)), ROW)
 
 
+def test_a_run_of_numbers_that_are_partly_labels_matches_by_position_and_says_so():
+    with pytest.warns(gs.DataWarning, match="no object is labelled 3, so they were matched by position"):
+        found = gs.complete(pd.DataFrame(VALID)).extend(pd.DataFrame(ROW, columns=range(1, 4)))
+    np.testing.assert_allclose(found, ROW)
+
+
 def test_other_numbers_are_not_taken_for_positions():
-    with pytest.raises(gs.InputError, match="they add 13"):
-        gs.complete(labelled(VALID, [10, 11, 12])).extend(pd.DataFrame(ROW, columns=range(11, 14)))
+    with pytest.raises(gs.InputError, match="they add 14"):
+        gs.complete(labelled(VALID, [10, 11, 12])).extend(pd.DataFrame(ROW, columns=[11, 12, 14]))
+    with pytest.raises(gs.InputError, match="do not match"):
+        gs.nearest_psd(pd.DataFrame(VALID, list("abc"), range(10, 13)))
+
+
+def test_too_few_numbers_for_positions_match_the_same_digits_as_text():
+    found = gs.complete(labelled(VALID, list("201"))).extend(pd.DataFrame(ROW[:, :2]))
+    np.testing.assert_allclose(found[["0", "1"]], ROW[:, :2])
+
+
+def test_numbers_match_the_intervals_that_hold_them():
+    new = pd.DataFrame(ROW[:, ::-1], columns=[2.5, 1.5, 0.5])
+    np.testing.assert_allclose(gs.complete(labelled(VALID, pd.interval_range(0, 3))).extend(new), ROW)
 
 
 def test_dates_match_the_text_of_a_csv_header():

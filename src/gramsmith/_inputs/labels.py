@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from scipy import sparse
 
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, warn
 from gramsmith._types import Array, DataFrame, Index, Labels, Series, Sparse
 
 _NAMES_SHOWN = 5
@@ -63,7 +63,8 @@ def find_labels(wanted: Index, among: Index) -> Array:
     # pandas.read_csv may give row labels as numbers or dates, and gives the same column labels as text.
     if (searches[0] < 0).any() and (texts := among.map(str)).is_unique and (asked := wanted.map(str)).is_unique:
         searches.append(texts.get_indexer(asked))
-        if wanted.dtype.kind in "mM":  # only an index of dates parses text
+        # Only an index of dates parses text, and only one of intervals knows what falls in each.
+        if wanted.dtype.kind in "mM" or not getattr(wanted, "is_overlapping", True):
             searches.append(np.full(len(wanted), -1))
             places = wanted.get_indexer(among)
             searches[-1][places[places >= 0]] = np.flatnonzero(places >= 0)
@@ -72,11 +73,26 @@ def find_labels(wanted: Index, among: Index) -> Array:
 
 def only_counts(found: Index, labels: Index) -> bool:
     """Whether an axis is merely numbered, and its numbers are not these labels."""
-    if type(found).__name__ != "RangeIndex" or labels.nlevels > 1:
+    if not is_default_index(found) or labels.nlevels > 1:
         return is_default_index(found)
-    if is_default_index(found):
-        return not (labels.isin(found).all() or found.isin(labels).all())
-    return labels.dtype.kind not in "iuf" and len(found) == len(labels) and int(find_labels(labels, found).max()) < 0
+    if len(found) < len(labels):  # too few for positions, so the same digits as text count too
+        return bool(np.count_nonzero(find_labels(labels, found) >= 0) < len(found))
+    return not (labels.isin(found).all() or found.isin(labels).all())
+
+
+def column_labels(columns: Labels, labels: Labels, what: str) -> Labels:
+    """The labels of new rows' columns, or None if they are a run of numbers, one an object, that are not the labels."""
+    if labels is None or columns is None or type(columns).__name__ != "RangeIndex" or len(columns) != len(labels):
+        return columns
+    if (are_labels := columns.isin(labels)).all():
+        return columns
+    if are_labels.any() and not is_default_index(columns):
+        warn(
+            f"{what} are numbered {columns[0]} to {columns[-1]}, and no object is labelled "
+            f"{list_names(columns[~are_labels])}, so they were matched by position. Pass a plain array if that is "
+            "right, and correct the labels if it is not."
+        )
+    return None
 
 
 def aligned(

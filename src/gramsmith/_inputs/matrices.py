@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith._errors import InputError, warn
-from gramsmith._inputs.labels import aligned, entry_name, is_default_index, label_of, require_unique
+from gramsmith._inputs.labels import aligned, column_labels, entry_name, is_default_index, label_of, require_unique
 from gramsmith._inputs.symmetry import ASK_FOR_RULE, symmetrized
 from gramsmith._inputs.tables import (
     as_real,
@@ -123,7 +123,8 @@ def as_rows(rows: MatrixLike, name: str, n: int, labels: Labels) -> tuple[Sparse
     is_single = is_series(table) or values.ndim == 1
     values = values.reshape(1, -1) if is_single else values
     values = as_stored(values, name) if sparse.issparse(values) else values
-    values = aligned(values, columns, labels, f"The columns of {name}", axis=1, needed=False)
+    what = f"The columns of {name}"
+    values = aligned(values, column_labels(columns, labels, what), labels, what, axis=1, needed=False)
     if values.ndim != 2 or values.shape[1] != n:
         raise InputError(
             f"{name} has shape {values.shape}. It needs a row for each new object and a column for each of the "
