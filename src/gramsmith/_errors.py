@@ -47,6 +47,11 @@ class DataWarning(UserWarning):
     """The input was usable, but something about it limits or changes the result."""
 
 
+def in_words(phrases: Sequence[str], last: str = "and") -> str:
+    """A list as a sentence has it: a, b and c."""
+    return phrases[0] if len(phrases) == 1 else f"{', '.join(phrases[:-1])} {last} {phrases[-1]}"
+
+
 def import_extra(module: str, extra: str, purpose: str) -> Any:
     """Import an optional dependency, or say which extra brings it."""
     try:

@@ -11,6 +11,7 @@ from gramsmith._budget.evaluate.launch import check_workers
 from gramsmith._budget.evaluate.workers import Executor
 from gramsmith._budget.plan import all_pairs
 from gramsmith._budget.record import Approximated, absent_kernel
+from gramsmith._budget.sample import PAIRS_A_REQUEST
 from gramsmith._display import Summary, Table, counted
 from gramsmith._errors import InputError
 from gramsmith._inputs import features_with_labels
@@ -22,7 +23,6 @@ from gramsmith._schema import stored
 from gramsmith._types import Array, DataFrame
 
 _FAILURES_SHOWN = 5
-_PAIRS_A_REQUEST = 2**21
 
 
 @stored(inline={"_details": Approximated})
@@ -118,8 +118,8 @@ class Approximation(KernelResult):
             evaluator.planned = count * (width + placer.needs_self_similarity)
             if placer.needs_self_similarity:
                 diagonal = evaluator.evaluate(np.arange(width, width + count), np.arange(width, width + count))
-            for start in range(0, rows.size, _PAIRS_A_REQUEST):
-                i, j = np.divmod(np.arange(start, min(start + _PAIRS_A_REQUEST, rows.size)), width)
+            for start in range(0, rows.size, PAIRS_A_REQUEST):
+                i, j = np.divmod(np.arange(start, min(start + PAIRS_A_REQUEST, rows.size)), width)
                 rows[i, j] = evaluator.evaluate(j, width + i)
             evaluator.require_mostly_values()
             evaluator.warn_of_failures(" The first of each pair is a landmark or the new item itself.")

@@ -8,7 +8,7 @@ from gramsmith._errors import InputError, warn
 from gramsmith._inputs import list_names
 from gramsmith._types import Array
 
-_PAIRS_A_REQUEST = 2**21  # bounds the index arrays of a large block of columns
+PAIRS_A_REQUEST = 2**21  # bounds the index arrays of a large block of columns
 _RUNS_A_COLUMN = 8  # so the diagonal's values outnumber the failures of several runs
 
 
@@ -102,7 +102,7 @@ class Sample:
         self._codes, self._scattered = self._codes[elsewhere], self._scattered[elsewhere]
 
         order = self._mixed(self.n, run=self.n // (_RUNS_A_COLUMN * max(1, count)))
-        step = max(1, _PAIRS_A_REQUEST // max(1, count))
+        step = max(1, PAIRS_A_REQUEST // max(1, count))
         for start in range(0, self.n, step):
             turns, places = np.nonzero(wanted[order[start : start + step]])
             rows = order[start + turns]

@@ -12,7 +12,7 @@ from gramsmith import _io
 from gramsmith._cli.common import ExitCode, finish, handling
 from gramsmith._cli.files import file_of
 from gramsmith._display import Summary
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, in_words
 
 TABLE_FORMATS = ("csv", "tsv", "xlsx", "parquet")
 
@@ -122,7 +122,7 @@ def _check_format(output: Output) -> None:
     if output.pipes or output.formats:  # the others have one format, whatever their suffix
         format = _io.check_output(str(output.path), output.format)
         if output.formats and format not in output.formats:
-            suffixes = f".{', .'.join(output.formats[:-1])} or .{output.formats[-1]}"
+            suffixes = in_words([f".{name}" for name in output.formats], "or")
             raise InputError(f"Cannot write the {output.holds}, a table, to {output.path}. Name a {suffixes} file.")
 
 

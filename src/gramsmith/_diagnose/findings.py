@@ -8,7 +8,8 @@ import numpy as np
 from gramsmith._diagnose.entries import Asymmetry, Diagonal, Gaps, ImpossibleEntries
 from gramsmith._diagnose.spectrum import Definiteness, Precision
 from gramsmith._display.text import counted, shortened
-from gramsmith._inputs import label_of
+from gramsmith._errors import in_words
+from gramsmith._inputs.labels import NAMES_SHOWN, label_of
 from gramsmith._numerics.linalg import EPS
 from gramsmith._types import Array, Labels
 
@@ -17,7 +18,6 @@ _ILL_CONDITIONED = 1e8
 # No row stands out if each carries under this share of the negative part, and under this many even shares.
 _SMALL_SHARE, _EVEN_SHARES = 0.05, 3
 _MOSTLY_UNKNOWN = 95  # percent: the sparsity that lists of hits have
-_NAMES_SHOWN = 5
 _GROUPS_SHOWN = 3
 
 
@@ -52,10 +52,10 @@ class Describer:
 
     def names(self, positions: Iterable[int], last: str = "and") -> str:
         listed = list(positions)
-        names = [self.name(position) for position in listed[:_NAMES_SHOWN]]
-        if len(listed) > _NAMES_SHOWN:
-            names.append(f"{len(listed) - _NAMES_SHOWN:,} more")
-        joined = names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {last} {names[-1]}"
+        names = [self.name(position) for position in listed[:NAMES_SHOWN]]
+        if len(listed) > NAMES_SHOWN:
+            names.append(f"{len(listed) - NAMES_SHOWN:,} more")
+        joined = in_words(names, last)
         return joined if self.labels is not None else f"{'row' if len(listed) == 1 else 'rows'} {joined}"
 
     def entry(self, i: int, j: int) -> str:

@@ -9,7 +9,7 @@ from scipy import sparse
 from gramsmith._errors import InputError, warn
 from gramsmith._types import Array, DataFrame, Index, Labels, Series, Sparse
 
-_NAMES_SHOWN = 5
+NAMES_SHOWN = 5
 
 
 def label_of(position: int, labels: Labels) -> Hashable:
@@ -26,8 +26,8 @@ def entry_name(i: int, j: int, labels: Labels = None) -> str:
 def list_names(names: Iterable[object]) -> str:
     """The first few of some labels or positions, for a message."""
     plain = [name.item() if isinstance(name, np.generic) else name for name in names]
-    more = f" and {len(plain) - _NAMES_SHOWN} more" if len(plain) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, plain[:_NAMES_SHOWN])) + more
+    more = f" and {len(plain) - NAMES_SHOWN} more" if len(plain) > NAMES_SHOWN else ""
+    return ", ".join(map(repr, plain[:NAMES_SHOWN])) + more
 
 
 def with_labels(values: Array, labels: Labels, columns: Index | range | None = None) -> Array | DataFrame | Series:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramsmith._errors import InfeasibleError
+from gramsmith._errors import InfeasibleError, in_words
 from gramsmith._inputs import entry_name, first_entry, label_of, list_names
 from gramsmith._numerics import linalg
 from gramsmith._repair.presolve.conflict_search import Conflict, ConflictSearch
@@ -45,7 +45,7 @@ def explain(
     floor = f" with no eigenvalue below {problem.floor:.12g}" if floor_matters else ""
     remedy = "Change or drop " + ("that constraint" if len(clauses) == 1 else "at least one of these")
     message = (
-        f"The constraints are infeasible: there is no {kind}{floor} in which {_joined(clauses)}. {remark}"
+        f"The constraints are infeasible: there is no {kind}{floor} in which {in_words(clauses)}. {remark}"
         f"{remedy}{', or lower min_eigenvalue' if floor_matters else ''}."
     )
     if len(entries) > 1:
@@ -123,7 +123,3 @@ def _equality_entries(problem: Problem, conflict: Conflict) -> list[tuple[int, i
     each = [_entries_of(problem, k) for k in conflict.equalities.tolist()]
     short = [entry for entries in each if len(entries) <= _ENTRIES_SHOWN for entry in entries]
     return short if short or len(conflict.rows) else each[0][:_ENTRIES_SHOWN]
-
-
-def _joined(clauses: list[str]) -> str:
-    return clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])} and {clauses[-1]}"
