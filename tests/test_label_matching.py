@@ -17,6 +17,7 @@ VALID = np.array([[2, 0.5, 0.1], [0.5, 3, 0.2], [0.1, 0.2, 4]])
 WEIGHTS, ROW = np.array([1.0, 2, 10]), np.array([[0.1, 0.2, 0.3]])
 WEIGHTED = gs.nearest_psd(INVALID, weights=WEIGHTS).matrix
 LEVELS = pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)])
+WINDOWS = pd.IntervalIndex.from_tuples([(2, 4), (1, 3), (0, 2)])
 
 
 def labelled(values, labels):
@@ -39,7 +40,9 @@ def test_numbers_that_are_also_the_labels_match_by_label_and_say_so():
     np.testing.assert_allclose(found.matrix, WEIGHTED)
 
 
-@pytest.mark.parametrize("labels", [LEVELS, list("abc"), [12, 10, 11], [0.5, 2.5, 1.5]])
+@pytest.mark.parametrize(
+    "labels", [LEVELS, WINDOWS, pd.interval_range(0, 3)[::-1], list("abc"), [12, 10, 11], [0.5, 2.5, 1.5]]
+)
 @pytest.mark.parametrize("columns", [range(3), range(1, 4)])
 def test_new_rows_that_are_only_numbered_match_by_position(labels, columns):
     np.testing.assert_allclose(gs.complete(labelled(VALID, labels)).extend(pd.DataFrame(ROW, columns=columns)), ROW)
@@ -49,6 +52,13 @@ def test_a_run_of_numbers_that_are_partly_labels_matches_by_position_and_says_so
     with pytest.warns(gs.DataWarning, match="no object is labelled 3, so they were matched by position"):
         found = gs.complete(pd.DataFrame(VALID)).extend(pd.DataFrame(ROW, columns=range(1, 4)))
     np.testing.assert_allclose(found, ROW)
+
+
+@pytest.mark.parametrize("labels", [[3, 1, 2], list("312")])
+@pytest.mark.parametrize("columns", [range(1, 4), [1, 2, 3]])
+def test_a_run_of_numbers_that_are_the_labels_matches_as_a_list_of_them_does(labels, columns):
+    found = gs.complete(labelled(VALID, labels)).extend(pd.DataFrame(ROW, columns=columns))
+    np.testing.assert_allclose(found, ROW[:, [2, 0, 1]])
 
 
 def test_other_numbers_are_not_taken_for_positions():
@@ -66,6 +76,11 @@ def test_too_few_numbers_for_positions_match_the_same_digits_as_text():
 def test_numbers_match_the_intervals_that_hold_them():
     new = pd.DataFrame(ROW[:, ::-1], columns=[2.5, 1.5, 0.5])
     np.testing.assert_allclose(gs.complete(labelled(VALID, pd.interval_range(0, 3))).extend(new), ROW)
+
+
+def test_intervals_that_overlap_match_themselves():
+    new = pd.DataFrame(ROW[:, ::-1], columns=WINDOWS[::-1])
+    np.testing.assert_allclose(gs.complete(labelled(VALID, WINDOWS)).extend(new), ROW)
 
 
 def test_dates_match_the_text_of_a_csv_header():

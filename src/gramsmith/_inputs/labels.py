@@ -46,9 +46,13 @@ def features_with_labels(features: Array, labels: Labels) -> Array | DataFrame:
     return with_labels(features, labels, range(features.shape[1]))
 
 
+def _is_run_of_numbers(index: Index) -> bool:
+    return type(index).__name__ == "RangeIndex"
+
+
 def is_default_index(index: Index) -> bool:
     """Whether these are the numbers that pandas gives an axis for want of labels."""
-    return type(index).__name__ == "RangeIndex" and index.start == 0 and index.step == 1
+    return _is_run_of_numbers(index) and index.start == 0 and index.step == 1
 
 
 def require_unique(labels: Index, what: str) -> None:
@@ -59,6 +63,8 @@ def require_unique(labels: Index, what: str) -> None:
 
 def find_labels(wanted: Index, among: Index) -> Array:
     """Where each wanted label stands among distinct ones, or -1."""
+    if getattr(among, "is_overlapping", False):  # pandas refuses to search such intervals
+        among = among.astype(object)
     searches: list[Array] = [among.get_indexer(wanted)]
     # pandas.read_csv may give row labels as numbers or dates, and gives the same column labels as text.
     if (searches[0] < 0).any() and (texts := among.map(str)).is_unique and (asked := wanted.map(str)).is_unique:
@@ -82,11 +88,14 @@ def only_counts(found: Index, labels: Index) -> bool:
 
 def column_labels(columns: Labels, labels: Labels, what: str) -> Labels:
     """The labels of new rows' columns, or None if they are a run of numbers, one an object, that are not the labels."""
-    if labels is None or columns is None or type(columns).__name__ != "RangeIndex" or len(columns) != len(labels):
+    if labels is None or columns is None or not _is_run_of_numbers(columns) or len(columns) != len(labels):
         return columns
-    if (are_labels := columns.isin(labels)).all():
+    if is_default_index(columns):
+        return None if only_counts(columns, labels) else columns
+    # As objects, intervals do not claim the numbers that fall in them.
+    if (are_labels := find_labels(columns, labels.astype(object)) >= 0).all():
         return columns
-    if are_labels.any() and not is_default_index(columns):
+    if are_labels.any():
         warn(
             f"{what} are numbered {columns[0]} to {columns[-1]}, and no object is labelled "
             f"{list_names(columns[~are_labels])}, so they were matched by position. Pass a plain array if that is "
