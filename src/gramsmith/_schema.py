@@ -1,9 +1,11 @@
 """Which keys each class has in a stored file, and the one walk that writes and reads them.
 
 A key is part of the format and an attribute is not. To rename an attribute, keep its key: `old_key="new_name"`.
+A key that a released class gains needs a value for the files that lack it: `new_key=Key(default=...)`.
 """
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, ClassVar, TypeVar
@@ -12,6 +14,7 @@ from gramsmith._storage import save_state
 from gramsmith._types import PathLike
 
 T = TypeVar("T")
+_REQUIRED = object()
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Key:
     write: Callable[[Any], object] | None = None
     read: Callable[[Any], object] | None = None
     optional: bool = False  # an object may lack the attribute, and a file the key: then the class's default applies
+    default: object = _REQUIRED  # the attribute if a file is older than the key, or a function of the file's keys
+    gained: Mapping[str, object] | None = None  # for a dict, such as parameters: the entries that older files lack
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,9 @@ class Schema:
     keys: Mapping[str, Key]
     inline: Mapping[str, type]  # attributes that hold records whose keys stand among the owner's
     given: tuple[str, ...]  # arguments that no file holds, and that the reader supplies
+
+    def fits(self, state: Mapping[str, object]) -> bool:
+        return all(name in state or key.default is not _REQUIRED for name, key in self.keys.items())
 
 
 _SCHEMAS: dict[type, Schema] = {}
@@ -80,21 +88,30 @@ def to_state(value: object) -> Any:
 
 def from_state(classes: tuple[type[T], ...], state: Mapping[str, Any], **given: object) -> T:
     """The record, of the first of these classes whose keys the state has."""
-    cls = next((cls for cls in classes if _SCHEMAS[cls].keys.keys() <= state.keys()), classes[-1])
+    cls = next((cls for cls in classes if _SCHEMAS[cls].fits(state)), classes[-1])
     schema = _SCHEMAS[cls]
     parts = {name: given.get(name) for name in schema.given}
     parts |= {attribute: from_state((record,), state, **given) for attribute, record in schema.inline.items()}
     for name, key in schema.keys.items():
-        if key.optional and name not in state:
-            continue
-        part = state[name]
-        if part is not None and key.holds is not None:
-            states = part if isinstance(part, list) else [part]
-            held: list[object] = [from_state(key.holds or (cls,), one, **given) for one in states]
-            part = held if states is part else held[0]
-        parts[(key.attribute or name).rpartition(".")[2]] = part if key.read is None or part is None else key.read(part)
+        attribute = (key.attribute or name).rpartition(".")[2]
+        if name not in state and key.default is not _REQUIRED:
+            parts[attribute] = key.default(state) if callable(key.default) else deepcopy(key.default)
+        elif name in state or not key.optional:
+            parts[attribute] = _read(key, state[name], cls, given)
     restored: T = getattr(cls, "_restore", cls)(**parts)
     return restored
+
+
+def _read(key: Key, part: Any, owner: type, given: Mapping[str, object]) -> object:
+    if part is None:
+        return None
+    if key.gained is not None:
+        part = deepcopy(dict(key.gained)) | part
+    if key.holds is not None:
+        states = part if isinstance(part, list) else [part]
+        held: list[object] = [from_state(key.holds or (owner,), one, **given) for one in states]
+        part = held if states is part else held[0]
+    return part if key.read is None else key.read(part)
 
 
 class Stored:

@@ -23,7 +23,7 @@ from gramsmith._inputs.tables import is_instance
 from gramsmith._memory import require_memory
 from gramsmith._types import Array, Index, PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 lacks the keys that have a default in their schema
 _Members = dict[int, tuple[str, Array]]  # by identity: the name in the archive, and the array
 
 
