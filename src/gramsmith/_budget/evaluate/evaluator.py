@@ -45,6 +45,7 @@ class Source:
     kernel_id: str | None = None
     executor: Executor | None = None
     n_jobs: int | None = None
+    batch_size: int | None = None  # the most pairs in one call of a batch kernel
 
 
 class Roster(NamedTuple):
@@ -82,7 +83,10 @@ class Evaluator:
         self._workers: Workers | None = None
         self._failed: list[tuple[int, int, str]] = []
         self._first_error: Exception | None = None
-        self._batch_size = 1
+        self._largest_batch = _largest_batch(source, roster.objects)
+        # A service that caps its requests also takes its time over each, however small, so they are sent full.
+        self._fills_batches = source.batch and source.batch_size is not None
+        self._batch_size = self._largest_batch if self._fills_batches else 1
         if source.cache is not None:
             self.cache = PairCache(source.cache, source.kernel, source.kernel_id)
             cleanup.callback(self.cache.close)
@@ -172,16 +176,15 @@ class Evaluator:
         self._report("Evaluating pairs", self.n_evaluations, max(self.planned, self.n_evaluations), detail)
 
     def _resize(self, workers: Workers, outcome: Outcome) -> None:
+        if self._fills_batches:
+            return
         size = len(outcome.values)
         limits = [
             size * workers.batch_seconds / max(outcome.seconds, 1e-9),
             max(_BATCH_GROWTH * size, self._batch_size),
             self.planned / (workers.least_batches * workers.count),
-            _LARGEST_BATCH,
+            self._largest_batch,
         ]
-        objects = self._roster.objects
-        if self._source.batch and isinstance(objects, np.ndarray):
-            limits.append(_LARGEST_BATCH_BYTES * len(objects) / max(1, objects.nbytes))
         self._batch_size = max(1, int(min(limits)))
 
     def require_mostly_values(self) -> None:
@@ -201,6 +204,15 @@ class Evaluator:
                 f"The kernel failed on {len(self._failed):,} of {self.n_evaluations:,} pairs, which are treated as "
                 f"unknown: {shown}{'; ...' if len(self._failed) > _FAILURES_SHOWN else '.'}{where_listed}"
             )
+
+
+def _largest_batch(source: Source, objects: Collected) -> int:
+    limits = [_LARGEST_BATCH]
+    if source.batch and source.batch_size is not None:
+        limits.append(source.batch_size)
+    if source.batch and isinstance(objects, np.ndarray):
+        limits.append(_LARGEST_BATCH_BYTES * len(objects) // max(1, objects.nbytes))
+    return max(1, min(limits))
 
 
 @contextmanager
