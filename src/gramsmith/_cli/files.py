@@ -34,6 +34,9 @@ class ReadingFlags:
     triangle: str | None = _flag("WHICH", f"The triangle that holds the values: {', '.join(TRIANGLES)}.")
     duplicates: str | None = _flag("RULE", f"What to keep of a pair that is listed twice: {', '.join(DUPLICATES)}.")
     value_column: str | None = _flag("NAME", "The column of a long table to read, by name or number (the first is 1).")
+    id_columns: str | None = _flag("A,B", "The two columns of a long table that name the objects, by name or number.")
+    table: int | None = _flag("N", "Which table to read, of a file that holds several (the first is 1).")
+    diagonal: float | None = _flag("X", "Fill or replace the diagonal: 1 for correlations, 0 for distances.")
     sheet: str | None = _flag("NAME", "The sheet of a workbook. FILE.xlsx:NAME says it for one file.")
     key: str | None = _flag("NAME", "The array in an .npz archive. FILE.npz:NAME says it for one file.")
 

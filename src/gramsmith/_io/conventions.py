@@ -7,8 +7,9 @@ from scipy import sparse
 
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import entry_name, first_entry
+from gramsmith._io.diagonal import restore_bare, restore_labelled, set_diagonal
 from gramsmith._io.labels import describe_difference, require_distinct, share_labels
-from gramsmith._io.options import Reading, quoted
+from gramsmith._io.options import STRICT_TRIANGLES, Reading, quoted
 from gramsmith._io.records import MatrixFile
 from gramsmith._types import Array
 
@@ -32,21 +33,6 @@ def _keep_common_labels(found: MatrixFile) -> None:
     rows = np.flatnonzero((columns := found.columns.get_indexer(found.rows)) >= 0)
     found.rows, found.values = found.rows[rows], found.values[rows][:, columns[rows]]
     found.columns, found.lines = found.rows, [found.lines[k] for k in rows.tolist()] if len(found.lines) else ()
-
-
-def _restore_diagonal(found: MatrixFile, reading: Reading) -> None:
-    """A printed triangle without its diagonal leaves out its empty first row and last column, or the reverse."""
-    rows, columns, values = found.rows, found.columns, found.values
-    if not reading.typed or rows is None or columns is None or len(rows) < 2 or rows.equals(columns):
-        return
-    above = ~np.tri(len(rows), dtype=bool)
-    for early, late, empty, padding in ((columns, rows, above, (1, 0)), (rows, columns, above.T, (0, 1))):
-        if early[1:].equals(late[:-1]) and early[0] != late[-1] and np.isnan(values[empty]).all():
-            found.values = np.pad(values, (padding, padding[::-1]), constant_values=np.nan)
-            found.rows = found.columns = early.append(late[-1:])
-            found.lines = np.pad(found.lines, padding, mode="edge").tolist()
-            reading.note("the triangle has no diagonal, which was read as unknown.")
-            return
 
 
 def _warn_of_totals(found: MatrixFile, reading: Reading) -> None:
@@ -80,22 +66,11 @@ def not_square_error(found: MatrixFile, reading: Reading) -> InputError:
     return InputError(cause)
 
 
-def _require_diagonal(found: MatrixFile, filled: str, reading: Reading) -> None:
-    """A triangle with no header may have left out the diagonal, and then every value would be misplaced."""
-    diagonal, size = found.values.diagonal(), np.abs(np.nan_to_num(found.values))
-    if len(set(diagonal)) > 1 and ((diagonal < 0).any() or size.max() > size.diagonal().max()):
-        raise reading.options.ask(
-            "triangle",
-            f"{reading.at(found.line_of(0))}: the file holds one triangle, and its edge ({diagonal[0]:g}, "
-            f"{diagonal[1]:g}, ...) does not look like a diagonal. Add the diagonal if it was left out.",
-            (filled, "if that edge is the diagonal"),
-        )
-
-
 def _complete_triangle(found: MatrixFile, reading: Reading, *, headed: bool) -> None:
     values, chosen = found.values, reading.options.triangle
-    n = len(values)
-    if chosen == "both" or n < 2 or (chosen is None and not reading.typed):
+    n, is_strict = len(values), chosen in STRICT_TRIANGLES
+    chosen = STRICT_TRIANGLES.get(chosen or "", chosen)
+    if chosen == "both" or (n < 2 and not is_strict) or (chosen is None and not reading.typed):
         return
     if chosen is None and np.nan_to_num(values[0, 1:]).any() and np.nan_to_num(values[1:, 0]).any():
         return
@@ -106,9 +81,10 @@ def _complete_triangle(found: MatrixFile, reading: Reading, *, headed: bool) -> 
             cause = f"{reading.name} has nothing in its {filled} triangle."
             raise reading.options.ask("triangle", cause, (other, "to read the other one"))
         if chosen == filled or (chosen is None and (known & kept).any() and not (known & dropped).any()):
-            if chosen is None and not headed:
-                _require_diagonal(found, filled, reading)
-            found.values = np.where(dropped, values.T, values)
+            if (chosen is None or is_strict) and not headed:
+                restore_bare(found, filled, reading)
+            lower = np.tri(len(found.values), dtype=bool)
+            found.values = np.where(lower if filled == "lower" else lower.T, found.values, found.values.T)
             reading.note(f"mirrored the {filled} triangle.")
             return
         if chosen is None and not (content & dropped).any() and (clash := content & kept & known.T).any():
@@ -168,7 +144,7 @@ def interpret(found: MatrixFile, reading: Reading, *, correlation: bool | None) 
     if square:
         headed = found.columns is not None
         if chosen is None:
-            _restore_diagonal(found, reading)
+            restore_labelled(found, reading)
         share_labels(found, reading)
         if not sparse.issparse(found.values):
             _complete_triangle(found, reading, headed=headed)
@@ -178,6 +154,7 @@ def interpret(found: MatrixFile, reading: Reading, *, correlation: bool | None) 
     else:
         require_distinct(found.rows, found.lines, "row", reading)
         require_distinct(found.columns, [found.header_line], "column", reading)
+    set_diagonal(found, reading)
     ask = reading.typed if correlation is None else correlation
     _scale_percentages(found, reading, square=square, ask=ask, correlation=correlation is not False)
     found.notes, found.search_hits = reading.notes, reading.search_hits

@@ -69,4 +69,6 @@ def _text_handler(source: Source) -> Handler:
 
 def read_source(source: Source) -> MatrixFile | PairTable:
     """A file's content as it is stored."""
-    return ((binary_handler(source) or _text_handler(source)).read or read_delimited)(source)
+    stored = ((binary_handler(source) or _text_handler(source)).read or read_delimited)(source)
+    source.reading.require_table()
+    return stored

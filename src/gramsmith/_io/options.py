@@ -1,5 +1,6 @@
 """How a file is to be read, and the error that asks for an option where the file alone does not say."""
 
+import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,9 +8,12 @@ from gramsmith._errors import InputError
 
 LABELS = ("both", "rows", "columns", "none")
 LABELS_FROM = ("rows", "columns")
-TRIANGLES = ("upper", "lower", "both")
+STRICT_TRIANGLES = {"above": "upper", "below": "lower"}  # without the diagonal
+TRIANGLES = ("upper", "lower", "both", *STRICT_TRIANGLES)
+ABSENT = ("unknown", "zero")
 DUPLICATES = ("mean", "max", "min", "first", "last")
 _SHOWN_CHARACTERS = 40
+_SHOWN_TABLES = 6
 _DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
 
 
@@ -37,13 +41,17 @@ class ReadOptions:
     triangle: str | None = None
     duplicates: str | None = None
     value_column: str | int | None = None
+    id_columns: tuple[str | int, ...] | None = None  # two names, or numbers from 1
+    table: int | None = None
+    diagonal: float | None = None
+    absent: str | None = None
     sheet: str | None = None
     key: str | None = None
     sparse: bool | None = None
     as_flags: bool = False  # messages spell options as the command line does
 
     def __post_init__(self) -> None:
-        from gramsmith._inputs import check_choice, check_integer  # here, because it brings NumPy
+        from gramsmith._inputs import check_choice, check_integer, check_number  # here, because it brings NumPy
 
         choices = {
             "labels": LABELS,
@@ -52,6 +60,7 @@ class ReadOptions:
             "percent": (True, False),
             "triangle": TRIANGLES,
             "duplicates": DUPLICATES,
+            "absent": ABSENT,
             "sparse": (True, False),
         }
         for option, allowed in choices.items():
@@ -61,6 +70,12 @@ class ReadOptions:
             check_integer(self.skip_rows, self.name("skip_rows"))
         if self.value_column is not None and not isinstance(self.value_column, str):
             check_integer(self.value_column, self.name("value_column"), minimum=1)
+        if self.id_columns is not None:
+            object.__setattr__(self, "id_columns", self._two_columns(self.id_columns))
+        if self.table is not None:
+            check_integer(self.table, self.name("table"), minimum=1)
+        if self.diagonal is not None:
+            check_number(self.diagonal, self.name("diagonal"))
         if self.delimiter is not None:
             delimiter = _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
             if not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter not in ",;\t |:!~^&/":
@@ -78,22 +93,43 @@ class ReadOptions:
                     f"not {self.encoding!r}."
                 ) from None
 
+    def _two_columns(self, given: object) -> tuple[str | int, ...]:
+        from gramsmith._inputs import check_integer
+
+        is_typed = isinstance(given, str) and given.isprintable()
+        pair = next(csv.reader([str(given)], skipinitialspace=True)) if is_typed else given
+        if not isinstance(pair, list | tuple) or len(pair) != 2 or pair[0] == pair[1] or "" in pair:
+            example = self.spell("id_columns", ("from", "to"))
+            raise InputError(f"{self.name('id_columns')} must name two columns, as in {example}, not {given!r}.")
+        for column in pair:
+            if not isinstance(column, str):
+                check_integer(column, self.name("id_columns"), minimum=1)
+        return tuple(pair)
+
     def name(self, option: str) -> str:
         return "--" + option.replace("_", "-") if self.as_flags else option
 
     def spell(self, option: str, value: object) -> str:
         """An option with its value, as the user would type it."""
         if not self.as_flags:
-            return f'{option}="{value}"' if isinstance(value, str) else f"{option}={value}"
+            return f"{option}={_literal(value)}"
+        if isinstance(value, tuple):
+            value = ",".join(f'"{part}"' if "," in str(part) else str(part) for part in value)
         if isinstance(value, bool):
             return self.name(option if value else f"no_{option}")
-        plain = str(value).replace("_", "").replace("-", "").isalnum()
+        plain = str(value).replace("_", "").replace("-", "").replace(",", "").isalnum()
         return f"{self.name(option)} {value}" if plain else f"{self.name(option)} '{value}'"
 
     def ask(self, option: str, cause: str, *answers: tuple[object, str]) -> NeedsOption:
         """The error for an ambiguous file. Each answer is a value of the option and when to choose it."""
         remedies = ", or ".join(f"{self.spell(option, value)} {when}".strip() for value, when in answers)
         return NeedsOption(f"{cause} Pass {remedies}.", option)
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_literal, value))})"
+    return f'"{value}"' if isinstance(value, str) else str(value)
 
 
 @dataclass
@@ -112,6 +148,7 @@ class Reading:
     percent_signs: bool = False
     search_hits: bool = False  # from BLAST or MMseqs2, which list only the strong pairs
     duplicates: str | None = None  # the format's own rule for a pair that is listed twice
+    n_tables: int = 1
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -125,6 +162,21 @@ class Reading:
     def note(self, text: str) -> None:
         if (note := f"{self.name}: {text}") not in self.notes:
             self.notes.append(note)
+
+    def choose_table(self, titles: Sequence[str]) -> int:
+        """The position of the table to read, among those of a file that may hold several."""
+        self.n_tables, chosen = len(titles), self.options.table
+        if chosen is None and len(titles) > 1:
+            answers = [(k, f"for {title}") for k, title in enumerate(titles, 1)]
+            shown = answers if len(answers) <= _SHOWN_TABLES else [*answers[: _SHOWN_TABLES - 1], answers[-1]]
+            raise self.options.ask("table", f"{self.name} holds {len(titles):,} tables.", *shown)
+        self.require_table()
+        return (chosen or 1) - 1
+
+    def require_table(self) -> None:
+        if (chosen := self.options.table or 1) > self.n_tables:
+            held = "one table" if self.n_tables == 1 else f"{self.n_tables:,} tables"
+            raise InputError(f"{self.name} holds {held}, so there is none for {self.options.spell('table', chosen)}.")
 
     def note_skipped(self, lines: Sequence[int], above: str) -> None:
         if lines:

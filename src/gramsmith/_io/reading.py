@@ -19,6 +19,8 @@ from gramsmith._io.options import NeedsOption, ReadOptions
 from gramsmith._io.records import MatrixFile, PairTable, entries_of
 from gramsmith._io.source import STANDARD_STREAM, Readable
 
+_CHANGE_VALUES = ("percent", "triangle", "diagonal", "absent")  # a further file gets these only by asking
+
 
 def read_matrix(
     path: Readable,
@@ -36,6 +38,10 @@ def read_matrix(
     triangle: str | None = None,
     duplicates: str | None = None,
     value_column: str | int | None = None,
+    id_columns: tuple[str | int, str | int] | None = None,
+    table: int | None = None,
+    diagonal: float | None = None,
+    absent: str | None = None,
     sheet: str | None = None,
     key: str | None = None,
     sparse: bool | None = None,
@@ -69,12 +75,21 @@ def read_matrix(
         Markers of unknown entries, beside an empty cell, NA, NaN, N/A, #N/A, NULL, None, ?, a dot and a dash.
     percent : bool, optional
         Whether plain numbers are percentages, to be divided by 100. "45%" is always 0.45.
-    triangle : {None, "upper", "lower", "both"}
-        The triangle that holds the values. "both" takes the table as it stands.
+    triangle : {None, "upper", "lower", "both", "above", "below"}
+        The triangle that holds the values. "both" takes the table as it stands. "above" and "below" say that a
+        triangle without labels leaves out the diagonal.
     duplicates : {None, "mean", "max", "min", "first", "last"}
         What to keep of a pair that a list gives twice with different values.
     value_column : str or int, optional
         The column of a long table to read, by name or by number from 1. For BLAST the default is "bitscore".
+    id_columns : pair of str or int, optional
+        The two columns of a long table that name the objects, by name or by number from 1.
+    table : int, optional
+        Which table to read, from 1, of a file that holds several.
+    diagonal : float, optional
+        Fills the diagonal, or replaces whatever stands there: 1 for correlations, 0 for distances.
+    absent : {None, "unknown", "zero"}
+        What an entry is that a list or a sparse format leaves out. By default it is unknown.
     sheet, key : str, optional
         The sheet of a workbook, or the array of an .npz archive.
     sparse : bool, optional
@@ -121,6 +136,10 @@ def read_matrix(
         triangle=triangle,
         duplicates=duplicates,
         value_column=value_column,
+        id_columns=id_columns,
+        table=table,
+        diagonal=diagonal,
+        absent=absent,
         sheet=sheet,
         key=key,
         sparse=sparse,
@@ -186,7 +205,7 @@ def read_companion(path: Readable, options: ReadOptions, *, square: bool = True,
             option = error.option if isinstance(error, NeedsOption) else ""
             if option and getattr(used, option) != getattr(options, option):
                 used = replace(used, **{option: getattr(options, option)})
-            elif used != (every := replace(options, percent=used.percent, triangle=used.triangle)):
+            elif used != (every := replace(options, **{name: getattr(used, name) for name in _CHANGE_VALUES})):
                 used = every
             else:
                 raise
@@ -197,7 +216,7 @@ def read_pairs(path: Readable, options: ReadOptions, *, values: bool = True) -> 
 
     Repeated pairs are replicates and all stay, unless `options.duplicates` says what to keep.
     """
-    with opened(path, options, square=False, values=values) as source:
+    with opened(path, replace(options, diagonal=None), square=False, values=values) as source:
         stored, reading = read_source(source), source.reading
     if isinstance(stored, MatrixFile):
         found = interpret(stored, reading, correlation=False)
