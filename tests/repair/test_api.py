@@ -64,7 +64,7 @@ def test_every_way_to_say_unknown_agrees():
         gs.nearest_psd(one_sided),
         gs.nearest_psd(np.ma.masked_array(A, np.isnan(gaps))),
         gs.nearest_psd(A, weights=having(0, 2, 0, np.ones((3, 3)))),
-        gs.nearest_psd(sparse.csr_array(having(0, 2, 0))),
+        gs.nearest_psd(sparse.csr_array(having(0, 2, 0)), absent="unknown"),
         gs.nearest_psd(frame(gaps).astype("Float64")),
     ):
         np.testing.assert_allclose(r.matrix, expected, atol=1e-6)

@@ -1,5 +1,6 @@
 """`nearest_psd`, `nearest_correlation` and `verify`: the keywords spelled out and documented."""
 
+from gramsmith._inputs import with_absent
 from gramsmith._progress import Report
 from gramsmith._repair.problem.options import Constraints, RepairOptions
 from gramsmith._repair.proof.certificate import Certificate
@@ -22,6 +23,7 @@ def nearest_psd(
     min_eigenvalue: float | None = None,
     decimals: int | None = None,
     symmetrize: str | None = None,
+    absent: str | None = None,
     solver: str = "auto",
     tol: float = 1e-6,
     max_iter: int | None = None,
@@ -35,7 +37,7 @@ def nearest_psd(
     Parameters
     ----------
     A : (n, n) array, masked array, table, sparse matrix or result
-        NaN, a masked entry and an entry that a sparse matrix does not store are unknown. Zero is a value.
+        NaN and a masked entry are unknown. Zero is a value.
     weights : (n, n) or (n,), optional
         They multiply the difference. A vector w means ``W_ij = w_i w_j``. Weight zero makes an entry unknown.
     fixed : (n, n) boolean mask, optional
@@ -55,6 +57,8 @@ def nearest_psd(
         Round to so many decimal places, in such a way that the rounded matrix is itself valid.
     symmetrize : {None, "mean", "upper", "lower", "max"}
         What to do with an asymmetric A, which is otherwise an error.
+    absent : {None, "unknown", "zero"}
+        What the entries are that a sparse A does not store. By default they are unknown, with a `DataWarning`.
     solver : {"auto", "newton", "admm", "interior_point", "interior_point_dual", "interior_point_primal"}
         It changes the speed, not the answer.
     tol : float
@@ -90,7 +94,7 @@ def nearest_psd(
         standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
         solver=solver, tol=tol, max_iter=max_iter, max_time=max_time,
     )  # fmt: skip
-    return repair(A, options, progress)
+    return repair(A, options, progress, absent)
 
 
 def nearest_correlation(
@@ -106,6 +110,7 @@ def nearest_correlation(
     min_eigenvalue: float | None = None,
     decimals: int | None = None,
     symmetrize: str | None = None,
+    absent: str | None = None,
     solver: str = "auto",
     tol: float = 1e-6,
     max_iter: int | None = None,
@@ -126,7 +131,7 @@ def nearest_correlation(
         standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
         solver=solver, tol=tol, max_iter=max_iter, max_time=max_time, unit_diagonal=True,
     )  # fmt: skip
-    return repair(A, options, progress)
+    return repair(A, options, progress, absent)
 
 
 def verify(
@@ -145,6 +150,7 @@ def verify(
     min_eigenvalue: float | None = None,
     decimals: int | None = None,
     symmetrize: str | None = None,
+    absent: str | None = None,
     tol: float = 1e-6,
     solver: object = None,
     max_iter: object = None,
@@ -165,6 +171,8 @@ def verify(
         True for a result of `nearest_correlation`.
     weights, fixed, lower, upper, constraints, keep_diagonal, standardize, min_eigenvalue, decimals, symmetrize, tol
         As they were given to `nearest_psd`.
+    absent
+        Likewise. Nothing is filled in, so there is no warning.
     solver, max_iter, max_time, progress
         Ignored, so that one dictionary of keywords serves both calls.
 
@@ -183,4 +191,4 @@ def verify(
         standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
         tol=tol, unit_diagonal=unit_diagonal,
     )  # fmt: skip
-    return recheck(A, X, certificate, options)
+    return recheck(with_absent(A, "unknown" if absent is None else absent), X, certificate, options)

@@ -1,6 +1,6 @@
 """One repair, from its options to its result."""
 
-from gramsmith._inputs import check_choice
+from gramsmith._inputs import check_choice, with_absent
 from gramsmith._memory import require_memory
 from gramsmith._progress import Report, reporter
 from gramsmith._repair.presolve.conflicts import explain
@@ -22,11 +22,13 @@ from gramsmith._types import MatrixLike
 _PLAIN_MATRICES, _GENERAL_MATRICES = 10, 40
 
 
-def repair(A: MatrixLike, options: RepairOptions, progress: bool | Report = False) -> Repair:
+def repair(
+    A: MatrixLike, options: RepairOptions, progress: bool | Report = False, absent: str | None = "unknown"
+) -> Repair:
     check_choice(options.solver, "solver", SOLVERS)
     control = options.control()
     _require_room(A, plain=options.given().keys().isdisjoint(HARD) and getattr(options.weights, "ndim", 0) < 2)
-    statement = state_problem(A, options)
+    statement = state_problem(with_absent(A, absent), options)
     if statement.problem.row_weights is None:
         _require_room(statement.original, plain=False)
     with reporter(progress) as control.report:
