@@ -5,24 +5,20 @@ scalar code. The two inner loops are therefore spelled out in LLVM's portable ve
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gramsmith._numerics.compiled import compiled
 from gramsmith._types import Array
 
 LANES = 8
 _LOOKAHEAD = 12  # entries: about the time that a row takes to arrive from memory
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FAST = ("fast",)
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _compiled(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(nogil=True, cache=True, fastmath=True)(function))
 
 
 def _inlined(function: Callable[..., Any]) -> Any:
@@ -98,7 +94,7 @@ def _prefetch(typing: Any, B: Any, j: Any) -> Any:
     return numba.void(B, numba.intp), generate
 
 
-@_compiled
+@compiled(fastmath=True)
 def residual_pass(
     first: int, last: int, starts: Array, columns: Array, targets: Array, weights: Array, left: Array, right: Array,
     residuals: Array, product: Array,
@@ -115,7 +111,7 @@ def residual_pass(
     return error
 
 
-@_compiled
+@compiled(fastmath=True)
 def product_pass(first: int, last: int, starts: Array, columns: Array, values: Array, B: Array, out: Array) -> float:
     """For some rows: add the sparse matrix times B to `out`."""
     end = len(columns) - 1

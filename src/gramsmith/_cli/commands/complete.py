@@ -9,7 +9,7 @@ from gramsmith import _io
 from gramsmith._cli.common import in_flags
 from gramsmith._cli.delivery import LARGE_TO_WRITE, MATRIX_HELP, NOT_WRITTEN, Delivery, OutputFlags, repair_record
 from gramsmith._cli.files import ReadingFlags
-from gramsmith._cli.flags import flag
+from gramsmith._cli.flags import Subset, flag
 from gramsmith._cli.problem import OF_COMPLETE, MatrixArgument, ProblemFlags
 from gramsmith._display import summary_of
 from gramsmith._errors import InputError, warn
@@ -35,7 +35,10 @@ def complete(
     ridge: float | None = _flag("X", "The factor model's penalty. Default: chosen."),
     scale: str = _flag("NAME", "Model the entries (linear), their log, or auto.", default="auto"),
     absent: str = _flag(
-        "WHAT", "unknown (the default), or small if a search tool such as BLAST omitted weak pairs.", default="unknown"
+        "WHAT",
+        "What a pair that is not listed is: unknown (the default), zero, or small if a search tool such as BLAST "
+        "omitted weak pairs.",
+        default="unknown",
     ),
     distances: bool = _flag("--distances", "The input holds distances d, not similarities."),
     decay: str | None = _flag("NAME", "For distances: gaussian, exp(-gamma d^2), the default; or laplacian."),
@@ -44,7 +47,7 @@ def complete(
     *,
     problem: Annotated[ProblemFlags, OF_COMPLETE],
     extra: OutputFlags,
-    reading: ReadingFlags,
+    reading: Annotated[ReadingFlags, Subset(without=("absent",))],
 ) -> None:
     """Predict the missing entries of a kernel, so that the whole is valid.
 
@@ -64,6 +67,8 @@ def complete(
         raise InputError("Say where the result goes: -o FILE for the matrix, --factor FILE or --save FILE.npz.")
     if decay is not None:
         check_choice(decay, "--decay", ("gaussian", "laplacian"))
+    if absent == "zero":  # the reader supplies the zeros, so that `verify` can do the same
+        reading, absent = replace(reading, absent="zero"), "unknown"
     if extra.certificate is not None and (method != "sdp" or absent != "unknown" or decay or distances):
         raise InputError(
             "--certificate needs --method sdp, without --absent small or --distances. The other results are "
