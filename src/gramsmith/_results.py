@@ -11,6 +11,8 @@ class Status(StrEnum):
 
     OPTIMAL = "optimal"
     """Feasible, and within the tolerance of the lower bound."""
+    STATIONARY = "stationary"
+    """A local minimum of a problem that is not convex. A nearer matrix may exist."""
     MAX_ITER = "max_iter"
     """Stopped by the limit on iterations."""
     MAX_TIME = "max_time"
