@@ -18,7 +18,6 @@ from gramsmith._errors import InfeasibleError
 
 if TYPE_CHECKING:
     from gramsmith._complete.result import Completion
-    from gramsmith._diagnose.result import Diagnosis
     from gramsmith._repair.result import Repair
     from gramsmith._report import Provenance
 
@@ -27,7 +26,7 @@ LARGE_TO_WRITE = 10_000  # rows; a matrix of more takes gigabytes as text
 NOT_WRITTEN = "Nothing was written, because the best matrix so far is not valid. Allow more iterations or more time."
 _REPAIR_FIGURES = ("status", "feasible", "centred", "singular", "distance", "lower_bound", "solver", "n_iter")
 _flag = partial(flag, panel="Output")
-REPORT = _flag("FILE.html", "Also write a page that explains it all, with pictures.")
+REPORT = _flag("FILE", "Also write a page that explains it all (.html), or a record to file (.xlsx).")
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,7 @@ class Delivery:
             report=Output("report", extra.report),
         )
         self.file, self.options = read_problem(source, problem, reading)
+        require_room_for_report(extra.report, self.file.values.shape[0])
         self._recheck = ""  # the command that verifies what was written
 
     def _verify_command(self, *results: Path) -> str:
@@ -85,7 +85,7 @@ class Delivery:
         self,
         result: "Repair | Completion",
         repair: "Repair | None",
-        make_report: Callable[["Diagnosis", "Provenance"], str],
+        _unused: object = None,
         **others: Callable[[Path], object],
     ) -> None:
         """Write every file that was asked for, unless `repair`, which made the matrix, found no valid one."""
@@ -97,9 +97,12 @@ class Delivery:
             self._recheck = self._verify_command(self._output)
 
         def write_report(path: Path) -> None:
+            from gramsmith import _report
+
             origin = provenance(self._inputs, self.file.notes, self._recheck)
             found = diagnose(self.file.matrix, unit_diagonal=self.options.unit_diagonal)
-            path.write_text(make_report(found, origin), encoding="utf-8")
+            name = Path(str(self._extra.report))
+            _report.write_report(path, result, origin, found, name=name, symmetrize=self.options.symmetrize)
 
         def write_matrix(path: Path) -> None:
             _io.write_matrix(
@@ -114,6 +117,15 @@ class Delivery:
         """End the command. Its exit code says how `repair` ended."""
         code = ExitCode.DONE if repair is None or repair.status == "optimal" else ExitCode.NOT_CONVERGED
         self._outputs.finish(replace(summary, closing=self._recheck and f"Recheck: {self._recheck}"), record, code)
+
+
+def require_room_for_report(path: Path | None, n: int) -> None:
+    """Refuse before the work, not after it."""
+    if path is not None:
+        from gramsmith._report import workbook
+
+        if workbook.is_named(path):
+            workbook.require_room(n)
 
 
 def repair_record(repair: "Repair") -> dict[str, object]:

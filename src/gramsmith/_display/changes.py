@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gramsmith._display.heat import peak
 from gramsmith._display.summary import Table
+from gramsmith._display.text import counted
 from gramsmith._inputs import label_of
 from gramsmith._types import Array, Labels
 
@@ -21,6 +23,12 @@ def largest_entries(sizes: Array, top: int) -> tuple[Array, Array]:
     if len(candidates) > top > 0:
         candidates = candidates[flat[candidates] >= np.partition(flat[candidates], -top)[-top]]
     return np.divmod(candidates[np.argsort(-flat[candidates], kind="stable")[:top]], len(sizes))
+
+
+def changed_entries(before: Array, after: Array, top: int | None = None) -> tuple[Array, Array]:
+    """The rows and columns of the pairs that differ at all: the largest changes first, and filled entries last."""
+    sizes = np.where(np.isnan(before), np.finfo(float).smallest_subnormal, np.abs(after - before))
+    return largest_entries(sizes, sizes.size if top is None else top)
 
 
 def _places(values: Sequence[float]) -> int | None:
@@ -70,3 +78,12 @@ def count_unknown(symmetric: Array) -> int:
     """Unknown entries, a pair counting once."""
     unknown = np.isnan(symmetric)
     return int(np.count_nonzero(unknown) + np.count_nonzero(unknown.diagonal())) // 2
+
+
+def change_in_words(before: Array, after: Array) -> str:
+    n_filled, largest = count_unknown(before), peak(after - before)
+    filled = f"{counted(n_filled, 'unknown entry was', 'unknown entries were')} filled in. " if n_filled else ""
+    known = "known " if n_filled else ""
+    return filled + (
+        f"The largest change to any {known}entry is {largest:.3g}." if largest else f"No {known}entry moved."
+    )

@@ -11,6 +11,7 @@ from gramsmith._display.text import aligned, formatted, printable, shortened
 
 _LINE_WIDTH = 100
 _INDENT = "  "
+Facts = Sequence[tuple[str, object]]
 _FIGURE = re.compile(r"-?[\d.,]+(e[+-]\d+)?(%| s)?")  # a number that the caller has formatted
 
 
@@ -60,7 +61,7 @@ class Table:
         return f"<table><thead>{row('th', self.columns)}</thead><tbody>{body}</tbody></table>"
 
 
-def facts_html(facts: Sequence[tuple[str, object]]) -> str:
+def facts_html(facts: Facts) -> str:
     rows = (
         f'<tr><th style="text-align:left">{escaped(name)}</th>'
         f'<td style="text-align:left">{escaped(formatted(value))}</td></tr>'
@@ -74,7 +75,7 @@ class Summary:
     """A headline, named values, sentences and small tables. All of it is plain text: nothing is read as markup."""
 
     headline: str
-    facts: Sequence[tuple[str, object]] = ()
+    facts: Facts = ()
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
     closing: str = ""  # a last line that is never wrapped, so that a command in it can be copied
@@ -104,21 +105,3 @@ class Summary:
             f"<div><p><strong>{escaped(self.headline)}</strong></p>{facts_html(self.facts)}"
             f"{notes and f'<ul>{notes}</ul>'}{tables}{closing}</div>"
         )
-
-
-class Displayed:
-    """Gives a result its display from `_summary`. A dataclass must say `repr=False` to inherit it."""
-
-    def _summary(self) -> Summary:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
-
-
-def summary_of(result: Displayed) -> Summary:
-    """For a command that adds to it. A method for it would be public for ever."""
-    return result._summary()

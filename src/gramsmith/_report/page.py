@@ -1,21 +1,17 @@
 """The parts that every report is made of. Whatever came from the user passes through `escaped`."""
 
-import hashlib
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib.metadata import version
 from importlib.resources import files
-from pathlib import Path
 
-from gramsmith._diagnose.findings import Finding
 from gramsmith._display import Table
 from gramsmith._display.heat import ALL_LABELLED, MAX_CELLS, HeatMap
 from gramsmith._display.spectrum import Spectrum
-from gramsmith._display.summary import escaped, facts_html
+from gramsmith._display.summary import Facts, escaped, facts_html
 from gramsmith._display.text import formatted, printable
 from gramsmith._report.heat_svg import heat_map_figure
 from gramsmith._report.ordering import grouped_order, is_ordered
+from gramsmith._report.provenance import Provenance
 from gramsmith._report.spectrum_svg import spectrum_figure
 from gramsmith._types import Labels
 
@@ -24,26 +20,15 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _LARGEST_GROUPED = 5000  # clustering more would take longer than the rest of the report
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """Where a report came from."""
-
-    source: str
-    command: str
-    follow_up: str  # the command that rechecks a result, or that repairs what a check found
-    files: Sequence[Path]  # that were read
-    warnings: Sequence[str]  # from reading and solving
-    notes: Sequence[str]  # from reading
-
-
 def page(kind: str, origin: Provenance, headline: str, lead: str, good: bool, body: Sequence[str]) -> str:
+    title = origin.title(kind)
     style = files("gramsmith._report").joinpath("report.css").read_text(encoding="utf-8")
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{html.escape(printable(f'{kind} of {origin.source}'))}</title><style>\n{style}</style></head>\n<body>"
-        f'<header class="{"good" if good else "bad"}"><p class="quiet">{kind} of {escaped(origin.source)}</p>'
+        f"<title>{html.escape(printable(title))}</title><style>\n{style}</style></head>\n<body>"
+        f'<header class="{"good" if good else "bad"}"><p class="quiet">{escaped(title)}</p>'
         f"<h1>{escaped(headline)}</h1><p>{escaped(lead)}</p></header>\n" + "\n".join(body) + "\n</body></html>\n"
     )
 
@@ -60,14 +45,16 @@ def command(text: str) -> str:
     return f"<pre>{escaped(text)}</pre>"
 
 
-def tiles(figures: Sequence[tuple[str, object]]) -> str:
-    items = (f"<div><dt>{escaped(name)}</dt><dd>{escaped(formatted(value))}</dd></div>" for name, value in figures)
-    return f'<dl class="tiles">{"".join(items)}</dl>'
+def _briefly(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) and value == value else formatted(value)
 
 
-def findings_list(findings: Sequence[Finding], origin: Provenance) -> str:
-    said = [(finding.severity, finding.message) for finding in findings]
-    said += [*(("warning", text) for text in origin.warnings), *(("note", text) for text in origin.notes)]
+def tiles(figures: Facts) -> str:
+    items = (f"<div><dt>{escaped(name)}</dt><dd>{escaped(_briefly(value))}</dd></div>" for name, value in figures)
+    return f'<dl class="tiles">{"".join(items)}</dl>' if figures else ""
+
+
+def remarks_list(said: Sequence[tuple[str, str]]) -> str:
     items = "".join(f'<li><b class="{kind}">{kind}</b><span>{escaped(text)}</span></li>' for kind, text in said)
     return items and f'<ul class="findings">{items}</ul>'
 
@@ -77,8 +64,10 @@ def tables(*shown: Table) -> str:
     return f'<div class="columns">{"".join(parts)}</div>' if parts else ""
 
 
-def heat_maps(maps: Sequence[HeatMap], labels: Labels, *, rescaled: bool, n_total: int, grouped_by: int = 0) -> str:
-    """Maps side by side. Large ones come in two orders, with a switch that needs no script."""
+def heat_maps(
+    maps: Sequence[HeatMap], labels: Labels, *, rescaled: bool, n_total: int, grouped_by: int | None = 0
+) -> str:
+    """Maps side by side. Large ones come `grouped_by` one of them too, with a switch that a page has room for once."""
     n = len(maps[0].values)
     names = [str(label) for label in (range(n) if labels is None else labels)]
     remarks = ["Rows are counted from 0."] if labels is None else []
@@ -93,7 +82,7 @@ def heat_maps(maps: Sequence[HeatMap], labels: Labels, *, rescaled: bool, n_tota
         remarks.append("Point at a cell for its value.")
     caption = paragraph(" ".join(remarks), quiet=True)
     given = "".join(heat_map_figure(heat, names) for heat in maps)
-    if not ALL_LABELLED < n <= _LARGEST_GROUPED:
+    if grouped_by is None or not ALL_LABELLED < n <= _LARGEST_GROUPED:
         return f'{caption}<div class="maps">{given}</div>'
     order = grouped_order(maps[grouped_by].values)
     grouped = "".join(heat_map_figure(heat.reordered(order), [names[k] for k in order]) for heat in maps)
@@ -113,10 +102,5 @@ def spectrum_section(spectra: Sequence[Spectrum], qualifier: str = "") -> str:
     return section(f"Eigenvalues{qualifier}", paragraph(meaning, quiet=True), spectrum_figure(spectra))
 
 
-def reproduction(origin: Provenance, settings: Sequence[tuple[str, object]] = ()) -> str:
-    software = ", ".join(f"{name} {version(name)}" for name in ("gramsmith", "numpy", "scipy"))
-    facts = [*settings, ("software", software)]
-    for path in dict.fromkeys(origin.files):
-        with open(path, "rb") as file:
-            facts.append((f"SHA-256 of {path}", hashlib.file_digest(file, "sha256").hexdigest()))
-    return section("To reproduce this", command(origin.command), facts_html(facts))
+def reproduction(origin: Provenance, facts: Facts) -> str:
+    return section("To reproduce this", origin.command and command(origin.command), facts_html(facts))
