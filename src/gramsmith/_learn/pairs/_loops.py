@@ -1,11 +1,10 @@
 """The one product that BLAS cannot express."""
 
-import numba
-
+from gramsmith._numerics.compiled import compiled
 from gramsmith._types import Array
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def sampled_products(left: Array, right: Array, rows: Array, columns: Array, out: Array) -> None:
     """out[t] = left[rows[t]] @ right[columns[t]]."""
     for t in range(len(out)):
