@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gramsmith._cli.flags import flag, given
 from gramsmith._io import FORMATS, OUTPUT_FORMATS, OUTPUT_SUFFIXES
-from gramsmith._io.options import DUPLICATES, LABELS, LABELS_FROM, TRIANGLES, ReadOptions
+from gramsmith._io.options import ABSENT, DUPLICATES, LABELS, LABELS_FROM, TRIANGLES, ReadOptions
 
 INPUT_HELP = (
     "CSV, TSV, xlsx, Parquet, .npy, .npz, Matrix Market, a long table (id, id, value), BLAST or MMseqs2 hits, PHYLIP "
@@ -36,7 +36,12 @@ class ReadingFlags:
     value_column: str | None = _flag("NAME", "The column of a long table to read, by name or number (the first is 1).")
     id_columns: str | None = _flag("A,B", "The two columns of a long table that name the objects, by name or number.")
     table: int | None = _flag("N", "Which table to read, of a file that holds several (the first is 1).")
-    diagonal: float | None = _flag("X", "Fill or replace the diagonal: 1 for correlations, 0 for distances.")
+    diagonal: float | None = _flag(
+        "X", "Fill or replace the diagonal: 1 for correlations, 0 for distances, nan for unknown."
+    )
+    absent: str | None = _flag(
+        "WHAT", f"What a pair is that a list or a sparse format leaves out: {', '.join(ABSENT)}."
+    )
     sheet: str | None = _flag("NAME", "The sheet of a workbook. FILE.xlsx:NAME says it for one file.")
     key: str | None = _flag("NAME", "The array in an .npz archive. FILE.npz:NAME says it for one file.")
 

@@ -7,10 +7,13 @@ from scipy import sparse
 
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import entry_name, first_entry
+from gramsmith._inputs.printed import with_longer_digits
+from gramsmith._inputs.shapes import what_it_seems
 from gramsmith._io.diagonal import restore_bare, restore_labelled, set_diagonal
 from gramsmith._io.labels import describe_difference, require_distinct, share_labels
 from gramsmith._io.options import STRICT_TRIANGLES, Reading, quoted
 from gramsmith._io.records import MatrixFile
+from gramsmith._io.source import STANDARD_STREAM
 from gramsmith._types import Array
 
 _PERCENT_SLACK = 1e-4  # how far from 100 a diagonal in single precision, or a rounded one, may lie
@@ -48,7 +51,7 @@ def _warn_of_totals(found: MatrixFile, reading: Reading) -> None:
             )
 
 
-def not_square_error(found: MatrixFile, reading: Reading) -> InputError:
+def _shape_error(found: MatrixFile, reading: Reading) -> InputError:
     n_rows, n_columns = found.values.shape
     cause = f"{reading.name} is not square: it has {n_rows:,} by {n_columns:,} values"
     if found.rows is not None and found.columns is not None:
@@ -61,9 +64,26 @@ def not_square_error(found: MatrixFile, reading: Reading) -> InputError:
     if reading.typed and abs(n_rows - n_columns) == 1 and found.rows is None and found.columns is None:
         axis, edge = ("columns", "row") if n_rows > n_columns else ("rows", "column")
         return reading.options.ask("labels", cause, (axis, f"if its first {edge} holds labels"))
-    if reading.typed and n_columns in (3, 4) and n_rows > n_columns:
+    if reading.typed and n_columns in (3, 4) and n_rows > n_columns and (found.values[:, :2] % 1 == 0).all():
         return reading.options.ask("format", cause, ("long", "if it lists pairs as id, id, value"))
     return InputError(cause)
+
+
+def not_square_error(found: MatrixFile, reading: Reading) -> InputError:
+    error, options = _shape_error(found, reading), reading.options
+    has_objects = found.rows is not None and found.columns is not None and found.rows.isin(found.columns).any()
+    if not has_objects and not sparse.issparse(found.values):
+        file = STANDARD_STREAM if reading.name == "standard input" else reading.name
+        command = options.command("estimate", file, "-o", "covariance.csv") if options.as_flags else None
+        seems = what_it_seems(found.values.shape, f"gramsmith.read_matrix({file!r})", command)
+        error.args = (f"{error} {seems}".strip(),)
+    return error
+
+
+def _settle_printed_digits(found: MatrixFile, reading: Reading) -> None:
+    if reading.typed and reading.options.triangle is None and (settled := with_longer_digits(found.values)) is not None:
+        found.values = settled
+        reading.note("the two sides differ only in the digits printed, and the longer of each pair was kept.")
 
 
 def _complete_triangle(found: MatrixFile, reading: Reading, *, headed: bool) -> None:
@@ -148,6 +168,7 @@ def interpret(found: MatrixFile, reading: Reading, *, correlation: bool | None) 
         share_labels(found, reading)
         if not sparse.issparse(found.values):
             _complete_triangle(found, reading, headed=headed)
+            _settle_printed_digits(found, reading)
             _warn_of_totals(found, reading)
     elif reading.square:
         raise not_square_error(found, reading)

@@ -76,9 +76,9 @@ def _with_diagonal(values: Array | Sparse, diagonal: Array) -> Array | Sparse:
         np.fill_diagonal(values, diagonal)
         return values
     rows, columns, known = entries_of(values)  # by hand, since setdiag may not store a zero
-    off, places = rows != columns, np.arange(len(diagonal), dtype=rows.dtype)
+    off, places = rows != columns, np.flatnonzero(~np.isnan(diagonal)).astype(rows.dtype)
     coordinates = np.concatenate([rows[off], places]), np.concatenate([columns[off], places])
-    return sparse.csr_array((np.concatenate([known[off], diagonal]), coordinates), shape=values.shape)
+    return sparse.csr_array((np.concatenate([known[off], diagonal[places]]), coordinates), shape=values.shape)
 
 
 def set_diagonal(found: MatrixFile, reading: Reading) -> None:
@@ -90,5 +90,6 @@ def set_diagonal(found: MatrixFile, reading: Reading) -> None:
         raise InputError(f"{reading.name} has {n:,} by {width:,} values, and so no diagonal to set.")
     found.values = _with_diagonal(found.values, np.full(n, float(value)))
     if (weights := found.weight_values) is not None:  # with no weight, the new entries would count as unknown
-        listed = weights.diagonal()
-        found.weight_values = _with_diagonal(weights, np.where(listed > 0, listed, weights.max() or 1))
+        own = np.where(weights.diagonal() > 0, weights.diagonal(), weights.max() or 1)
+        unlisted = 0 if isinstance(weights, np.ndarray) else np.nan
+        found.weight_values = _with_diagonal(weights, np.full(n, unlisted) if np.isnan(value) else own)

@@ -1,8 +1,10 @@
 """How a file is to be read, and the error that asks for an option where the file alone does not say."""
 
 import csv
+import math
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from gramsmith._errors import InputError
 
@@ -74,7 +76,7 @@ class ReadOptions:
             object.__setattr__(self, "id_columns", self._two_columns(self.id_columns))
         if self.table is not None:
             check_integer(self.table, self.name("table"), minimum=1)
-        if self.diagonal is not None:
+        if self.diagonal is not None and not (isinstance(self.diagonal, float) and math.isnan(self.diagonal)):
             check_number(self.diagonal, self.name("diagonal"))
         if self.delimiter is not None:
             delimiter = _DELIMITER_NAMES.get(self.delimiter, self.delimiter)
@@ -118,7 +120,19 @@ class ReadOptions:
         if isinstance(value, bool):
             return self.name(option if value else f"no_{option}")
         plain = str(value).replace("_", "").replace("-", "").replace(",", "").isalnum()
-        return f"{self.name(option)} {value}" if plain else f"{self.name(option)} '{value}'"
+        text = str(value) if plain else "'" + str(value).replace("'", "'\\''") + "'"
+        return f"{self.name(option)} {text}"
+
+    def command(self, *words: str) -> str:
+        """A command for the user to run next, which reads its file with these options."""
+        given = {part.name: value for part in fields(self) if (value := getattr(self, part.name)) != part.default}
+        flags = [
+            self.spell(option, item)
+            for option, value in given.items()
+            if option not in ("as_flags", "diagonal", "triangle")
+            for item in (value if option == "missing" else [value])
+        ]
+        return " ".join([shlex.join(["gramsmith", *words]), *flags])
 
     def ask(self, option: str, cause: str, *answers: tuple[object, str]) -> NeedsOption:
         """The error for an ambiguous file. Each answer is a value of the option and when to choose it."""

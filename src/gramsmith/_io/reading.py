@@ -87,7 +87,7 @@ def read_matrix(
     table : int, optional
         Which table to read, from 1, of a file that holds several.
     diagonal : float, optional
-        Fills the diagonal, or replaces whatever stands there: 1 for correlations, 0 for distances.
+        Fills the diagonal, or replaces whatever stands there: 1 for correlations, 0 for distances, NaN for unknown.
     absent : {None, "unknown", "zero"}
         What an entry is that a list or a sparse format leaves out. By default it is unknown.
     sheet, key : str, optional
