@@ -1,15 +1,15 @@
 """What `nearest_psd` and `nearest_correlation` return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gramsmith._display import Displayed, Summary, counted, plot_change
-from gramsmith._display.changes import CHANGE_COLUMNS, changed_table, largest_entries
+from gramsmith._display import Account, Displayed, Summary, counted, plot_change
+from gramsmith._display.changes import CHANGE_COLUMNS, changed_entries, changed_table
 from gramsmith._inputs import check_integer, with_labels
+from gramsmith._repair.account import repair_account
 from gramsmith._repair.proof.certificate import Certificate
+from gramsmith._repair.record import Terms
 from gramsmith._results import Status
 from gramsmith._schema import Key, Stored, stored
 from gramsmith._types import Array, DataFrame, Figure, Labels
@@ -28,6 +28,7 @@ class Repaired(NamedTuple):
 @stored(
     "feasible", "centred", "singular", "distance", "lower_bound", "solver", "n_iter",
     status=Key(read=Status), certificate=Certificate, inline={"_details": Repaired},
+    terms=Key("_terms", holds=(Terms,), default=None),
 )  # fmt: skip
 @dataclass(frozen=True, eq=False, repr=False)
 class Repair(Displayed, Stored):
@@ -69,6 +70,7 @@ class Repair(Displayed, Stored):
     solver: str
     n_iter: int
     _details: Repaired
+    _terms: Terms | None = field(default=None, kw_only=True)  # for the record
 
     @cached_property
     def matrix(self) -> Array | DataFrame:
@@ -83,8 +85,7 @@ class Repair(Displayed, Stored):
         import pandas as pd
 
         after, before, labels, _ = self._details
-        sizes = np.where(np.isnan(before), np.finfo(float).smallest_subnormal, np.abs(after - before))
-        i, j = largest_entries(sizes, sizes.size if top is None else check_integer(top, "top"))
+        i, j = changed_entries(before, after, None if top is None else check_integer(top, "top"))
         names = [k if labels is None else labels.to_flat_index()[k] for k in (i, j)]
         columns = *names, before[i, j], after[i, j], after[i, j] - before[i, j]
         return pd.DataFrame(dict(zip(CHANGE_COLUMNS, columns, strict=True)))
@@ -92,6 +93,9 @@ class Repair(Displayed, Stored):
     def plot(self) -> Figure:
         """A Matplotlib figure of the matrix before and after, the change and the spectrum. Needs the extra "plot"."""
         return plot_change(self._details.original, self._details.values, self._details.labels)
+
+    def _account(self) -> Account:
+        return repair_account(self, self._terms)
 
     def _summary(self) -> Summary:
         after, before, labels, _ = self._details

@@ -10,6 +10,7 @@ from gramsmith._repair.problem.options import HARD, RepairOptions
 from gramsmith._repair.problem.statement import Statement, state_problem
 from gramsmith._repair.proof.infeasible import Infeasible
 from gramsmith._repair.proof.verification import clears_floor
+from gramsmith._repair.record import Terms
 from gramsmith._repair.result import Repair, Repaired
 from gramsmith._repair.solve import driver
 from gramsmith._repair.solve.candidates import Candidate
@@ -42,7 +43,7 @@ def repair(
     details = Repaired(best.matrix, statement.original, statement.problem.labels, options.settings())
     return Repair(
         status, verdict.valid, best.centred, singular, verdict.distance, verdict.lower_bound, best.certificate,
-        best.solver, control.n_iter, details,
+        best.solver, control.n_iter, details, _terms=Terms.of(statement.problem),
     )  # fmt: skip
 
 

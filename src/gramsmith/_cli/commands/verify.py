@@ -8,8 +8,9 @@ import typer
 from gramsmith import _io
 from gramsmith._cli.common import ExitCode, finish, in_flags
 from gramsmith._cli.files import ReadingFlags
-from gramsmith._cli.flags import flag
+from gramsmith._cli.flags import flag, given
 from gramsmith._cli.problem import OF_VERIFY, MatrixArgument, ProblemFlags, read_problem
+from gramsmith._cli.records import verified_as_record
 from gramsmith._display import Summary
 from gramsmith._errors import InputError
 
@@ -35,7 +36,8 @@ def verify(
     """Recheck a repair, or a proof that none exists, without running a solver.
 
     State the problem with the same options that `repair` was given. They are never taken from the certificate, so
-    that a proof of some other problem cannot pass. Exit code 0 means confirmed and 1 not confirmed.
+    that a proof of some other problem cannot pass. A record, which `--report FILE.xlsx` writes, states its own
+    problem and is named alone. Exit code 0 means confirmed and 1 not confirmed.
 
     ```
     gramsmith repair in.csv -o out.csv --correlation --certificate c.npz
@@ -45,6 +47,8 @@ def verify(
     from gramsmith._repair.proof.verification import recheck
 
     if result is None and certificate is None:
+        if verified_as_record(source, given(problem)):
+            return
         raise InputError(
             "There is nothing to verify. Name the repaired matrix, a --certificate, or both. "
             "For a single matrix, run `gramsmith check`."

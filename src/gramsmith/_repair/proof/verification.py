@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gramsmith import _inputs
+from gramsmith._display import Displayed, Summary
 from gramsmith._errors import InputError
 from gramsmith._inputs import entry_name, first_entry
 from gramsmith._numerics import linalg
@@ -28,7 +29,7 @@ NEGLIGIBLE = 1e-280  # a distance that is zero in all but name: the Cholesky mar
 
 
 @dataclass(frozen=True)
-class Verification:
+class Verification(Displayed):
     """What `verify` found. It is truthy when the matrix is valid and optimal.
 
     Attributes
@@ -51,6 +52,10 @@ class Verification:
 
     def __bool__(self) -> bool:
         return self.valid and self.optimal
+
+    def _summary(self) -> Summary:
+        headline = "Confirmed" if self else "Valid, but not proven to be the nearest" if self.valid else "Not confirmed"
+        return Summary(headline, [("distance", self.distance), ("lower bound", self.lower_bound)], notes=self.reasons)
 
 
 @dataclass(frozen=True)
