@@ -1,7 +1,9 @@
 from .formats.registry import FORMATS as FORMATS
 from .formats.registry import OUTPUT_FORMATS as OUTPUT_FORMATS
 from .formats.registry import OUTPUT_SUFFIXES as OUTPUT_SUFFIXES
+from .items.observations import read_observations as read_observations
 from .items.reading import read_items as read_items
+from .items.streams import stream_rows as stream_rows
 from .options import ReadOptions as ReadOptions
 from .reading import read_companion as read_companion
 from .reading import read_file as read_file
@@ -10,7 +12,6 @@ from .reading import read_pairs as read_pairs
 from .records import MatrixFile as MatrixFile
 from .records import PairTable as PairTable
 from .records import RowBatch as RowBatch
-from .streams import stream_rows as stream_rows
 from .writing import check_output as check_output
 from .writing import table_writer as table_writer
 from .writing import write_matrix as write_matrix

@@ -1,7 +1,5 @@
 """What a table of numbers means as a square matrix: shared labels, a single triangle, percentages."""
 
-import re
-
 import numpy as np
 from scipy import sparse
 
@@ -10,7 +8,7 @@ from gramsmith._inputs import entry_name, first_entry
 from gramsmith._inputs.printed import with_longer_digits
 from gramsmith._inputs.shapes import what_it_seems
 from gramsmith._io.diagonal import restore_bare, restore_labelled, set_diagonal
-from gramsmith._io.labels import describe_difference, require_distinct, share_labels
+from gramsmith._io.labels import TOTAL, TOTAL_SLACK, describe_difference, require_distinct, share_labels
 from gramsmith._io.options import STRICT_TRIANGLES, Reading, quoted
 from gramsmith._io.records import MatrixFile
 from gramsmith._io.source import STANDARD_STREAM
@@ -18,8 +16,6 @@ from gramsmith._types import Array
 
 _PERCENT_SLACK = 1e-4  # how far from 100 a diagonal in single precision, or a rounded one, may lie
 _TYPICAL_PERCENTAGE = 10  # a median above this cannot be blamed on a few bad correlations
-_TOTAL = re.compile("(grand )?totals?|sum|all|mean|average", re.IGNORECASE)
-_TOTAL_SLACK = 0.02  # totals are often rounded to two digits
 
 
 def _contained_axis(found: MatrixFile) -> str | None:
@@ -40,11 +36,11 @@ def _keep_common_labels(found: MatrixFile) -> None:
 
 def _warn_of_totals(found: MatrixFile, reading: Reading) -> None:
     """Totals on both axes leave a table square and symmetric, and may even be meant, as in a covariance matrix."""
-    if not reading.typed or found.rows is None or len(found.rows) < 3 or not _TOTAL.fullmatch(found.rows[-1]):
+    if not reading.typed or found.rows is None or len(found.rows) < 3 or not TOTAL.fullmatch(found.rows[-1]):
         return
     with np.errstate(all="ignore"):
         sums, last = np.nansum(found.values[:-1, :-1], axis=0), found.values[-1, :-1]
-        if any(np.allclose(last, sums / count, rtol=_TOTAL_SLACK, atol=0) for count in (1, len(sums))):
+        if any(np.allclose(last, sums / count, rtol=TOTAL_SLACK, atol=0) for count in (1, len(sums))):
             warn(
                 f"{reading.at(found.line_of(-1))}: {quoted(found.rows[-1])} sums up the other rows, and was read as an "
                 "object. Delete its row and column if it is not one."

@@ -12,9 +12,11 @@ from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import MatrixFile
 from gramsmith._types import Array, Index, Labels
 
+TOTAL = re.compile(r"((grand |sub[- ]?|column )?totals?|sum|all|means?|average|avg):?", re.IGNORECASE)
+TOTAL_SLACK = 0.02  # totals are often rounded to two digits
 # What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
 _FORMULA = re.compile(r"[\s']*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_SIGNED_NUMBER = re.compile(r"[-+](\d++\.?\d*+|\.\d++)([eE][-+]?\d++)?")
 _POSITIONS = ("{}", "V{}", "X{}", "Var{}", "[,{}]", "[{},]")  # what R, pandas and MATLAB write for want of names
 
 

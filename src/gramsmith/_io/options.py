@@ -163,6 +163,7 @@ class Reading:
     search_hits: bool = False  # from BLAST or MMseqs2, which list only the strong pairs
     duplicates: str | None = None  # the format's own rule for a pair that is listed twice
     n_tables: int = 1
+    text_columns: list[str] = field(default_factory=list)  # of a table of observations, as messages name them
     notes: list[str] = field(default_factory=list)
 
     @property

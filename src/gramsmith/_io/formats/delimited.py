@@ -3,26 +3,54 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain
 from typing import IO
 
 from gramsmith._io.formats.handler import Handler, as_text
 from gramsmith._io.formats.long import find_pair_columns
+from gramsmith._io.formats.registry import BY_NAME
 from gramsmith._io.labels import guarded
+from gramsmith._io.options import Reading
 from gramsmith._io.outgoing import Outgoing, number_cells
 from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.sinks import open_sink
 from gramsmith._io.source import Source
 from gramsmith._io.table.cells import Numbers
-from gramsmith._io.table.grid import gather_rows, read_grid
+from gramsmith._io.table.grid import read_grid
 from gramsmith._io.table.pair_lists import PairCollector
-from gramsmith._io.table.rows import find_delimiter, split_rows
+from gramsmith._io.table.rows import Row, find_delimiter, split_rows
+from gramsmith._io.table.sheet import Sheet
 from gramsmith._io.table.spaced_labels import with_whole_labels
 from gramsmith._types import Array, PathLike
 
 DELIMITERS = {"csv": ",", "tsv": "\t"}
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|^#|^`|^sep=')
 _ROWS_AT_ONCE = 2**16
+
+
+def _in_named_layout(sheet: Sheet) -> MatrixFile | None:
+    """The matrix, if the cells are laid out as by a program or a journal."""
+    reading, named = sheet.reading, BY_NAME.get(sheet.reading.format or "")
+    if named is not None and getattr(named.handler, "cells", None) is not None:
+        if (found := named.handler.cells(sheet)) is None:
+            cause = f"{reading.name} is not laid out as a table in the format {named.name} is."
+            raise reading.options.ask("format", cause, ("matrix", "if it is a plain table"))
+        return found
+    if reading.format not in (None, "boxed", "xlsx", *DELIMITERS) or reading.options.labels or not reading.values:
+        return None
+    readers = (read for format in BY_NAME.values() if (read := getattr(format.handler, "cells", None)))
+    return next(filter(None, (read(sheet) for read in readers)), None)
+
+
+def read_rows(rows: list[Row], reading: Reading) -> MatrixFile | PairTable:
+    """The content of cells that come from something other than delimited text."""
+    numbers = Numbers(reading)
+    if (found := _in_named_layout(Sheet(rows, numbers, reading))) is not None:
+        return found
+    if (columns := find_pair_columns(rows, numbers, reading)) is None:
+        return read_grid(rows, numbers, reading)
+    collector = PairCollector(columns, numbers, reading)
+    collector.add_rows(rows)
+    return collector.table()
 
 
 def read_delimited(source: Source) -> MatrixFile | PairTable:
@@ -32,10 +60,11 @@ def read_delimited(source: Source) -> MatrixFile | PairTable:
     delimiter = "\t" if tabs else find_delimiter(source.sample, reading)
     numbers = Numbers(reading, delimiter=delimiter)
     rows = split_rows(source.opening, delimiter, reading)
-    columns = find_pair_columns(with_whole_labels(rows, numbers), numbers, reading)
-    if columns is None:
-        later = (split_rows(block, delimiter, reading) for block in source.later_blocks)
-        return read_grid(gather_rows(chain([rows], later), reading), numbers, reading)
+    sheet = Sheet(rows, numbers, reading, (split_rows(block, delimiter, reading) for block in source.later_blocks))
+    if (found := _in_named_layout(sheet)) is not None:
+        return found
+    if (columns := find_pair_columns(with_whole_labels(rows, numbers), numbers, reading)) is None:
+        return read_grid(sheet.rows, numbers, reading)
     collector = PairCollector(columns, numbers, reading)
     for block in source.blocks():
         collector.add_block(block, delimiter)

@@ -1,1 +1,1 @@
-"""The items that a kernel function compares: lines, FASTA records, JSON values, or a table's rows or column."""
+"""Files whose rows are items or observations: lines, FASTA records, JSON values, or a table's rows or column."""

@@ -3,18 +3,16 @@
 import os
 from typing import TypeAlias
 
-import numpy as np
-
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import check_choice, features_with_labels
 from gramsmith._inputs.labels import require_unique
 from gramsmith._io.detection import opened
 from gramsmith._io.formats.registry import BY_NAME
+from gramsmith._io.items.observations import joined
+from gramsmith._io.items.streams import as_table, batches_of
 from gramsmith._io.items.text import Entry, fasta_records, json_values, numbered, table_column
-from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading, ReadOptions, quoted
 from gramsmith._io.source import split_part, suffix_of
-from gramsmith._io.streams import stream_rows
 from gramsmith._types import Array, DataFrame
 
 _KINDS = ("lines", "fasta", "json", "rows")
@@ -72,14 +70,16 @@ def _collected(entries: list[Entry], reading: Reading) -> Items:
 
 def _numeric_rows(path: str, options: ReadOptions) -> Array | DataFrame:
     try:
-        batches = list(stream_rows(path, options))
-        if labels := [label for batch in batches for label in batch.labels or ()]:
-            require_unique(as_index(labels), f"The labels in the first column of {path}")
+        with opened(path, as_table(options), square=False) as source:
+            found = joined(list(batches_of(source, ())), source.reading)
+        if texts := source.reading.text_columns:
+            raise InputError(f"{path}: column {texts[0]} holds text, and only the first may, for the labels.")
+        if found.rows is not None:
+            require_unique(found.rows, f"The labels in the first column of {path}")
     except InputError as error:
         if suffix_of(path) not in (".csv", ".tsv") or not os.path.isfile(path):
             raise
         raise InputError(f"{error} If the items are text, name their column with --column.") from error
-    if not batches:
-        raise InputError(f"{path} holds no items.")
-    rows = np.concatenate([batch.values for batch in batches])
-    return features_with_labels(rows, as_index(labels) if labels else None)
+    for note in found.notes:
+        warn(note)
+    return features_with_labels(found.values, found.rows)

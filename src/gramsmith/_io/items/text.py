@@ -1,11 +1,13 @@
 """Items in text: FASTA records, JSON values, and one column of a table."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import list_names
 from gramsmith._io.options import Reading, quoted
+from gramsmith._io.source import SAMPLE_LINES
 from gramsmith._io.table.rows import find_delimiter, split_rows
 from gramsmith._io.text import Block
 
@@ -17,7 +19,22 @@ def numbered(text: Block) -> list[tuple[int, str]]:
     return [(number, line) for number, line in enumerate(text[1], text[0]) if line.strip()]
 
 
+def _from_header(text: Block, column: str, reading: Reading) -> Block:
+    """Without the titles above the first line that has a cell of this name."""
+    if reading.options.skip_rows is not None:
+        return text
+    (first, lines), marks = text, re.escape(reading.options.delimiter or ",;|\t")
+    top = numbered((first, lines[:SAMPLE_LINES]))
+    for edges in (marks, marks + " "):
+        cell = re.compile(f'(^|[{edges}]) ?"?{re.escape(column)}"? ?($|[{edges}])', re.IGNORECASE)
+        if (header := next((number for number, line in top if cell.search(line)), None)) is not None:
+            reading.note_skipped([number for number, line in top if number < header and line[:2] != "# "], "header")
+            return header, lines[header - first :]
+    return text
+
+
 def table_column(text: Block, reading: Reading, column: str, id_column: str | None) -> Iterator[Entry]:
+    text = _from_header(text, column, reading)
     top = next((line for line in text[1] if line.strip() and not line.startswith("# ")), "")
     # Items such as SMILES and sentences are full of punctuation, so the header alone tells the delimiter.
     is_alone = top.strip().casefold() == column.casefold() and not reading.options.delimiter
@@ -47,7 +64,7 @@ def _column_of(name: str, header: list[str], reading: Reading) -> int:
     if len(places) != 1:
         raise InputError(
             f"{reading.name} has {'several columns' if places else 'no column'} called {name!r}. Its header reads "
-            f"{list_names(header)}. If the header is on a later line, pass --skip-rows."
+            f"{list_names(header)}."
         )
     return places[0]
 
