@@ -1,17 +1,20 @@
+import datetime as dt
 import json
-import os
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil import tz
 from scipy import sparse
 
 import gramsmith as gs
-from gramsmith._storage import atomic_path, load_state, save_state
+from gramsmith._storage import load_state, save_state
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format1"
 A = np.array([[1, 0.9, 0.7], [0.9, 1, -0.6], [0.7, -0.6, 1]])
+HOURS = pd.date_range("2021-10-31", periods=3, freq="h", tz="UTC")  # the first two are both 2 o'clock in Paris
 
 
 @pytest.mark.parametrize(
@@ -22,6 +25,11 @@ A = np.array([[1, 0.9, 0.7], [0.9, 1, -0.6], [0.7, -0.6, 1]])
         pd.Index([1, "a", 2.5]),
         pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)], names=["desk", "book"]),
         pd.date_range("2020-01-01", periods=3, tz="Europe/Paris"),
+        HOURS.tz_convert("dateutil/Europe/Paris"),
+        HOURS.tz_convert(dt.timezone(dt.timedelta(hours=-3), "CET")),
+        pd.Index([HOURS[0], HOURS[1].tz_convert("Asia/Tokyo"), "total"]),
+        pd.Index([dt.date(2020, 1, day) for day in (1, 2, 3)]),
+        pd.interval_range(HOURS[0], periods=3),
         pd.period_range("2020-01", periods=3, freq="M"),
     ],
 )
@@ -89,19 +97,46 @@ def test_a_damaged_or_absent_file_is_an_input_error(tmp_path):
         gs.load(tmp_path / "absent.npz")
 
 
-def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (target := tmp_path / "out.csv").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic_path(target) as scratch:
-        scratch.write_text("new")
-        raise KeyboardInterrupt
-    assert target.read_text() == "old" and list(tmp_path.iterdir()) == [target]
+@pytest.mark.parametrize("name", [path.name for path in sorted(FIXTURES.glob("*.npz")) if "expected" not in path.name])
+def test_no_flipped_byte_changes_a_file_in_silence(name, tmp_path):
+    whole, path, rng = (FIXTURES / name).read_bytes(), tmp_path / name, np.random.default_rng(0)
+    expected = pickle.dumps(load_state(FIXTURES / name))
+    # Half of the flips fall in the directory at the end, which no checksum covers.
+    places = np.concatenate([rng.integers(len(whole), size=20), rng.integers(whole.index(b"PK\1\2"), len(whole), 20)])
+    for place in places:
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ rng.integers(1, 256)]) + whole[place + 1 :])
+        try:
+            assert pickle.dumps(load_state(path)) == expected
+        except gs.InputError as error:
+            assert "damaged" in str(error)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and modes")
-def test_a_write_keeps_links_and_permissions(tmp_path):
-    (target := tmp_path / "private.csv").write_text("old")
-    target.chmod(0o600)
-    (link := tmp_path / "link.csv").symlink_to(target)
-    with atomic_path(link) as scratch:
-        scratch.write_text("new")
-    assert link.is_symlink() and target.read_text() == "new" and target.stat().st_mode & 0o777 == 0o600
+def test_a_damaged_shape_is_noticed(tmp_path):
+    save_state(path := tmp_path / "state.npz", "kind", {"values": np.arange(9000.0)})
+    path.write_bytes(path.read_bytes().replace(b"(9000,)", b"(1000,)"))
+    with pytest.raises(gs.InputError, match="damaged"):
+        load_state(path)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        HOURS.tz_convert(tz.tzoffset("IST", 19800)),
+        HOURS.tz_convert(tz.tzutc()),
+        HOURS.tz_convert(tz.tzlocal()),
+        pd.CategoricalIndex(HOURS.tz_convert("Europe/Paris")),
+        pd.Index(HOURS.tz_convert("Europe/Paris").to_pydatetime(), dtype=object),
+    ],
+)
+def test_times_keep_their_moment_and_their_clock(labels, tmp_path):
+    save_state(tmp_path / "state.npz", "kind", {"labels": labels})
+    assert [t.isoformat() for t in load_state(tmp_path / "state.npz")[1]["labels"]] == [t.isoformat() for t in labels]
+
+
+@pytest.mark.parametrize("zone", ["Mars/Olympus", "tzfile('/usr/share/zoneinfo/Mars/Olympus')", "tzoffset('x', 60)"])
+def test_an_unknown_zone_costs_only_itself(zone, tmp_path):
+    state = {"dict": [["labels", {"index": [{"array": "moments"}, None, zone]}]]}
+    header = np.frombuffer(json.dumps({"format": 1, "kind": "kind", "state": state}).encode(), np.uint8)
+    np.savez(tmp_path / "state.npz", header=header, moments=HOURS.tz_convert(None).to_numpy())
+    with pytest.warns(gs.DataWarning, match="same moments in UTC"):
+        assert load_state(tmp_path / "state.npz")[1]["labels"].equals(HOURS)

@@ -1,5 +1,6 @@
 """What every command shares: exit codes, the summary or JSON, and errors and warnings in plain words."""
 
+import errno
 import json
 import math
 import os
@@ -46,6 +47,7 @@ class _Run:
 
 _run: ContextVar[_Run] = ContextVar("run")
 _WIDEST_PROSE = 100
+_READER_GONE = (errno.EPIPE, errno.EIO, errno.EINVAL)  # of a pipe, of a terminal, and of a pipe on Windows
 # A keyword as the library spells it: name=value, or a bare name with an underscore. Quoted labels are skipped.
 _KEYWORD = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![\w/.\\-])"""
@@ -97,8 +99,10 @@ def _write(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-    except BrokenPipeError:  # only words are lost, so the exit code stays the command's own
-        _discard(stream)
+    except OSError as error:
+        if error.errno not in _READER_GONE:
+            raise
+        _discard(stream)  # only words are lost, so the exit code stays the command's own
 
 
 def _discard(stream: TextIO) -> None:
@@ -163,13 +167,19 @@ def handling(signals: tuple[int, ...], handler: Callable[[int, FrameType | None]
             signal.signal(number, restored)
 
 
+def stop_signals() -> tuple[int, ...]:
+    """Those that ask a command to end: Ctrl-C, `kill`, a closed terminal, Ctrl-Break. Under nohup one is ignored."""
+    known = (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"))
+    return tuple(number for number in known if number and signal.getsignal(number) not in (signal.SIG_IGN, None))
+
+
 @contextmanager
 def guarded(arguments: Sequence[str]) -> Iterator[None]:
     """Run a command so that warnings take a line each, and a user's mistake ends in a message and an exit code."""
     token = _run.set(_Run(arguments))
     try:
         # Termination unwinds as Ctrl-C does, so that scratch files are removed.
-        with warnings.catch_warnings(), handling((signal.SIGTERM,), signal.default_int_handler):
+        with warnings.catch_warnings(), handling(stop_signals(), signal.default_int_handler):
             warnings.simplefilter("always", ConvergenceWarning)
             warnings.simplefilter("always", DataWarning)
             warnings.showwarning = _show_warning

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gramsmith import _io
-from gramsmith._cli.common import ExitCode, finish, handling
+from gramsmith._cli.common import ExitCode, finish, handling, stop_signals
 from gramsmith._cli.files import file_of
 from gramsmith._display import Summary
 from gramsmith._errors import InputError, in_words
@@ -30,7 +31,20 @@ class Output:
 
     @property
     def is_stdout(self) -> bool:
+        from gramsmith._storage import descriptor_of
+
+        return self.is_dash or (self.path is not None and descriptor_of(self.path) == 1)
+
+    @property
+    def is_dash(self) -> bool:
         return str(self.path) == "-"
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it goes to a reader as it is written, and so cannot be taken back."""
+        from gramsmith._storage import is_stream
+
+        return self.is_dash or (self.pipes and self.path is not None and is_stream(self.path))
 
 
 class Outputs:
@@ -48,9 +62,7 @@ class Outputs:
             raise InputError(f"Only one of the {' and the '.join(piped)} can go to standard output (-). Name a file.")
         self.uses_stdout = bool(piped)
         self._files: list[tuple[Path, Path | None]] = [(Path(cache), None)] if cache else []
-        self._files += [
-            (Path(file.path), file.updates) for file in asked if file.path is not None and not file.is_stdout
-        ]
+        self._files += [(Path(file.path), file.updates) for file in asked if file.path is not None and not file.is_dash]
         self.spare(inputs)
         _check_writable([path for path, _ in self._files])
         for output in asked:
@@ -65,23 +77,23 @@ class Outputs:
                     raise InputError(f"{path} is an input, and would be lost. Write to another file.")
 
     def write(self, **writers: Callable[[Path], object]) -> None:
-        """Call the writer of each output that was asked for. Standard output cannot be taken back, so it comes last."""
+        """Call the writer of each output that was asked for. What cannot be taken back comes last."""
         with self.staged() as stage:
-            for key in sorted(writers, key=lambda key: self._outputs[key].is_stdout):
+            for key in sorted(writers, key=lambda key: self._outputs[key].is_direct):
                 if self._outputs[key].path is not None:
                     writers[key](stage(key))
 
     @contextmanager
     def staged(self) -> Iterator[Callable[[str], Path]]:
         """`with outputs.staged() as stage: write(stage(key))`, for each key. An error or Ctrl-C leaves no file."""
-        from gramsmith._storage import atomic_path
+        from gramsmith._storage import atomic_path, is_stream
 
         targets: dict[Path, Path] = {}
 
         def stage(key: str) -> Path:
             self._written.append(key)
             target = Path(str(self._outputs[key].path))
-            if self._outputs[key].is_stdout:
+            if self._outputs[key].is_direct:
                 return target
             targets[scratch := stack.enter_context(atomic_path(target))] = target
             return scratch
@@ -98,7 +110,8 @@ class Outputs:
             for scratch in targets:
                 with open(scratch, "rb+") as written:
                     os.fsync(written.fileno())
-            uninterrupted.enter_context(handling((signal.SIGINT, signal.SIGTERM), signal.SIG_IGN))
+            if not any(map(is_stream, targets.values())):  # a pipe may wait for ever for its reader
+                uninterrupted.enter_context(handling(stop_signals(), signal.SIG_IGN))
 
     def facts(self) -> list[tuple[str, object]]:
         """For the summary: where each written output is."""
@@ -117,7 +130,7 @@ class Outputs:
 
 
 def _check_format(output: Output) -> None:
-    if output.is_stdout and not output.pipes:
+    if output.is_dash and not output.pipes:
         raise InputError(f"The {output.holds} cannot go to standard output (-). Name a file.")
     if output.pipes or output.formats:  # the others have one format, whatever their suffix
         format = _io.check_output(str(output.path), output.format)
@@ -128,8 +141,14 @@ def _check_format(output: Output) -> None:
 
 def _identity(path: Path) -> object:
     """What is equal for all the names of one file, even of a file that is yet to be made."""
-    real = Path(os.path.realpath(path))
-    return (real.stat().st_dev, real.stat().st_ino) if real.exists() else real
+    try:
+        status = path.stat()
+    except OSError:
+        return Path(os.path.realpath(path))
+    # Nothing is lost by writing twice to a terminal or the null device. Some network drives number every file 0.
+    if stat.S_ISCHR(status.st_mode):
+        return object()
+    return (status.st_dev, status.st_ino) if status.st_ino else Path(os.path.realpath(path))
 
 
 def _identity_of_input(argument: str | Path) -> object:
@@ -141,15 +160,9 @@ def _identity_of_input(argument: str | Path) -> object:
 
 
 def _check_writable(paths: Sequence[Path]) -> None:
-    from gramsmith._storage import atomic_path
+    from gramsmith._storage import check_writable
 
     for k, path in enumerate(paths):
         if _identity(path) in map(_identity, paths[:k]):
             raise InputError(f"Two outputs are both named {path}. Give each its own name.")
-        with suppress(_TrialOver), atomic_path(path) as scratch:
-            scratch.touch()
-            raise _TrialOver
-
-
-class _TrialOver(Exception):
-    """Leaves `atomic_path` without replacing anything."""
+        check_writable(path)

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from gramsmith._errors import InputError
 from gramsmith._io.source import STANDARD_STREAM
-from gramsmith._storage import atomic_path
+from gramsmith._storage import open_destination
 from gramsmith._types import PathLike
 
 _PACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -39,17 +39,18 @@ class _TextOutput:
 
 @contextmanager
 def open_sink(path: PathLike, *, seekable: bool = False) -> Iterator[IO[bytes]]:
-    """A binary file that replaces `path` only once it is complete, packed if the suffix says so; or standard output."""
+    """A binary file that replaces `path` only once it is complete, packed if the suffix says so; or a stream."""
     with ExitStack() as stack:
         if (name := os.fsdecode(path)) == STANDARD_STREAM:
             sys.stdout.flush()
             file: Any = getattr(sys.stdout, "buffer", None) or _TextOutput()
             stack.callback(file.flush)
         else:
-            file = stack.enter_context(open(stack.enter_context(atomic_path(os.path.expanduser(name))), "wb"))
+            file = stack.enter_context(open_destination(os.path.expanduser(name)))
             if pack := _PACKERS.get(Path(name).suffix.lower()):
                 file = stack.enter_context(pack(file))
-        if seekable and not (isinstance(file, io.BufferedWriter) and file.seekable()):  # a pipe or a compressor
+        # Standard output may be appended to a file, where going back to mend a header would add to the end.
+        if seekable and (name == STANDARD_STREAM or not (isinstance(file, io.BufferedWriter) and file.seekable())):
             yield (content := io.BytesIO())
             file.write(content.getbuffer())
         else:

@@ -1,53 +1,24 @@
-"""Atomic writes, and the versioned .npz archive that holds results and models.
+"""The versioned .npz archive that holds results and models.
 
 An archive's member `header` is UTF-8 JSON: {"format": version, "kind": name, "state": tree}. Arrays are further
 members, to which the tree refers by name. Nothing is pickled.
 """
 
 import json
-import os
-import secrets
-import shutil
 import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
 
-from gramsmith._errors import InputError
-from gramsmith._inputs.tables import is_instance
+from gramsmith._errors import DataWarning, InputError
 from gramsmith._memory import require_memory
-from gramsmith._types import Array, Index, PathLike
+from gramsmith._storage.destinations import atomic_path
+from gramsmith._types import Array, PathLike
 
 FORMAT_VERSION = 2  # 1 lacks the keys that have a default in their schema
 _Members = dict[int, tuple[str, Array]]  # by identity: the name in the archive, and the array
-
-
-@contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path, with the same suffixes, that replaces `path` only if the block ends without error."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise InputError(f"Cannot write {path}: it is a folder or a device. Name a file.")
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
-    scratch = target.with_name(f".part-{secrets.token_hex(4)}-{Path(path).name[-100:]}")
-    try:
-        yield scratch
-        with open(scratch, "rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, scratch)
-        os.replace(scratch, target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        if os.path.lexists(scratch):
-            scratch.unlink()
 
 
 def save_state(path: PathLike, kind: str, state: Mapping[str, object]) -> None:
@@ -61,25 +32,40 @@ def save_state(path: PathLike, kind: str, state: Mapping[str, object]) -> None:
 def load_state(path: PathLike) -> tuple[str, dict[str, Any]]:
     """The kind and the tree that `save_state` stored."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        require_memory(unpacked, f"Loading {path}", "Open it on a larger machine.")
-        with np.load(path, allow_pickle=False) as members:
-            header = json.loads(members["header"].tobytes())
+        with open(path, "rb") as file:
+            return _read(file, path)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def _read(file: IO[bytes], path: PathLike) -> tuple[str, dict[str, Any]]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            if any(m.compress_type == zipfile.ZIP_STORED and m.file_size != m.compress_size for m in members):
+                raise zipfile.BadZipFile("a member has two sizes")
+            require_memory(sum(m.file_size for m in members), f"Loading {path}", "Open it on a larger machine.")
+            header = json.loads(_member(archive, "header").tobytes())
             if header["format"] > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format version {header['format']}, and this gramsmith reads up to version "
                     f"{FORMAT_VERSION}. Upgrade gramsmith to open it."
                 )
-            return header["kind"], _decode(header["state"], members)
-    except InputError:
+            return header["kind"], _decode(header["state"], archive)
+    except (InputError, DataWarning):
         raise
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, MemoryError) as error:
+    except Exception as error:  # neither zipfile nor NumPy says what it may raise on damaged bytes
         raise InputError(
             f"{path} is not a saved gramsmith result or model, or it is damaged. A plain matrix opens with read_matrix."
         ) from error
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> Array:
+    with archive.open(f"{name}.npy") as file:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+        if file.read(1):  # only the last byte brings the checksum to bear, and a damaged shape stops short of it
+            raise zipfile.BadZipFile(f"{name} is longer than its shape")
+    return array
 
 
 def is_storable(item: Any) -> bool:
@@ -114,32 +100,23 @@ def _encode(node: Any, arrays: _Members) -> object:
     if sparse.issparse(node):
         rows = sparse.csr_array(node)
         return {"csr": _encode([rows.data, rows.indices, rows.indptr, rows.shape], arrays)}
-    if is_instance(node, "pandas", "Index"):
-        return _encode_index(node, arrays)
+    from gramsmith._storage.labels import taken_apart
+
+    if (label := taken_apart(node)) is not None:
+        return {label[0]: _encode(label[1], arrays)}
     raise InputError(
         f"Cannot save a value of type {type(node).__name__}: stored files hold numbers, text and arrays, never "
         "pickles. Use text, numbers or timestamps as labels."
     )
 
 
-def _encode_index(index: Index, arrays: _Members) -> object:
-    if index.nlevels > 1:
-        return {"levels": _encode([index.get_level_values(k) for k in range(index.nlevels)], arrays)}
-    zone = getattr(index, "tz", None)
-    if zone is not None:
-        index = index.tz_convert(None)
-    if str(index.dtype).startswith("period"):
-        return {"periods": _encode([list(index.astype(str)), str(index.dtype), index.name], arrays)}
-    return {"index": _encode([index.to_numpy(), index.name, zone and str(zone)], arrays)}
-
-
-def _decode(node: Any, members: Mapping[str, Array]) -> Any:
+def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
     if isinstance(node, list):
-        return [_decode(item, members) for item in node]
+        return [_decode(item, archive) for item in node]
     if not isinstance(node, dict):
         return node
     ((tag, content),) = node.items()
-    parts = _decode(content, members)
+    parts = _decode(content, archive)
     match tag:
         case "tuple":
             return tuple(parts)
@@ -148,25 +125,13 @@ def _decode(node: Any, members: Mapping[str, Array]) -> Any:
         case "dict":
             return dict(parts)
         case "array":
-            return members[parts]
+            return _member(archive, parts)
         case "objects":
             return np.fromiter(parts[1], dtype=object).reshape(parts[0])
         case "csr":
             matrix = sparse.csr_array(tuple(parts[:3]), shape=parts[3])
             matrix.check_format()
             return matrix
-    return _decode_index(tag, parts)
+    from gramsmith._storage.labels import put_together
 
-
-def _decode_index(tag: str, parts: Any) -> Any:
-    import pandas as pd
-
-    if tag == "levels":
-        return pd.MultiIndex.from_arrays(parts)
-    if tag == "periods":
-        return pd.PeriodIndex(parts[0], dtype=parts[1], name=parts[2])
-    if tag != "index":
-        raise ValueError(f"unknown tag {tag!r}")
-    values, name, zone = parts
-    index = pd.Index(values, name=name, tupleize_cols=False)
-    return index if zone is None else index.tz_localize("UTC").tz_convert(zone)
+    return put_together(tag, parts)
