@@ -51,7 +51,7 @@ def test_cholesky_accepts_the_default_and_the_closed_cone_needs_no_margin(B):
     np.linalg.cholesky(r.matrix)
     assert r.status == closed.status == "optimal" and closed.singular and not r.singular
     assert np.array_equal(closed.matrix, np.maximum(B, 0))
-    np.testing.assert_allclose(r.matrix, closed.matrix, atol=1e-12)
+    np.testing.assert_allclose(r.matrix, closed.matrix, atol=3e-10)  # the margin that SciPy asks for
 
 
 def test_every_way_to_say_unknown_agrees():

@@ -102,6 +102,11 @@ def norm(A: Array) -> float:
     return float(get_blas_funcs("nrm2", (A,))(A.ravel()))
 
 
+def largest_row_sum(A: Array) -> float:
+    """The largest sum of absolute values in a row of a symmetric matrix."""
+    return float(get_lapack_funcs("lange", (A,))("1", _column_major(A)[0]))
+
+
 def eigh(A: Array, *, overwrite: bool = False) -> tuple[Array, Array]:
     """Ascending eigenvalues of a symmetric matrix, and its eigenvectors as column-major columns."""
     if A.size == 0:

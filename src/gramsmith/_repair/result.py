@@ -8,6 +8,7 @@ from gramsmith._display import Account, Displayed, Summary, counted, plot_change
 from gramsmith._display.changes import CHANGE_COLUMNS, changed_entries, changed_table
 from gramsmith._inputs import check_integer, with_labels
 from gramsmith._repair.account import repair_account
+from gramsmith._repair.problem.margin import remarks_on_use
 from gramsmith._repair.proof.certificate import Certificate
 from gramsmith._repair.record import Terms
 from gramsmith._results import Status
@@ -107,9 +108,9 @@ class Repair(Displayed, Stored):
         ]
         remarks = (
             (not self.feasible, "The matrix does not meet the constraints."),
-            (self.feasible and self.singular, "The matrix is singular, so a Cholesky factorisation may fail."),
             (not self.centred, "The unknown entries are not shown to be those of largest determinant."),
         )
         notes = [text for holds, text in remarks if holds]
+        notes += remarks_on_use(after, self.singular, labels) if self.feasible else []
         tables = [changed_table(before, after, labels, CHANGES_SHOWN)]
         return Summary(f"Repair of a {len(after)} by {len(after)} matrix", facts, tables, notes)

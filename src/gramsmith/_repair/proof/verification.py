@@ -11,6 +11,7 @@ from gramsmith._inputs import entry_name, first_entry
 from gramsmith._numerics import linalg
 from gramsmith._numerics.linalg import diagonal_of
 from gramsmith._repair.problem.definition import Problem, round_off
+from gramsmith._repair.problem.margin import clears
 from gramsmith._repair.problem.options import RepairOptions
 from gramsmith._repair.problem.statement import state_problem
 from gramsmith._repair.proof.certificate import (
@@ -61,6 +62,7 @@ class Verification(Displayed):
 @dataclass(frozen=True)
 class Verdict(Verification):
     definite: bool = False  # X - floor I is definite beyond round-off
+    margin: float = 0.0  # a share of its largest eigenvalue that X was asked to clear, if it does
 
 
 def recheck(
@@ -92,15 +94,18 @@ def assess(
     decimals: int | None = None,
     *,
     lifted: bool = False,
+    margin: float = 0.0,
 ) -> Verdict:
     """Judge a matrix and its certificate. `lifted` judges a solve on the way to rounding, against its raised floor."""
     if not np.isfinite(X).all():
         i, j = first_entry(~np.isfinite(X))
         return Verdict(False, False, [f"Entry {entry_name(i, j, problem.labels)} is {X[i, j]}."], np.nan, 0.0)
-    reasons, definite = violations(problem, X, tol, decimals)
+    if margin and (problem.floor or not clears(X, margin)):
+        margin = 0.0
+    reasons, definite = violations(problem, X, tol, decimals, definite=margin > 0)
     if lifted and not reasons and not _meets_lift(problem, X, certificate):
         reasons.append("The matrix does not reach the raised floor.")
-    verdict = Verdict(not reasons, False, reasons, problem.distance(X), 0.0, definite)
+    verdict = Verdict(not reasons, False, reasons, problem.distance(X), 0.0, definite, margin)
     try:
         solution = X if decimals is None else _unrounded(problem, X, certificate, decimals)
         bound, lifted_bound = lower_bounds(problem, certificate)
@@ -119,8 +124,13 @@ def assess(
     return replace(verdict, optimal=not reasons, lower_bound=min(bound, verdict.distance) if verdict.valid else bound)
 
 
-def violations(problem: Problem, X: Array, tol: float, decimals: int | None = None) -> tuple[list[str], bool]:
-    """Each kind of constraint that the finite X breaks, with an instance; and whether X clears its floor."""
+def violations(
+    problem: Problem, X: Array, tol: float, decimals: int | None = None, *, definite: bool = False
+) -> tuple[list[str], bool]:
+    """Each kind of constraint that the finite X breaks, with an instance; and whether X clears its floor.
+
+    `definite` says that the latter is already known.
+    """
     reasons, labels = [], problem.labels
     if not np.array_equal(X, X.T):
         i, j = first_entry(np.abs(X - X.T))
@@ -141,7 +151,7 @@ def violations(problem: Problem, X: Array, tol: float, decimals: int | None = No
         if (broken := np.abs(found - equalities.values) > allowed).any():
             k = int(np.argmax(broken))
             reasons.append(f"Constraint {k} gives {found[k]:.12g} and must give {equalities.values[k]:.12g}.")
-    definite = clears_floor(X, problem.floor)
+    definite = definite or clears_floor(X, problem.floor)
     if not definite and not meets_floor(X, problem.floor):
         least = linalg.eigvalsh(X)[0]
         reasons.append(f"The least eigenvalue is about {least:.3g} and must be at least {problem.floor:g}.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from gramsmith._numerics.linalg import EPS
 from gramsmith._repair.problem.definition import Problem
+from gramsmith._repair.problem.margin import margins
 from gramsmith._repair.problem.scaling import Scaling
 from gramsmith._repair.proof.certificate import Certificate, certify, unscaled
 from gramsmith._repair.proof.verification import Verdict, assess
@@ -15,6 +16,7 @@ from gramsmith._repair.solvers.base import Iterate
 from gramsmith._types import Array
 
 _UNLIKE_ROWS = 1e3  # rows whose sizes differ by more are restored again on their own scales
+_MARGIN_SHARE = 0.8  # of the allowed gap: a margin that costs less is worth further iterations
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Candidate:
     verdict: Verdict
     solver: str
     centred: bool
+    cramped: bool = False  # a more accurate iterate would leave room for a wider margin
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,32 +41,65 @@ class Judge:
     face: Certificate | None = None
     lift: float = 0.0
     deadline: float = np.inf
+    closed: bool = False  # the user set a floor, so no margin beyond Cholesky's is wanted
 
     def certificate(self, scaling: Scaling, iterate: Iterate) -> Certificate:
         scaled = certify(scaling.problem, iterate.slack, iterate.multipliers, iterate.variances())
         return replace(unscaled(scaled, scaling), face=self.face, lift=self.lift)
 
     def candidate(self, scaling: Scaling, iterate: Iterate, certificate: Certificate, solver: str) -> Candidate:
-        """The first restoration of the iterate that is all it should be, or else the best of them."""
+        """The restoration of the iterate with the widest margin that leaves it optimal, or else the best."""
+        widest = None
+        for roomy in self.with_margins(scaling, iterate, certificate, solver):
+            if roomy.verdict.optimal:
+                return self._beside(roomy, widest)
+            widest = widest or roomy
         found = []
         for X in self._matrices(scaling, iterate):
             found.append(self.judged(X, certificate, solver, iterate.centred))
             if self.is_usable(found[-1]):
                 break
-        return max(found, key=self.merit)
+        return self._beside(max(found, key=self.merit), widest)
 
-    def judged(self, X: Array, certificate: Certificate, solver: str, centred: bool) -> Candidate:
-        verdict = assess(self.problem, X, certificate, self.tol, lifted=True)
+    def with_margins(
+        self, scaling: Scaling, iterate: Iterate, certificate: Certificate, solver: str
+    ) -> Iterator[Candidate]:
+        """A valid restoration for each margin that is wanted and can be reached, the widest first."""
+        for share, floor in self.margins(scaling.unscale(iterate.product)):
+            for Z in restorations(scaling.problem, iterate, True, self.deadline, floor * scaling.d**2):
+                found = self.judged(self._in_users_units(scaling, Z), certificate, solver, iterate.centred, share)
+                if found.verdict.valid and found.verdict.margin:
+                    yield found
+                    break
+
+    def margins(self, X: Array) -> list[tuple[float, float]]:
+        problem = self.problem
+        if not self.definite or self.closed or problem.floor or problem.null_space is not None:
+            return []
+        variances = np.minimum(np.maximum(X.diagonal(), problem.magnitudes), problem.box.diagonal()[1])
+        return [(share, floor) for share, floor in margins(X, variances) if floor > self.lift]
+
+    def _beside(self, tight: Candidate, roomy: Candidate | None) -> Candidate:
+        """The choice between a matrix and one of wider margin that is not optimal."""
+        if roomy is None:
+            return tight
+        verdict, cost = tight.verdict, roomy.verdict.distance - tight.verdict.distance
+        if verdict.optimal:
+            return replace(tight, cramped=cost < _MARGIN_SHARE * self.problem.allowed_gap(tight.matrix, self.tol))
+        return roomy if not verdict.valid or 10 * cost < verdict.distance - verdict.lower_bound else tight
+
+    def judged(self, X: Array, certificate: Certificate, solver: str, centred: bool, margin: float = 0.0) -> Candidate:
+        verdict = assess(self.problem, X, certificate, self.tol, lifted=True, margin=margin)
         return Candidate(X, certificate, verdict, solver, bool(centred) or self.problem.unknown is None)
 
     def is_usable(self, solution: Candidate) -> bool:
         needs_margin = self.definite and self.problem.null_space is None
         return solution.verdict.valid and (solution.verdict.definite or not needs_margin)
 
-    def merit(self, solution: Candidate) -> tuple[bool, bool, bool, bool, float]:
+    def merit(self, solution: Candidate) -> tuple[bool, bool, bool, bool, float, float]:
         verdict = solution.verdict
-        centred = verdict.optimal and solution.centred
-        return verdict.valid, verdict.optimal, self.is_usable(solution), centred, -verdict.distance
+        centred, margin = verdict.optimal and solution.centred, verdict.optimal * verdict.margin
+        return verdict.valid, verdict.optimal, self.is_usable(solution), centred, margin, -verdict.distance
 
     def _matrices(self, scaling: Scaling, iterate: Iterate) -> Iterator[Array]:
         for Z in restorations(scaling.problem, iterate, self.definite, self.deadline):

@@ -8,6 +8,7 @@ from gramsmith._errors import InputError
 from gramsmith._repair.presolve.conflict_search import ConflictSearch
 from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Problem
+from gramsmith._repair.problem.margin import clears
 from gramsmith._repair.problem.scaling import Scaling
 from gramsmith._repair.proof.certificate import Certificate, empty_certificate, forced_null_space, unscaled
 from gramsmith._repair.proof.infeasible import Infeasible, proves_infeasibility
@@ -38,16 +39,15 @@ def solve(
 ) -> Candidate:
     """The best solution found. Raises `Infeasible`.
 
-    `definite` asks for a Cholesky margin, `face` is presolve's proof of a forced null space, `lift` raises the floor
+    `definite` asks for the default margin, `face` is presolve's proof of a forced null space, `lift` raises the floor
     off that null space, and `centre=False` skips the tie-break. `start` is a solution for another `lift`, which is
     often as good as a new solve once it is moved to this floor.
     """
     if face is not None:
         problem = replace(problem, null_space=forced_null_space(problem, face))
     stages = plan(problem, solver)
-    judge = Judge(
-        problem, control.tol, definite or (centre and problem.unknown is not None), face, lift, control.deadline
-    )
+    has_ties = centre and problem.unknown is not None
+    judge = Judge(problem, control.tol, definite or has_ties, face, lift, control.deadline, closed=not definite)
     if (trivial := _nearest_in_box(judge, stages[0].name)) is not None:
         return trivial
     _require_moderate_scale(problem)
@@ -72,7 +72,7 @@ def solve(
                 continue
             best = _improved(judge, best, scaling, proposal, stage.name)
             retries -= best.verdict.optimal
-            if best.verdict.optimal and (judge.is_usable(best) or retries <= 0):
+            if best.verdict.optimal and ((judge.is_usable(best) and not best.cramped) or retries <= 0):
                 break
         if best is not None and (control.limit_reached or (best.verdict.optimal and judge.is_usable(best))):
             break
@@ -90,16 +90,23 @@ def _nearest_in_box(judge: Judge, solver: str) -> Candidate | None:
         X = problem.box.clip(np.eye(problem.n) * (_TINY_DIAGONAL if judge.definite else 0.0))
     elif problem.unknown is not None or judge.lift or not meets_floor(X, problem.floor):
         return None
-    solution = judge.judged(X, replace(empty_certificate(problem), face=judge.face), solver, True)
+    certificate, wanted = replace(empty_certificate(problem), face=judge.face), judge.margins(X)
+    solution = judge.judged(X, certificate, solver, True, wanted[0][0] if wanted else 0.0)
     if not solution.verdict.optimal:
         return None
-    if judge.is_usable(solution) or problem.floor > 0:
-        return solution
-    try:
-        np.linalg.cholesky(X)  # the promise names this function, so a borderline input is its to decide
-    except np.linalg.LinAlgError:
-        return None
-    return replace(solution, verdict=replace(solution.verdict, definite=True))
+    if not (judge.is_usable(solution) or problem.floor > 0):
+        try:
+            np.linalg.cholesky(X)  # the promise names this function, so a borderline input is its to decide
+        except np.linalg.LinAlgError:
+            return None
+        solution = replace(solution, verdict=replace(solution.verdict, definite=True))
+    if wanted and not solution.verdict.margin:
+        scaling = Scaling.by_diagonal(problem)
+        iterate = Iterate(certificate.dual, matrix=scaling.scale(X), centred=True)
+        for roomy in judge.with_margins(scaling, iterate, certificate, solver):
+            if roomy.verdict.optimal:
+                return solution if clears(X, roomy.verdict.margin) else roomy
+    return solution
 
 
 def _require_moderate_scale(problem: Problem) -> None:
@@ -120,7 +127,7 @@ def _improved(judge: Judge, best: Candidate | None, scaling: Scaling, iterate: I
     prover = max(found, best, key=lambda solution: solution.verdict.lower_bound)
     if leader.verdict.optimal or prover is leader:
         return leader
-    return judge.judged(leader.matrix, prover.certificate, leader.solver, leader.centred)
+    return judge.judged(leader.matrix, prover.certificate, leader.solver, leader.centred, leader.verdict.margin)
 
 
 def _raise_if_infeasible(judge: Judge, scaling: Scaling, ray: Ray) -> Certificate:

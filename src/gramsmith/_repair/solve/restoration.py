@@ -8,18 +8,23 @@ import numpy as np
 from gramsmith._numerics import linalg
 from gramsmith._numerics.linalg import EPS, diagonal_of, row_squares
 from gramsmith._repair.problem.definition import Problem, round_off
+from gramsmith._repair.problem.margin import CHOLESKY_MARGIN
 from gramsmith._repair.proof.certificate import off_null_space
 from gramsmith._repair.solvers.admm.entry_step import EqualityProjection
 from gramsmith._repair.solvers.base import Iterate
 from gramsmith._repair.solvers.refit import refit
 from gramsmith._types import Array
 
-_MARGIN = 3  # in units of round-off: enough that clipping and a change of units leave the matrix definite
 _TINY_SHARE = 1e-6  # of the largest eigenvalue
 
 
-def restorations(problem: Problem, iterate: Iterate, definite: bool, deadline: float) -> Iterator[Array]:
-    """Matrices to try, the cheapest first, for a scaled problem. The last clip to the box is left to the caller."""
+def restorations(
+    problem: Problem, iterate: Iterate, definite: bool, deadline: float, floors: Array | None = None
+) -> Iterator[Array]:
+    """Matrices to try, the cheapest first, for a scaled problem. The last clip to the box is left to the caller.
+
+    They aim to stay semidefinite when `floors` is taken from their diagonal.
+    """
     if iterate.matrix is not None:
         clipped = _meeting_constraints(problem, iterate.matrix.astype(np.float64))
         if iterate.factor is None or linalg.cholesky(clipped) is not None:
@@ -32,9 +37,12 @@ def restorations(problem: Problem, iterate: Iterate, definite: bool, deadline: f
     lower, upper = problem.box.diagonal()
     margin = np.zeros(problem.n)
     if definite and problem.null_space is None:
-        margin = _MARGIN * round_off(problem.n) * np.minimum(np.maximum(squares, problem.magnitudes), upper)
+        margin = CHOLESKY_MARGIN * round_off(problem.n) * np.minimum(np.maximum(squares, problem.magnitudes), upper)
+    if floors is not None:
+        margin = np.maximum(margin, floors)
     if problem.box.is_diagonal and problem.equalities is None:
-        yield _with_diagonal(F, squares, np.clip(squares + margin, lower, upper), margin)
+        product = iterate.product if F is iterate.factor else linalg.gram(F)
+        yield _with_diagonal(product, squares, np.clip(squares + margin, lower, upper), margin)
         return
     if not (squares > 0).all():  # a row that has vanished gives Gauss-Newton nothing to move
         F = np.hstack([F, np.diag(np.sqrt(np.clip(margin, lower, upper).clip(0)))[:, squares == 0]])
@@ -42,7 +50,7 @@ def restorations(problem: Problem, iterate: Iterate, definite: bool, deadline: f
     def fitted(F: Array, margin: Array, null_space: Array | None) -> tuple[Array, Array]:
         F, _ = refit(
             F, problem.box, equalities=problem.equalities, near=iterate.matrix, margin=margin, null_space=null_space,
-            accuracy=float(margin.min()) / 8, deadline=deadline,
+            accuracy=float(margin.min()) / 16, deadline=deadline,
         )  # fmt: skip
         Z = linalg.gram(F)
         diagonal_of(Z)[...] += margin
@@ -50,8 +58,8 @@ def restorations(problem: Problem, iterate: Iterate, definite: bool, deadline: f
 
     F, Z = fitted(F, margin, problem.null_space)
     yield Z
-    yield from _towards_interior(problem, Z)
-    if time.monotonic() > deadline:
+    yield from _towards_interior(problem, Z, floors)
+    if floors is not None or time.monotonic() > deadline:
         return
     # Every feasible matrix may be singular, whether or not that was proved. A margin is then out of reach, a null
     # space is known to fewer digits than validity takes, and columns that should vanish slow Gauss-Newton down.
@@ -59,13 +67,14 @@ def restorations(problem: Problem, iterate: Iterate, definite: bool, deadline: f
         yield fitted(start, np.zeros(problem.n), None)[1]
 
 
-def _towards_interior(problem: Problem, Z: Array) -> Iterator[Array]:
+def _towards_interior(problem: Problem, Z: Array, floors: Array | None) -> Iterator[Array]:
     """Z blended just enough with the sparsest matrix that meets the box and the equalities, if that is definite."""
     anchor = _meeting_constraints(problem, np.diag(np.maximum(Z.diagonal(), problem.magnitudes)))
-    L = linalg.cholesky(anchor, shift=-_TINY_SHARE * anchor.diagonal())
+    floors = np.zeros(problem.n) if floors is None else floors
+    L = linalg.cholesky(anchor, shift=-_TINY_SHARE * anchor.diagonal() - floors)
     if L is not None:
-        spectrum = linalg.eigvalsh(linalg.solve_triangular(L, linalg.solve_triangular(L, Z).T))
-        lacking = _MARGIN * round_off(problem.n) * max(1.0, spectrum[-1]) - min(spectrum[0], 0.0)
+        spectrum = linalg.eigvalsh(linalg.solve_triangular(L, linalg.solve_triangular(L, Z - np.diag(floors)).T))
+        lacking = CHOLESKY_MARGIN * round_off(problem.n) * max(1.0, spectrum[-1]) - min(spectrum[0], 0.0)
         yield Z + lacking / (1 + lacking) * (anchor - Z)
 
 
@@ -86,10 +95,12 @@ def semidefinite_factor(Z: Array) -> Array:
     return np.asarray(vectors[:, values > 0] * np.sqrt(values[values > 0]))
 
 
-def _with_diagonal(F: Array, squares: Array, diagonal: Array, margin: Array) -> Array:
-    """Rescale the rows of F, which leaves F F' semidefinite, so that with the margin it has this diagonal."""
+def _with_diagonal(product: Array, squares: Array, diagonal: Array, margin: Array) -> Array:
+    """Rescale F F' on both sides, which leaves it semidefinite, so that with the margin it has this diagonal."""
     wanted = np.maximum(diagonal - margin, 0)
-    Z = linalg.gram(F * np.sqrt(np.divide(wanted, squares, out=np.zeros_like(wanted), where=squares > 0))[:, None])
+    stretch = np.sqrt(np.divide(wanted, squares, out=np.zeros_like(wanted), where=squares > 0))
+    Z = np.outer(stretch, stretch)
+    Z *= product
     diagonal_of(Z)[...] = diagonal
     return Z
 

@@ -8,10 +8,11 @@ so or because it can gain no more, it yields its best `Iterate`.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from gramsmith._numerics.linalg import row_squares
+from gramsmith._numerics.linalg import gram, row_squares
 from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._types import Array
@@ -30,6 +31,11 @@ class Iterate:
     matrix: Array | None = None  # exactly symmetric; taken as it is, once clipped to the box, if that is valid
     factor: Array | None = None  # F with X = F F'; at least one of `matrix` and `factor` is given
     centred: bool = False  # the solver has shown that the tie-break leaves nothing to move
+
+    @cached_property
+    def product(self) -> Array:
+        """F F' if there is a factor, and otherwise the matrix."""
+        return np.asarray(self.matrix) if self.factor is None else gram(self.factor)
 
     def variances(self) -> Array:
         """The diagonal of X."""
