@@ -205,7 +205,7 @@ def test_a_large_sparse_matrix_stays_sparse():
     n = 200_000
     A = sparse.diags_array([np.full(n - 1, 0.5), np.ones(n), np.full(n - 1, 0.5)], offsets=[-1, 0, 1]).tocsr()
     A[7, 8], A[20, 21], A[21, 20] = 0.25, 3, 3
-    found = diagnose(A)
+    found = diagnose(A, absent="unknown")
     assert found.n_unknown == (n - 1) * (n - 2) // 2
     assert (found.definiteness, found.asymmetry) == ("indefinite", 0.25)
     assert "band" in message(found, "unknown_entries") and "(20, 21)" in message(found, "out_of_range")

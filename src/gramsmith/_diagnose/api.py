@@ -1,17 +1,33 @@
 """What is wrong with a matrix, and what to do about it."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from gramsmith._diagnose import entries, spectrum
+from gramsmith._diagnose.advice import advise, for_sparse
+from gramsmith._diagnose.distances import distance_findings
 from gramsmith._diagnose.examination import Examination, examine
 from gramsmith._diagnose.findings import Describer, Finding
-from gramsmith._diagnose.result import Advice, Diagnosed, Diagnosis
+from gramsmith._diagnose.meaning import NOUNS
+from gramsmith._diagnose.result import Diagnosed, Diagnosis
 from gramsmith._display import shown_positions
-from gramsmith._inputs import as_real, as_square, check_flag, label_of, require_finite, round_off_of
+from gramsmith._errors import InputError
+from gramsmith._inputs import (
+    as_real,
+    as_square,
+    check_choice,
+    check_flag,
+    label_of,
+    require_finite,
+    round_off_of,
+    with_absent,
+)
 from gramsmith._inputs.tables import float_bytes_of
 from gramsmith._memory import require_memory
+from gramsmith._results import details_of
 from gramsmith._types import Array, Labels, MatrixLike
 
 # A sparse matrix with gaps and more rows than this is examined entry by entry, and never made dense.
@@ -22,19 +38,26 @@ _TIE_DECIMALS = 12  # shares that agree to here are listed in the matrix's order
 _SEVERITIES = ("error", "warning", "note")
 
 
-def diagnose(A: MatrixLike, *, unit_diagonal: bool = False) -> Diagnosis:
+def diagnose(
+    A: MatrixLike, *, kind: str | None = None, unit_diagonal: bool = False, absent: str | None = None
+) -> Diagnosis:
     """Say whether a matrix is a valid kernel, what is wrong with it if not, and what to run next.
 
     Asymmetry, gaps and negative eigenvalues are findings here, not errors. Validity is judged on the correlation
-    scale, so it does not depend on the units of any variable. The cost is one or two eigenvalue decompositions.
+    scale, so it does not depend on the units of any variable. The cost is one to three eigenvalue decompositions.
 
     Parameters
     ----------
     A : (n, n) array, masked array, table, sparse matrix or result
-        NaN, a masked entry and an entry that a sparse matrix does not store are unknown. A sparse matrix with gaps
+        NaN and a masked entry are unknown. A sparse matrix with gaps
         and over 5,000 rows stays sparse, and is not searched for duplicates or invalid blocks.
+    kind : {None, "correlation", "covariance", "kernel", "distance"}
+        What the matrix is meant to be. It is needed only where the diagonal is empty, zero or holds something else,
+        and the other entries could be of two kinds. Distances are judged as distances.
     unit_diagonal : bool
-        Whether it must be a correlation matrix.
+        The same as ``kind="correlation"``.
+    absent : {None, "unknown", "zero"}
+        What the entries are that a sparse matrix does not store. None takes them as unknown, with a warning.
 
     Raises
     ------
@@ -49,12 +72,30 @@ def diagnose(A: MatrixLike, *, unit_diagonal: bool = False) -> Diagnosis:
     >>> found.next_step
     'gramsmith.nearest_correlation(A)'
     """
-    check_flag(unit_diagonal, "unit_diagonal")
+    found = diagnosis(with_absent(A, absent), kind_of(kind, unit_diagonal))
+    details = details_of(found)
+    if details.advice is None or not sparse.issparse(A):
+        return found
+    return replace(found, _details=details._replace(advice=for_sparse(details.advice, absent)))
+
+
+def kind_of(kind: str | None, unit_diagonal: bool) -> str | None:
+    """What the user says that the matrix is, in either of the two ways."""
+    check_choice(kind, "kind", (None, *NOUNS))
+    if check_flag(unit_diagonal, "unit_diagonal") and kind not in (None, "correlation"):
+        raise InputError(f'It cannot be both a correlation matrix and of kind="{kind}". Leave out one of the two.')
+    return "correlation" if unit_diagonal else kind
+
+
+def diagnosis(A: MatrixLike, kind: str | None, defined: str | None = None) -> Diagnosis:
+    """`diagnose`, for a matrix whose file format may have `defined` its kind."""
     pairs, dense, shown, labels = _read(A)
-    seen = examine(pairs, round_off_of(A), float(np.finfo(f"f{float_bytes_of(A)}").eps), dense=dense)
-    findings = list(_findings(seen, Describer(labels), unit_diagonal))
+    epsilon = float(np.finfo(f"f{float_bytes_of(A)}").eps)
+    seen = examine(pairs, round_off_of(A), epsilon, kind, defined, dense=dense)
+    findings = list(_findings(seen, Describer(labels), kind))
     valid = not any(finding.severity == "error" for finding in findings)
-    advice = None if valid else _advise(seen, unit_diagonal)
+    is_beyond_help = any(finding.code == "negative_distance" for finding in findings)
+    advice = None if (valid and kind != "distance") or is_beyond_help else advise(seen, kind)
     if advice is not None and "standardize" in advice.keywords:
         findings.append(Describer(labels).unlike_variances(pairs.diagonal))
     whole = seen.whole
@@ -72,20 +113,25 @@ def diagnose(A: MatrixLike, *, unit_diagonal: bool = False) -> Diagnosis:
         at_fault=_most_at_fault(seen, labels),
         duplicates=[[label_of(k, labels) for k in group] for group in seen.equal],
         zero_variances=[label_of(int(k), labels) for k in seen.diagonal.zero],
-        _details=Diagnosed(pairs.n, labels, shown, whole.eigenvalues if whole else None, unit_diagonal, advice),
+        _details=Diagnosed(pairs.n, labels, shown, whole.eigenvalues if whole else None, kind, seen.meaning, advice),
     )
 
 
-def _findings(seen: Examination, describe: Describer, unit_diagonal: bool) -> Iterator[Finding]:
-    if seen.diagonal.distances:
-        yield describe.distances()
+def _findings(seen: Examination, describe: Describer, kind: str | None) -> Iterator[Finding]:
+    reinterpreted = seen.meaning if kind != "distance" else None
+    if reinterpreted:
+        yield from describe.meaning(reinterpreted, seen.with_unit_diagonal)
     yield from describe.asymmetry(seen.asymmetry)
     yield from describe.gaps(seen.gaps)
-    if seen.diagonal.distances:  # judged as a kernel, everything about them would be wrong
+    if not reinterpreted or reinterpreted.kind == "distance":
+        yield from describe.unknown_diagonal(seen.gaps)
+    if kind == "distance":
+        yield from distance_findings(seen, describe)
+    if seen.meaning:  # judged as a kernel as they stand, everything about them would be wrong
         return
     # What the eigenvalues put down to round-off is not reported as a fault of single entries.
     faulty = seen.verdict == "indefinite"
-    yield from describe.diagonal(seen.diagonal, faulty=faulty, must_be_unit=unit_diagonal)
+    yield from describe.diagonal(seen.diagonal, faulty=faulty, must_be_unit=kind == "correlation")
     if seen.impossible and faulty:
         yield describe.impossible(seen.impossible)
     if seen.whole:
@@ -109,23 +155,6 @@ def _read(A: MatrixLike) -> tuple[entries.KnownPairs, bool, Array, Labels]:
     return entries.KnownPairs.of_stored(values), False, as_real(values[positions][:, positions], "A"), labels
 
 
-def _advise(seen: Examination, unit: bool) -> Advice:
-    diagonal, gaps, rule = seen.diagonal, seen.gaps, seen.rule
-    keywords: dict[str, object] = {"symmetrize": rule} if rule else {}
-    if diagonal.distances:
-        return Advice("complete", {"distances": True, **keywords})
-    if gaps.diagonal.size:  # a correlation matrix says what belongs there; otherwise it must be estimated
-        is_correlation = unit or (diagonal.unit_where_known and not gaps.n_pairs)
-        return Advice("nearest_correlation" if is_correlation else "complete", keywords)
-    if gaps.n_pairs and not (unit or diagonal.negative.size or diagonal.zero.size):
-        return Advice("complete", keywords)
-    if unit or diagonal.unit_where_known:
-        return Advice("nearest_correlation", keywords)
-    if diagonal.unlike and seen.verdict in ("indefinite", "rounding"):
-        keywords |= {"standardize": True, "keep_diagonal": True}
-    return Advice("nearest_psd", keywords)
-
-
 def _condition(found: spectrum.Definiteness | None) -> float | None:
     if found is None or found.n_negative:
         return None
@@ -136,7 +165,7 @@ def _condition(found: spectrum.Definiteness | None) -> float | None:
 def _most_at_fault(seen: Examination, labels: Labels) -> dict[Hashable, float]:
     """The few with the largest shares, leaving out those that carry under half of an even share."""
     positions, judged = seen.block or (np.arange(len(seen.diagonal.values)), seen.whole)
-    if judged is None or seen.diagonal.distances:
+    if judged is None or seen.meaning:
         return {}
     shares = judged.blame
     order = np.argsort(-shares.round(_TIE_DECIMALS), kind="stable")[:_MAX_AT_FAULT]

@@ -56,6 +56,19 @@ class KnownPairs:
     def n(self) -> int:
         return len(self.diagonal)
 
+    def matrix(self, values: Array, objects: Array | None = None) -> Array:
+        """The symmetric matrix with one of `values` for each pair, of all the objects or of some."""
+        i, j, diagonal = self.i, self.j, self.diagonal
+        if objects is not None:
+            place = np.full(self.n, -1, np.int32)
+            place[objects] = np.arange(len(objects))
+            kept = (place[i] >= 0) & (place[j] >= 0)
+            i, j, values, diagonal = place[i[kept]], place[j[kept]], values[kept], diagonal[objects]
+        S = np.full((len(diagonal), len(diagonal)), np.nan)
+        S[i, j] = S[j, i] = values
+        np.fill_diagonal(S, diagonal)
+        return S
+
 
 @dataclass(frozen=True)
 class Asymmetry:
@@ -159,12 +172,11 @@ class Diagonal:
     negative: Array
     zero: Array
     off_unit: Array
-    distances: bool
     unlike: bool
     unit_where_known: bool
 
     @classmethod
-    def of(cls, diagonal: Array, off_diagonal: Array, epsilon: float) -> "Diagonal":
+    def of(cls, diagonal: Array, epsilon: float) -> "Diagonal":
         slack = _DIAGONAL_SLACK * epsilon
         top = float(np.fmax.reduce(diagonal, initial=0.0))
         zero = (diagonal <= 0) & (diagonal >= -slack * top)
@@ -174,7 +186,6 @@ class Diagonal:
             negative=np.flatnonzero((diagonal < 0) & ~zero),
             zero=np.flatnonzero(zero),
             off_unit=np.flatnonzero(off_unit),
-            distances=bool(zero.all() and off_diagonal.any() and (off_diagonal >= 0).all()),
             unlike=bool((diagonal > 0).all() and top / _UNLIKE_VARIANCES > diagonal.min()),
             unit_where_known=not off_unit.any() and top > 0,
         )

@@ -5,20 +5,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gramsmith._diagnose.dependence import Relation
 from gramsmith._diagnose.entries import Asymmetry, Diagonal, Gaps, ImpossibleEntries
-from gramsmith._diagnose.spectrum import Definiteness, Precision
+from gramsmith._diagnose.meaning import Meaning
+from gramsmith._diagnose.spectrum import ILL_CONDITIONED, Definiteness, Precision
 from gramsmith._display.text import counted, shortened
 from gramsmith._errors import in_words
 from gramsmith._inputs.labels import NAMES_SHOWN, label_of
 from gramsmith._numerics.linalg import EPS
 from gramsmith._types import Array, Labels
 
-# Beyond this condition number a solve loses half of its digits.
-_ILL_CONDITIONED = 1e8
 # No row stands out if each carries under this share of the negative part, and under this many even shares.
 _SMALL_SHARE, _EVEN_SHARES = 0.05, 3
 _MOSTLY_UNKNOWN = 95  # percent: the sparsity that lists of hits have
 _GROUPS_SHOWN = 3
+_TERMS_SHOWN = 8
+_FAULTS = {"absent": "The diagonal is empty", "zero": "The diagonal is zero", "foreign": "The diagonal does not fit"}
+_ENTRIES = {
+    "correlation": "correlations",
+    "covariance": "covariances",
+    "kernel": "similarities",
+    "distance": "distances",
+}
 
 
 @dataclass(frozen=True)
@@ -83,13 +91,34 @@ class Describer:
             message = f"For {counted(found.n_one_sided, 'pair')} only one side is given, which stands for both."
             yield Finding("one_sided", "note", message)
 
-    def distances(self) -> Finding:
-        return Finding(
-            "distances",
-            "error",
-            "The diagonal is zero and no entry is negative, so these look like distances, or like a graph's edges. "
-            "In a kernel each object is most similar to itself.",
-        )
+    def meaning(self, found: Meaning, with_unit_diagonal: Definiteness | None) -> Iterator[Finding]:
+        kind, fault = found.kind, found.fault
+        if fault is None:
+            message = "The diagonal is far from 1, and these seem to be covariances. Correlations are those divided by "
+            message += "both standard deviations. If they are correlations already, read them with diagonal=1."
+            yield Finding("not_unit_diagonal", "error", message)
+            return
+        seem = "are probably" if found.rival else "seem to be"
+        message = f"{_FAULTS[fault]}, and the other entries {seem} {_ENTRIES[kind]}"
+        if kind == "distance":
+            message += ". In a kernel each object is most similar to itself, so they must be turned into similarities."
+        elif kind == "correlation":
+            message += " with standard errors or the like beside them" * (fault == "foreign")
+            message += ". Set it to 1, so that no repair bends them to fit it."
+        else:
+            message += ". Add it, or read them with diagonal= if it is one number. `complete` can estimate one that is "
+            message += "empty, but moves the other entries to fit."
+        absent = "unknown_diagonal" if fault == "absent" else None
+        own = {"distance": "distances", "correlation": absent or "not_unit_diagonal"}.get(kind, "unknown_diagonal")
+        yield Finding(own, "error", message)
+        if found.rival:
+            message = f"They could be {_ENTRIES[found.rival]} too. Say which: "
+            yield Finding("ambiguous", "warning", f'{message}kind="{kind}" or kind="{found.rival}".')
+        if with_unit_diagonal is not None:
+            is_valid = not with_unit_diagonal.n_negative
+            verdict = "they are valid as they stand" if is_valid else "they still need a repair"
+            least = f"the least eigenvalue is {with_unit_diagonal.eigenvalues[0]:.3g}"
+            yield Finding("with_unit_diagonal", "note", f"With 1 on the diagonal {verdict}: {least}.")
 
     def diagonal(self, found: Diagonal, *, faulty: bool, must_be_unit: bool) -> Iterator[Finding]:
         diagonal, negative, zero, off_unit = found.values, found.negative, found.zero, found.off_unit
@@ -135,9 +164,6 @@ class Describer:
                     "small. Predicting them from the strong ones would make them far too large."
                 )
                 yield Finding("mostly_unknown", "note", message)
-        if gaps.diagonal.size:
-            message = f"The diagonal is unknown for {self.names(gaps.diagonal)}, and no other entry limits it."
-            yield Finding("unknown_diagonal", "error", message)
         if gaps.isolated.size:
             message = f"No pair is known for {self.names(gaps.isolated)}, so nothing can be learnt about such a row."
             yield Finding("isolated", "warning", message)
@@ -147,6 +173,10 @@ class Describer:
                 "guessed, so measure a few of them if you can."
             )
             yield Finding("disconnected", "warning", message)
+
+    def unknown_diagonal(self, gaps: Gaps) -> Iterator[Finding]:
+        if gaps.diagonal.size:
+            yield Finding("unknown_diagonal", "error", f"The diagonal is unknown for {self.names(gaps.diagonal)}.")
 
     def _pattern(self, gaps: Gaps) -> str:
         if gaps.n_pairs in (1, gaps.n_all_pairs):
@@ -191,12 +221,41 @@ class Describer:
                 f"is a valid kernel, but it has no inverse, and {refusal}."
             )
             yield Finding("singular", "warning", message)
-        elif (condition := found.scaled[-1] / found.scaled[0]) > _ILL_CONDITIONED:
+        elif (condition := found.scaled[-1] / found.scaled[0]) > ILL_CONDITIONED:
             message = (
                 f"The condition number is {condition:.2g} on the correlation scale, so solving with this matrix "
                 f"can lose {np.log10(condition):.0f} of 16 digits."
             )
             yield Finding("ill_conditioned", "warning", message)
+        if found.relations:
+            yield self._relations(found)
+
+    def _relations(self, found: Definiteness) -> Finding:
+        relations, n = found.relations, len(found.scaled)
+        if len(relations) > 1 and len(relations[0].others) >= max(n - len(relations), _GROUPS_SHOWN):
+            message = (
+                f"Any {n - len(relations):,} variables determine the rest, as when there are fewer observations than "
+                "variables. An estimate from the data (gramsmith estimate) has an inverse."
+            )
+            return Finding("low_rank", "note", message)
+        more = len(relations) - _GROUPS_SHOWN
+        shown = "; ".join(map(self._relation, relations[:_GROUPS_SHOWN]))
+        rest = f"; and {more:,} more" if more > 0 else ""
+        nearly = "" if found.verdict == "singular" else ", or nearly so"
+        message = f"Some variables depend on others{nearly}: {shown}{rest}. Consider leaving out one from each."
+        return Finding("dependent", "warning", message)
+
+    def _relation(self, relation: Relation) -> str:
+        def term(position: int) -> str:
+            return f"row {position}" if self.labels is None else shortened(label_of(position, self.labels))
+
+        if len(relation.others) > _TERMS_SHOWN:
+            return f"{term(relation.variable)} is a combination of {self.names(relation.others)}"
+        text = ""
+        for position, coefficient in zip(relation.others.tolist(), relation.coefficients, strict=True):
+            factor = f"{abs(coefficient):.3g} * "
+            text += f" {'-' if coefficient < 0 else '+'} {'' if factor == '1 * ' else factor}{term(position)}"
+        return f"{term(relation.variable)} = {text.removeprefix(' +').lstrip()}"
 
     @staticmethod
     def _rounding(found: Definiteness, precision: Precision) -> str:

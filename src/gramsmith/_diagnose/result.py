@@ -1,23 +1,24 @@
 """What `diagnose` returns."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gramsmith._diagnose.advice import Advice
 from gramsmith._diagnose.findings import Finding
+from gramsmith._diagnose.meaning import NOUNS, Meaning
 from gramsmith._display import Displayed, Summary, Table, plot_matrix, shown_positions
 from gramsmith._types import Array, Figure, Labels
 
-
-@dataclass(frozen=True)
-class Advice:
-    """The call to make next, in a form that can be spelled as Python or as a command."""
-
-    function: str
-    keywords: Mapping[str, object]
-
-    def __str__(self) -> str:
-        return f"gramsmith.{self.function}({', '.join(['A', *(f'{k}={v!r}' for k, v in self.keywords.items())])})"
+_CAUSES = {
+    "distances": "it seems to hold distances",
+    "asymmetric": "asymmetric",
+    "unknown_entries": "incomplete",
+    "unknown_diagonal": "the diagonal is missing",
+    "not_unit_diagonal": "the diagonal is not 1",
+    "not_zero_diagonal": "the diagonal is not 0",
+    "negative_distance": "some entries are negative",
+}
 
 
 class Diagnosed(NamedTuple):
@@ -25,7 +26,8 @@ class Diagnosed(NamedTuple):
     labels: Labels
     shown: Array  # the input, or a sample of its objects where it was never made dense
     eigenvalues: Array | None
-    unit_diagonal: bool
+    kind: str | None  # what the user says it is
+    meaning: Meaning | None  # what it seems to be, if its diagonal does not fit
     advice: Advice | None
 
     @property
@@ -42,14 +44,16 @@ class Diagnosis(Displayed):
     Attributes
     ----------
     valid : bool
-        Whether the matrix is complete, symmetric and positive semidefinite, the last two up to round-off.
+        Whether the matrix is complete, symmetric and positive semidefinite, the last two up to round-off. For
+        ``kind="distance"``: complete, symmetric, nowhere negative and zero on the diagonal.
     definiteness : {"definite", "singular", "rounding", "indefinite", "unknown"}
         "rounding" is indefinite by no more than the digits given explain. With gaps it is "unknown", unless the
         known entries already rule out a valid matrix.
     findings : tuple of Finding
         Each has a `code`, a `severity` and a `message`. Errors come first.
     next_step : str or None
-        The call that would make the matrix valid.
+        The call that would make the matrix a valid kernel. Where the entries could be of two kinds, it is
+        `diagnose` with the likelier `kind`. None if it is one already, or if only the user can supply what it lacks.
     min_eigenvalue, max_eigenvalue : float or None
         None with gaps, as are `n_negative`, `rank` and `condition`.
     n_negative, rank : int or None
@@ -95,19 +99,13 @@ class Diagnosis(Displayed):
         return plot_matrix(self._details.shown, self._details.shown_labels, title="Matrix", n_total=self._details.n)
 
     def _headline(self) -> str:
-        kind = "correlation matrix" if self._details.unit_diagonal else "kernel"
+        kind, meaning = NOUNS[self._details.kind or "kernel"], self._details.meaning
         if self.valid:
-            return f"A valid {kind}, {'positive definite' if self.definiteness == 'definite' else 'but singular'}"
+            how = {"definite": ", positive definite", "singular": ", but singular"}.get(self.definiteness, "")
+            return f"A valid {kind}{how}"
         codes = {finding.code for finding in self.findings}
-        causes = {
-            "distances": "it seems to hold distances",
-            "asymmetric": "asymmetric",
-            "unknown_entries": "incomplete",
-            "unknown_diagonal": "incomplete",
-            "not_unit_diagonal": "the diagonal is not 1",
-        }
-        named = list(dict.fromkeys(words for code, words in causes.items() if code in codes))
-        if "distances" not in codes and self.definiteness in ("indefinite", "rounding"):
+        named = list(dict.fromkeys(words for code, words in _CAUSES.items() if code in codes))
+        if meaning is None and self.definiteness in ("indefinite", "rounding"):
             named.append("indefinite" if self.definiteness == "indefinite" else "slightly indefinite, from rounding")
         return f"Not a valid {kind}: {', '.join(named)}"
 
@@ -115,9 +113,9 @@ class Diagnosis(Displayed):
         n = self._details.n
         numbering = ", rows counted from 0" if self._details.labels is None and self.findings else ""
         facts = [("size", f"{n:,} by {n:,}{numbering}")]
-        if self.min_eigenvalue is not None:
+        if self.min_eigenvalue is not None and self._details.meaning is None:
             facts.append(("eigenvalues", f"{self.min_eigenvalue:.4g} to {self.max_eigenvalue:.4g}"))
-        if self.definiteness == "definite":
+        if self.valid and self.definiteness == "definite":
             facts.append(("condition number", f"{self.condition:.3g}"))
         rows = [(label, f"{share:.1%}") for label, share in self.at_fault.items()]
         table = Table("Most at fault", ("row", "share of the negative part"), rows, n_labels=1)

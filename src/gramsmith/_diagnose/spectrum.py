@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from gramsmith._diagnose.dependence import Relation, find_relations
 from gramsmith._numerics.linalg import EPS, cholesky, cholesky_inverse, eigh, eigvalsh, matmul, norm, row_squares
 from gramsmith._types import Array
 
@@ -17,6 +18,10 @@ _SINGLE = float(np.finfo(np.float32).eps)
 # Values with at least this many significant digits were not rounded for print.
 _FULL_DIGITS = 14
 _SINGLE_DIGITS = 7
+# So many values of 8 or 9 digits are not each the shortest spelling of a float32 by chance.
+_SINGLE_WITNESSES = 4
+# Beyond this condition number a solve loses half of its digits.
+ILL_CONDITIONED = 1e8
 _SAMPLED_VALUES = 2000
 # Steps coarser than this share of the diagonal are the user's own choices, such as 0.3 and 0.5, not rounding.
 _COARSEST_STEP = 0.0101
@@ -63,14 +68,17 @@ def detect_precision(values: Array, declared_epsilon: float) -> Precision:
     if not sample.size:
         return Precision(declared_epsilon)
     with np.errstate(over="ignore"):
-        fits_single = bool((sample.astype(np.float32) == sample).all())
-    as_printed = sample.astype(np.float32) if declared_epsilon > EPS else sample
+        single = sample.astype(np.float32)
+    as_printed = single if declared_epsilon > EPS else sample
     # Through a fixed number of digits, so that 7% read as 0.07000000000000001 has one.
     texts = map(str, as_printed) if declared_epsilon > EPS else (f"{value:.{_FULL_DIGITS}g}" for value in sample)
     written = [Decimal(text).normalize().as_tuple() for text in texts]
     each_digits, each_decimals = [len(w.digits) for w in written], [max(0, -int(w.exponent)) for w in written]
     digits, decimals = max(each_digits), max(each_decimals)
-    if fits_single and digits >= _FULL_DIGITS:
+    spelled_from_single = sum(count > _SINGLE_DIGITS for count in each_digits) >= _SINGLE_WITNESSES and all(
+        float(str(short)) == value for short, value in zip(single, sample, strict=True)
+    )
+    if spelled_from_single or ((single == sample).all() and digits >= _FULL_DIGITS):
         return Precision(max(declared_epsilon, _SINGLE))
     if digits >= (_SINGLE_DIGITS if declared_epsilon > EPS else _FULL_DIGITS):
         return Precision(declared_epsilon)
@@ -92,6 +100,7 @@ class Definiteness:
     blame: Array = field(default_factory=lambda: np.zeros(0))  # each object's share of the negative part
     any_one_of: tuple[int, ...] = ()  # leaving out one of these leaves a valid matrix
     all_of: tuple[int, ...] = ()  # leaving out all of these does
+    relations: list[Relation] = field(default_factory=list)  # among the variables of a nearly singular matrix
 
 
 def _scales(A: Array, epsilon: float) -> Array:
@@ -128,24 +137,36 @@ def examine_definiteness(A: Array, precision: Precision) -> Definiteness:
         eigenvalues = scaled * root[0] ** 2 if uniform else eigvalsh(A)
     n_negative, rank = int((scaled < -tolerance).sum()), int((np.abs(scaled) > tolerance).sum())
     if vectors is None or not n_negative:
-        definite = factor is not None and scaled[0] > _round_off(C, scaled, EPS)
+        definite = factor is not None and scaled[0] > tolerance
         rank = len(A) if definite else min(rank, len(A) - 1)
         if factor is not None and definite and not uniform:
             # With unlike variances the least eigenvalue is lost in round-off, but is the largest of the inverse.
             inverse = _rescaled(cholesky_inverse(factor), root / root.min())
             eigenvalues[0] = root.min() ** 2 / eigvalsh(inverse)[-1]
             eigenvalues = np.maximum(eigenvalues, eigenvalues[0])
-        return Definiteness("definite" if definite else "singular", eigenvalues, scaled, rank, 0, factor is not None)
+        noise = max(tolerance, scaled[-1] / ILL_CONDITIONED, _printed_step(A, root, precision) * definite)
+        relations = find_relations(C, root, scaled, noise)
+        verdict = "definite" if definite else "singular"
+        return Definiteness(verdict, eigenvalues, scaled, rank, 0, factor is not None, relations=relations)
 
     negative = vectors[:, :n_negative]
     blame = matmul(negative**2, -scaled[:n_negative])
     blame /= blame.sum()
     printed = _rounding_explains(scaled, negative, _rescaled(precision.steps(A), root))
     if printed or -scaled[0] <= max(_ACCUMULATED, _ROUND_OFFS * precision.epsilon) * norm(C):
-        return Definiteness("rounding", eigenvalues, scaled, rank, n_negative, False, printed)
+        relations = find_relations(C, root, scaled, max(-2 * scaled[0], _printed_step(A, root, precision) * printed))
+        return Definiteness("rounding", eigenvalues, scaled, rank, n_negative, False, printed, relations=relations)
     any_one_of = _sole_culprits(scaled, vectors) if n_negative == 1 and rank == len(A) else ()
     all_of = () if any_one_of else _few_culprits(C, blame, n_negative, tolerance)
     return Definiteness("indefinite", eigenvalues, scaled, rank, n_negative, False, False, blame, any_one_of, all_of)
+
+
+def _printed_step(A: Array, root: Array, precision: Precision) -> float:
+    """The coarsest step of rounding for print, on the correlation scale."""
+    if precision.decimals is None and precision.digits is None:
+        return 0.0
+    step = float(_rescaled(precision.steps(A), root).max())
+    return step if step <= _COARSEST_STEP else 0.0
 
 
 def _rounding_explains(eigenvalues: Array, negative: Array, steps: Array) -> bool:

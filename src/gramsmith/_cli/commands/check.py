@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gramsmith import _io
-from gramsmith._cli.common import ExitCode
+from gramsmith._cli.common import ExitCode, in_flags
 from gramsmith._cli.delivery import LARGE_TO_WRITE, REPORT, provenance
 from gramsmith._cli.files import ReadingFlags, file_of
-from gramsmith._cli.flags import given, spelled
+from gramsmith._cli.flags import flag, given, spelled
 from gramsmith._cli.outputs import Output, Outputs
 from gramsmith._cli.problem import CORRELATION, MatrixArgument
 from gramsmith._display import summary_of
@@ -25,7 +25,14 @@ _FIGURES = (
 
 
 def check(
-    source: MatrixArgument, correlation: bool = CORRELATION, report: Path | None = REPORT, *, reading: ReadingFlags
+    source: MatrixArgument,
+    correlation: bool = CORRELATION,
+    kind: str | None = flag(
+        "NAME", "What it is meant to be: correlation, covariance, kernel or distance.", "The problem"
+    ),
+    report: Path | None = REPORT,
+    *,
+    reading: ReadingFlags,
 ) -> None:
     """Say whether a matrix is valid, what is wrong with it, and what to run next.
 
@@ -36,12 +43,13 @@ def check(
     gramsmith check risks.xlsx --correlation --report check.html
     ```
     """
-    from gramsmith._diagnose.api import diagnose
+    from gramsmith._diagnose.api import diagnosis, kind_of
     from gramsmith._report import diagnosis_report
 
+    kind = kind_of(kind, correlation)
     outputs = Outputs([source], report=Output("report", report))
-    file = _io.read_file(source, reading.options(), correlation=correlation)
-    found = diagnose(file.matrix, unit_diagonal=correlation)
+    file = _io.read_file(source, reading.options(), correlation=kind == "correlation")
+    found = diagnosis(file.matrix, kind, file.kind)
     summary, next_command = summary_of(found), _next_command(details_of(found), source, reading, file.search_hits)
 
     def write_report(path: Path) -> None:
@@ -55,7 +63,9 @@ def check(
         "next_command": next_command or None,
         "notes": file.notes,
     }
-    summary = replace(summary, notes=[*file.notes, *summary.notes], closing=next_command and f"Next: {next_command}")
+    summary = replace(
+        summary, notes=[*file.notes, *map(in_flags, summary.notes)], closing=next_command and f"Next: {next_command}"
+    )
     outputs.finish(summary, record, ExitCode.DONE if found.valid else ExitCode.INVALID)
 
 
@@ -63,12 +73,16 @@ def _next_command(found: "Diagnosed", source: str, reading: ReadingFlags, are_se
     if (advice := found.advice) is None:
         return ""
     flags = {**advice.keywords, **given(reading)}
+    if advice.diagonal is not None:
+        flags["diagonal"] = f"{advice.diagonal:g}"
+    if advice.function == "diagnose":
+        return spelled("check", source, **flags)
     if advice.function != "complete":
         kind = ["--correlation"] if advice.function == "nearest_correlation" else []
         return spelled("repair", source, "-o", _free_name(source, "repaired"), *kind, **flags)
-    flag, ending = ("--factor", "factor") if found.n > LARGE_TO_WRITE else ("-o", "completed")
+    output, ending = ("--factor", "factor") if found.n > LARGE_TO_WRITE else ("-o", "completed")
     flags |= {"absent": "small"} if are_search_hits else {}
-    return spelled("complete", source, flag, _free_name(source, ending), **flags)
+    return spelled("complete", source, output, _free_name(source, ending), **flags)
 
 
 def _free_name(source: str, ending: str) -> Path:
