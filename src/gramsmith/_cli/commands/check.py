@@ -44,7 +44,7 @@ def check(
     ```
     """
     from gramsmith._diagnose.api import diagnosis, kind_of
-    from gramsmith._report import diagnosis_report
+    from gramsmith._report import write_report
 
     kind = kind_of(kind, correlation)
     outputs = Outputs([source], report=Output("report", report))
@@ -52,10 +52,10 @@ def check(
     found = diagnosis(file.matrix, kind, file.kind)
     summary, next_command = summary_of(found), _next_command(details_of(found), source, reading, file.search_hits)
 
-    def write_report(path: Path) -> None:
-        path.write_text(diagnosis_report(found, provenance([source], file.notes, next_command)), encoding="utf-8")
+    def write(path: Path) -> None:
+        write_report(path, found, provenance([source], file.notes, next_command), name=Path(str(report)))
 
-    outputs.write(report=write_report)
+    outputs.write(report=write)
     record = {name: getattr(found, name) for name in _FIGURES} | {
         "n": details_of(found).n,
         "at_fault": [{"row": label, "share": share} for label, share in found.at_fault.items()],
