@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from gramsmith._errors import InputError
 from gramsmith._inputs import label_of
 from gramsmith._io import limits
 from gramsmith._io.options import Reading
@@ -30,12 +31,13 @@ def known_pairs(table: PairTable, reading: Reading) -> PairTable:
         table = _subset(table, ~unknown)
     if table.weights is not None and (bad := ~(np.isfinite(table.weights) & (table.weights >= 0))).any():
         position = int(np.argmax(bad))
-        raise reading.options.ask(
-            "value_column",
+        cause = (
             f"{reading.at(_line(table, position))}: the weight is {table.weights[position]}. Weights must be finite "
-            "and not negative.",
-            (3, "to read the third column alone"),
+            "and not negative."
         )
+        if not table.guessed_weights:
+            raise InputError(f"{cause} Correct it, or rename the column if it holds no weights.")
+        raise reading.options.ask("value_column", cause, (3, "to read the third column alone"), (4, "for the fourth"))
     return table
 
 
@@ -59,7 +61,11 @@ def without_duplicates(table: PairTable, reading: Reading) -> PairTable:
         _require_agreement(table, chosen[pairs], reading)
     elif rule == "mean":
         merged.values = np.bincount(pairs, table.values) / np.bincount(pairs)
-        merged.weights = None if table.weights is None else np.bincount(pairs, table.weights) / np.bincount(pairs)
+        if table.weights is not None:  # a pair whose weights are all zero keeps its plain mean
+            totals = np.bincount(pairs, table.weights)
+            shares = table.weights / np.where(totals > 0, totals, 1)[pairs]
+            merged.values = np.where(totals > 0, np.bincount(pairs, shares * table.values), merged.values)
+            merged.weights = totals / np.bincount(pairs)
     return merged
 
 
@@ -120,19 +126,80 @@ def _positions(table: PairTable, shape: tuple[int, int], *, mirror: bool) -> Spa
     return positions
 
 
-def assemble(table: PairTable, reading: Reading) -> MatrixFile:
-    """The matrix of a list of pairs. A table with a `shape` has positions for codes, and by default stays sparse."""
-    mirror, shape = False, table.shape
+def _extended(table: PairTable, rows: Array, columns: Array, value: float, weight: float) -> PairTable:
+    new = {"row_codes": rows, "column_codes": columns, "values": value, "weights": weight, "lines": 0}
+    return replace(table, **{
+        name: np.append(part, np.broadcast_to(more, len(rows)).astype(part.dtype))
+        for name, more in new.items() if (part := getattr(table, name)) is not None
+    })  # fmt: skip
+
+
+def _with_own_diagonal(table: PairTable, n: int, reading: Reading) -> PairTable:
+    if table.diagonal is None or reading.options.diagonal is not None:
+        return table
+    unlisted = np.setdiff1d(np.arange(n), table.row_codes[table.row_codes == table.column_codes])
+    if len(unlisted):
+        reading.note(f"the diagonal is {table.diagonal:g} by definition, and was supplied where it is not listed.")
+    return _extended(table, unlisted, unlisted, table.diagonal, 1)
+
+
+def _with_gaps(known: PairTable, listed: PairTable, width: int, *, mirror: bool) -> PairTable:
+    """Where an absent pair is zero, one that is listed as unknown must stay in the list."""
+
+    def keys(table: PairTable) -> Array:
+        i, j = table.row_codes.astype(np.int64), table.column_codes.astype(np.int64)
+        return np.asarray(np.minimum(i, j) * width + np.maximum(i, j) if mirror else i * width + j)
+
+    assert listed.values is not None
+    if not (unknown := np.isnan(listed.values)).any():
+        return known
+    return _extended(known, *np.divmod(np.setdiff1d(keys(_subset(listed, unknown)), keys(known)), width), np.nan, 0)
+
+
+def _is_one_triangle(table: PairTable) -> bool:
+    return bool((table.row_codes < table.column_codes).any() != (table.row_codes > table.column_codes).any())
+
+
+def note_absent(what: str, reading: Reading) -> None:
+    """For a format whose users often mean zero by what it leaves out."""
+    if (options := reading.options).absent is None:
+        remedy = f"Pass {options.spell('absent', 'zero')} if they are zeros, or {options.spell('absent', 'unknown')}"
+        reading.note(f"{what} were read as unknown. {remedy} to confirm it.")
+
+
+def _stays_sparse(table: PairTable, shape: tuple[int, int], reading: Reading, *, sparse_format: bool) -> bool:
+    options, size = reading.options, shape[0] * shape[1]
+    if (keep := options.sparse) is None:  # zeros are known, and a sparse array would say that they are not
+        is_whole = table.shape is not None and 2 * len(table.row_codes) > size
+        keep = options.absent != "zero" and (sparse_format or (size > limits.DENSE_LIST_ENTRIES and not is_whole))
+    if not keep:
+        remedy = "With its zeros it is dense. read_matrix(sparse=True) and nearest_sparse keep it sparse."
+        limits.require_dense(*shape, reading.name, remedy=remedy if options.absent == "zero" else "")
+    return keep
+
+
+def assemble(table: PairTable, reading: Reading, *, sparse_format: bool = False) -> MatrixFile:
+    """The matrix of a list of pairs. A table with a `shape` has positions for codes."""
+    square, shape, zeros = False, table.shape, reading.options.absent == "zero"
     if shape is None:
-        table, shape, mirror = _on_common_axes(table, reading)
+        table, shape, square = _on_common_axes(table, reading)
     limits.require_sparse(max(shape), len(table.row_codes), reading.name)
-    table = without_duplicates(known_pairs(table, reading), reading)
-    keep_sparse = reading.options.sparse
-    if keep_sparse is None:
-        keep_sparse = table.shape is not None or shape[0] * shape[1] > limits.DENSE_LIST_ENTRIES
-    if not keep_sparse:
-        limits.require_dense(*shape, reading.name)
-    positions = _positions(table, shape, mirror=mirror and reading.options.triangle != "both")
+    limits.require_entries(max(shape), len(table.row_codes), reading.name)
+    mirror = square if table.mirrored is None else table.mirrored
+    if zeros and sparse_format and reading.square and shape[0] == shape[1] and _is_one_triangle(table):
+        reading.note("mirrored the one triangle that is stored.")
+        mirror = True
+    mirror = mirror and reading.options.triangle != "both"
+    known = without_duplicates(known_pairs(table, reading), reading)
+    known = _with_own_diagonal(known, shape[0], reading) if square else known
+    known = _with_gaps(known, table, shape[1], mirror=mirror) if zeros else known
+    keep_sparse = _stays_sparse(known, shape, reading, sparse_format=sparse_format)
+    positions = _positions(known, shape, mirror=mirror)
+    n_absent = shape[0] * shape[1] - positions.nnz
+    if n_absent and table.shape is not None:
+        note_absent(f"the entries that it does not list ({n_absent:,})", reading)
+    if n_absent and zeros and known.weights is not None and not keep_sparse:
+        reading.note("the pairs that it does not list were read as 0, with a weight of 1.")
 
     def laid_out(numbers: Array | None, unlisted: float) -> Array | Sparse:
         if numbers is None:
@@ -143,10 +210,12 @@ def assemble(table: PairTable, reading: Reading) -> MatrixFile:
         dense[positions.tocoo().coords] = numbers[positions.data]
         return dense
 
-    return MatrixFile(laid_out(table.values, np.nan), table.rows, table.columns, laid_out(table.weights, 0.0))
+    values, weights = laid_out(known.values, 0.0 if zeros else np.nan), laid_out(known.weights, float(zeros))
+    return MatrixFile(values, table.rows, table.columns, weights, kind=table.kind, attrs=table.attrs)
 
 
 def from_stored(stored: Sparse, reading: Reading, lines: Array | None = None) -> MatrixFile:
     """The matrix of a sparse format's entries, which come as COO."""
     values = stored.data.astype(float, copy=False)
-    return assemble(PairTable(stored.row, stored.col, None, None, values, shape=stored.shape, lines=lines), reading)
+    table = PairTable(stored.row, stored.col, None, None, values, shape=stored.shape, lines=lines)
+    return assemble(table, reading, sparse_format=True)

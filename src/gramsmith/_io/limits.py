@@ -6,6 +6,7 @@ from gramsmith._memory import require_memory
 MAX_DENSE_ENTRIES = 40_000**2
 MAX_TABLE_ROWS = 2**20  # as in Excel; lists of pairs and streams are not tables
 MAX_OBJECTS = 20_000_000
+MAX_EMPTY_OBJECTS = 100_000  # that a header may declare beyond what its entries could mention
 MAX_PAIRS = 500_000_000
 MAX_LINE_CHARACTERS = 2**24
 MAX_WORKBOOK_CELLS = 5_000**2
@@ -17,8 +18,8 @@ ANY_RATIO_ARRAY_BYTES = 2**30
 DENSE_LIST_ENTRIES = 5_000**2
 
 
-def require_dense(n_rows: int, n_columns: int, name: str, *, bytes_each: float = 8) -> None:
-    remedy = "List the known entries in a long table (id, id, value), which stays sparse."
+def require_dense(n_rows: int, n_columns: int, name: str, *, bytes_each: float = 8, remedy: str = "") -> None:
+    remedy = remedy or "List the known entries in a long table (id, id, value), which stays sparse."
     if max(n_rows, 1) * max(n_columns, 1) > MAX_DENSE_ENTRIES:
         raise InputError(
             f"{name} has {n_rows:,} by {n_columns:,} entries, and the limit for a dense matrix is "
@@ -33,6 +34,15 @@ def require_sparse(n_objects: int, n_pairs: int, name: str) -> None:
             raise InputError(f"{name} has {count:,} {what}, and the limit is {limit:,}. Split it or take a sample.")
     # Measured: the lists, their sparse form and its mirror image.
     require_memory(80 * n_pairs, f"{name}, with {n_pairs:,} pairs,", "Split it or take a sample.")
+
+
+def require_entries(n_objects: int, n_entries: int, name: str) -> None:
+    """A few bytes can declare a size that takes minutes and gigabytes to work on."""
+    if n_objects > 2 * n_entries + MAX_EMPTY_OBJECTS:
+        raise InputError(
+            f"{name} declares {n_objects:,} objects, far more than its entries ({n_entries:,}) can mention. The limit "
+            f"is {MAX_EMPTY_OBJECTS:,} objects without an entry. Correct the size, or leave those objects out."
+        )
 
 
 def require_modest_packing(packed: int, unpacked: int, name: str, *, free: int = ANY_RATIO_TEXT_BYTES) -> None:

@@ -1,7 +1,7 @@
 """A matrix on its way to a file."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +29,7 @@ class Outgoing:
     decimals: int | None = None
     original: MatrixLike | None = None
     classes: Sequence[object] | None = None
+    attrs: dict[str, str] = field(default_factory=dict)  # as in the `MatrixFile` that it was made from
 
     def dense(self) -> Array:
         if isinstance(self.values, np.ndarray):
@@ -58,6 +59,12 @@ class Outgoing:
         whole = all(map(is_integer, self.columns + self.rows)) and not np.isnan(self.values[0, 0])
         plain = whole or are_names(self.columns, numbers)
         return ["" if plain else EXPLICIT_CORNER, *self.columns]
+
+    def object_names(self, format: str) -> list[str]:
+        """For a format that holds only square matrices, and must name their objects."""
+        if self.values.shape[0] != self.values.shape[1] or self.rows != self.columns:
+            raise InputError(f"{format} holds only square matrices with the same labels on both axes. Write CSV.")
+        return self.rows or [str(k + 1) for k in range(self.values.shape[0])]
 
     def warn_of_lost_labels(self, format: str) -> None:
         if self.rows is not None:

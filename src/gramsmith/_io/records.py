@@ -21,6 +21,8 @@ class MatrixFile:
     header_line: int | None = None
     classes: list[str] | None = None  # the first column of a LIBSVM file
     search_hits: bool = False
+    kind: str | None = None  # what the format says that the values are: correlation, covariance, kernel or distance
+    attrs: dict[str, str] = field(default_factory=dict)  # what a writer of the same family of formats carries over
     notes: list[str] = field(default_factory=list)  # what the reader skipped or supplied
 
     @property
@@ -37,11 +39,14 @@ class MatrixFile:
 
     def _labelled(self, values: Array | Sparse) -> Array | DataFrame | Series | Sparse:
         if not isinstance(values, np.ndarray):
-            values.labels, values.column_labels = self.rows, self.columns
-            return values
-        if self.columns is None:
-            return with_labels(values, self.rows, range(values.shape[-1]))
-        return with_labels(values, range(len(values)) if self.rows is None else self.rows, self.columns)
+            values.labels, values.column_labels, table = self.rows, self.columns, values
+        elif self.columns is None:
+            table = with_labels(values, self.rows, range(values.shape[-1]))
+        else:
+            table = with_labels(values, range(len(values)) if self.rows is None else self.rows, self.columns)
+        if self.attrs and not isinstance(table, np.ndarray):
+            table.attrs = dict(self.attrs)
+        return table
 
 
 @dataclass
@@ -59,6 +64,11 @@ class PairTable:
     weights: Array | None = None
     shape: tuple[int, int] | None = None  # set if the file was a matrix and not a list
     lines: Array | None = None  # the line of each pair, for a list
+    mirrored: bool | None = None  # whether a pair stands for its mirror too; by default, in a list but not a matrix
+    diagonal: float | None = None  # what the format defines for an object with itself
+    guessed_weights: bool = False  # whether no header names them
+    kind: str | None = None  # these two are as in `MatrixFile`
+    attrs: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 

@@ -35,6 +35,12 @@ def check_output(path: PathLike, format: str | None = None) -> str:
     return format
 
 
+def sidecars_of(path: PathLike, format: str | None = None) -> list[str]:
+    """The further files that `write_matrix` puts beside `path`, such as the ids of a .rel file."""
+    format = format or BY_OUTPUT_SUFFIX.get(suffix_of(os.fsdecode(path)))
+    return BY_NAME[format].handler.sidecars(path) if format in BY_NAME else []
+
+
 def _rounded(values: Array, decimals: int) -> Array:
     """What the text with that many places reads back as. numpy.round can differ from it, and overflows."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -61,19 +67,21 @@ def write_matrix(
     Parameters
     ----------
     path : path, or "-" for standard output
-        The suffix sets the format: .csv, .tsv, .xlsx, .parquet, .npy, .npz, .mtx, .phy or .libsvm. A further .gz,
-        .bz2 or .xz compresses it.
+        The suffix sets the format: .csv, .tsv, .xlsx, .parquet, .npy, .npz, .mtx, .phy, .libsvm, GCTA's .grm.bin, or
+        PLINK's .rel or .rel.bin. A further .gz, .bz2 or .xz compresses it. The last three get their id files beside
+        them; .grm.bin is in single precision, in which a valid matrix stays valid.
     M : array, sparse array, pandas, polars or xarray table, or a result with a `matrix`
         NaN, a masked entry, and an entry that a sparse array does not store, is unknown.
     format : str, optional
-        "csv", "tsv", "xlsx", "parquet", "npy", "npz", "mtx", "phylip", "libsvm", or "long" for a table of row,
-        column and value, which the suffix then stores as CSV, TSV, xlsx or Parquet.
+        "csv", "tsv", "xlsx", "parquet", "npy", "npz", "mtx", "phylip", "libsvm", "grm_bin", "plink", "plink_bin", or
+        "long" for a table of row, column and value, which the suffix then stores as CSV, TSV, xlsx or Parquet.
     decimals : int, optional
         Round to this many places. Rounding can make a valid kernel invalid; the `decimals` of a repair does not.
     original : matrix, optional
-        What `M` was made from. A workbook then marks changed cells in orange and filled cells in blue.
+        What `M` was made from. A workbook then marks changed cells in orange and filled cells in blue. If
+        `read_matrix` took it from a PLINK or GCTA file, those formats keep its family ids and marker counts.
     classes : sequence, optional
-        The first column of a LIBSVM file. By default it is 0.
+        The first column of a LIBSVM file. By default it is 0. Text is numbered from 0, in sorted order.
 
     Raises
     ------
@@ -88,7 +96,8 @@ def write_matrix(
     """
     write = BY_NAME[check_output(path, format)].handler.write
     assert write is not None
-    matrix = replace(as_outgoing(M, "M"), decimals=decimals, original=original, classes=classes)
+    attrs = {**getattr(M, "attrs", {}), **getattr(original, "attrs", {})}
+    matrix = replace(as_outgoing(M, "M"), decimals=decimals, original=original, classes=classes, attrs=attrs)
     if decimals is not None:
         if check_integer(decimals, "decimals") > _MAX_DECIMALS:
             raise InputError(

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from decimal import Decimal
 from itertools import islice
 from typing import IO, TYPE_CHECKING
 
@@ -14,8 +15,8 @@ from gramsmith._display.text import counted
 from gramsmith._errors import InputError, import_extra
 from gramsmith._inputs import aligned, list_names
 from gramsmith._io import limits
+from gramsmith._io.formats.delimited import read_rows
 from gramsmith._io.formats.handler import Handler
-from gramsmith._io.formats.long import find_pair_columns
 from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.outgoing import Outgoing, as_outgoing
@@ -23,8 +24,6 @@ from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.sinks import open_sink
 from gramsmith._io.source import Source, damage_reported
 from gramsmith._io.table.cells import SEPARATOR, Numbers
-from gramsmith._io.table.grid import read_grid
-from gramsmith._io.table.pair_lists import PairCollector
 from gramsmith._io.table.rows import Row
 from gramsmith._types import Array, PathLike
 
@@ -37,6 +36,7 @@ _MAX_COLUMNS = 2**14
 _MAX_TEXT = 2**15 - 1
 _GLANCED_ROWS = 100
 _CHANGED, _FILLED = "FFFFD9A0", "FFBDD7EE"  # orange and blue, which colour-blind readers can tell apart
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format: text, an escaped character, padding
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -80,8 +80,13 @@ def _as_text(value: object) -> str:
     return "" if value is None else str(value).replace(SEPARATOR, "")
 
 
-def _shown(cell: "Cell") -> object:
-    """A cell's value. A code such as 007 is often stored as 7, with its zeros in the format."""
+def _shown(cell: "Cell", reading: Reading) -> object:
+    """A cell's value. A code such as 007 is often stored as 7, with its zeros in the format.
+
+    A cell that shows 45% holds 0.45. If numbers are to be divided by 100, it is given as Decimal(45).
+    """
+    if reading.options.percent and type(cell.value) in (int, float) and "%" in _LITERAL.sub("", cell.number_format):
+        return Decimal(repr(cell.value)).scaleb(2)
     if type(cell.value) is int and cell.value >= 0 and set(cell.number_format) == {"0"}:
         return str(cell.value).zfill(len(cell.number_format))
     return cell.value
@@ -92,7 +97,7 @@ def _sheet_values(stream: IO[bytes], reading: Reading) -> list[list[object]]:
     with closing(openpyxl.load_workbook(stream, read_only=True, keep_links=False)) as book:
         name, values, formulas = _chosen_sheet(book, reading), [], set()
         for i, cells in enumerate(_sheet_cells(book[name], reading)):
-            values.append(list(map(_shown, cells)))
+            values.append([_shown(cell, reading) for cell in cells])
             formulas |= {(i, j) for j, cell in enumerate(cells) if cell.data_type == "f"}
     if formulas:
         with closing(openpyxl.load_workbook(stream, read_only=True, keep_links=False, data_only=True)) as book:
@@ -103,11 +108,11 @@ def _sheet_values(stream: IO[bytes], reading: Reading) -> list[list[object]]:
                             f"{reading.at(i + 1)}, column {j + 1}: the formula has never been calculated. Open the "
                             "workbook in a spreadsheet program and save it, or paste values."
                         )
-                    values[i][j] = _shown(cell)
+                    values[i][j] = _shown(cell, reading)
     return values
 
 
-def _sheet_rows(source: Source) -> list[Row]:
+def sheet_rows(source: Source) -> list[Row]:
     reading, members = source.reading, source.archive.infolist()
     limits.require_modest_packing(
         sum(m.compress_size for m in members), sum(m.file_size for m in members), reading.name
@@ -122,8 +127,13 @@ def _sheet_rows(source: Source) -> list[Row]:
     numbers = Numbers(reading)
     numbers.observe(SEPARATOR.join(v for row in values for v in row if isinstance(v, str) and numbers.is_number(v)))
     mark, width = "," if numbers.decimal_comma else ".", max(map(len, values), default=0)
+    # With their signs percentages are read exactly. Beside plain ones they go without, and all are divided alike.
+    plain = (v for row in values for v in row if isinstance(v, int | float) and abs(v) > 1)
+    sign = "%" if reading.options.percent and not any(plain) else ""
 
     def spelled(value: object) -> str:
+        if isinstance(value, Decimal):
+            return spelled(float(value)) + sign
         if not isinstance(value, float):
             return _as_text(value)
         text = repr(value)
@@ -136,13 +146,7 @@ def _sheet_rows(source: Source) -> list[Row]:
 
 
 def _read(source: Source) -> MatrixFile | PairTable:
-    rows, reading = _sheet_rows(source), source.reading
-    numbers = Numbers(reading)
-    if (columns := find_pair_columns(rows, numbers, reading)) is None:
-        return read_grid(rows, numbers, reading)
-    collector = PairCollector(columns, numbers, reading)
-    collector.add_rows(rows)
-    return collector.table()
+    return read_rows(sheet_rows(source), source.reading)
 
 
 class _Sheet:

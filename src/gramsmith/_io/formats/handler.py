@@ -8,6 +8,7 @@ from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.sinks import open_sink
 from gramsmith._io.source import Source
 from gramsmith._io.table.pair_columns import PairColumns, Sample
+from gramsmith._io.table.sheet import Sheet
 from gramsmith._types import Array, PathLike
 
 
@@ -16,8 +17,10 @@ class Handler:
     claims: Callable[[Source], bool] = lambda source: False  # by its magic, which no option overrules
     resembles: Callable[[Source], bool] = lambda source: False  # by its first lines, if no format is named
     columns: Callable[[Sample], PairColumns | None] | None = None  # a list of pairs, in text, xlsx or Parquet
+    cells: Callable[[Sheet], MatrixFile | None] | None = None  # a layout of cells, in text, a workbook or a box
     read: Callable[[Source], MatrixFile | PairTable] | None = None  # None for delimited text
     write: Callable[[PathLike, Outgoing], None] | None = None
+    sidecars: Callable[[PathLike], list[str]] = lambda path: []  # the further files that `write` puts beside a path
     write_table: Callable[[PathLike, dict[str, Array], int | None], None] | None = None  # columns, and decimals
 
 

@@ -1,71 +1,138 @@
-"""LIBSVM's precomputed kernel: on each line a class, "0:serial", then "j:value" for each column j."""
+"""LIBSVM's precomputed kernel: on each line a class, "0:serial", then "j:value" for each column j.
 
+Other programs write such rows without the class, or without both. A row of features looks the same, so a file with
+classes and no serial numbers is a kernel only if it is symmetric.
+"""
+
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, warn
+from gramsmith._inputs import entry_name, first_entry, list_names
 from gramsmith._io import limits
 from gramsmith._io.formats.handler import Handler, as_text
-from gramsmith._io.outgoing import Outgoing
+from gramsmith._io.labels import as_index
+from gramsmith._io.options import Reading
+from gramsmith._io.outgoing import Outgoing, number_cells
 from gramsmith._io.records import MatrixFile
 from gramsmith._io.source import Source
 from gramsmith._io.table.cells import SEPARATOR, Numbers, is_integer
 from gramsmith._types import Array
 
-_START = re.compile(r"\s*[^\s:,;]+\s+\d+:[^\s:]+(\s+\d+:[^\s:]+|\s*$)")
-_LINE = re.compile(r"\s*(?P<label>[^\s:]++)\s++0:(?P<serial>[^\s:]++)(?P<entries>(?:\s++[0-9]{1,9}:[^\s:]++)*+)\s*")
+_START = re.compile(r"\s*+(?:[^\s:,;]++\s++\d++:[^\s:]++|\d++:[^\s:,;]++)(?:\s++\d++:[^\s:]|\s*+$)")
+_LINE = re.compile(
+    r"\s*+(?:(?P<label>[^\s:]++)\s)?+\s*+(?:0:(?P<serial>[^\s:]++))?+(?P<entries>(?:\s*+[0-9]{1,9}:[^\s:]++)*+)\s*"
+)
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
+_NOT_A_KERNEL = (
+    "is not a row of a precomputed LIBSVM kernel, which reads 'class 0:serial 1:value 2:value ...'. A file of "
+    "features is not a kernel."
+)
 
 
-def _entries(text: str, where: str, numbers: Numbers) -> tuple[Array, Array]:
-    cells = text.replace(":", " ").split()
+@dataclass
+class _Row:
+    line: int
+    label: str | None
+    serial: str | None
+    columns: Array
+    values: Array
+
+
+def _row(match: re.Match[str], line: int, numbers: Numbers, reading: Reading) -> _Row:
+    cells, where = match["entries"].replace(":", " ").split(), reading.at(line)
     columns = np.array(cells[::2], dtype=np.int64) - 1
     if (np.diff(columns, prepend=-1) <= 0).any():
         raise InputError(f"{where}: the column numbers must ascend from 1.")
-    return columns, numbers.parse(SEPARATOR.join(cells[1::2]), len(columns), lambda k: f"{where}, entry {cells[2 * k]}")
+    values = numbers.parse(SEPARATOR.join(cells[1::2]), len(columns), lambda k: f"{where}, entry {cells[2 * k]}")
+    return _Row(line, match["label"], match["serial"], columns, values)
+
+
+def _rows(source: Source, numbers: Numbers) -> tuple[list[_Row], int]:
+    reading, rows, width, count = source.reading, list[_Row](), 0, 0
+    for first, lines in source.blocks():
+        for number, line in enumerate(lines, first):
+            if not (line := line.partition("#")[0].strip()):
+                continue
+            match = _LINE.fullmatch(line + " ")
+            if match is None or (rows and (match["label"] is None) != (rows[0].label is None)):
+                raise InputError(f"{reading.at(number)} {_NOT_A_KERNEL}")
+            rows.append(row := _row(match, number, numbers, reading))
+            width, count = max(width, int(row.columns.max(initial=-1)) + 1), count + len(row.columns)
+            if len(rows) > limits.MAX_EMPTY_OBJECTS + count:
+                limits.require_entries(len(rows), count // 2, reading.name)
+        limits.require_dense(len(rows), width, reading.name)
+    limits.require_entries(width, count, reading.name)
+    return rows, width
 
 
 def _read(source: Source) -> MatrixFile:
     reading, numbers = source.reading, Numbers(source.reading)
-    classes, serials, line_numbers, entries = [], [], [], []
-    width = 0
-    for first, lines in source.blocks():
-        for number, line in enumerate(lines, first):
-            if not (line := line.partition("#")[0]).strip():
-                continue
-            if (match := _LINE.fullmatch(line)) is None:
-                raise InputError(
-                    f"{reading.at(number)} is not a row of a precomputed LIBSVM kernel, which reads "
-                    "'class 0:serial 1:value 2:value ...'. A file of features is not a kernel."
-                )
-            columns, values = _entries(match["entries"], reading.at(number), numbers)
-            width = max(width, int(columns.max(initial=-1)) + 1)
-            entries.append((columns, values))
-            classes.append(match["label"])
-            serials.append(match["serial"].removesuffix(".0"))
-            line_numbers.append(number)
-        limits.require_dense(len(entries), width, reading.name)
-    order = list(range(len(entries)))
+    rows, width = _rows(source, numbers)
+    serials = [(row.serial or "").removesuffix(".0") for row in rows]
     ranks = [int(serial) - 1 if is_integer(serial) and len(serial) < 10 else -1 for serial in serials]
-    if len(order) == width and sorted(ranks) == order:  # a training file, in which the serial number names the column
-        order.sort(key=ranks.__getitem__)
-    matrix = np.zeros((len(order), width))
-    for row, k in zip(matrix, order, strict=True):
-        row[entries[k][0]] = entries[k][1]
-    if any(len(columns) < width for columns, _ in entries):
+    classified = bool(rows) and rows[0].label is not None
+    from_zero = False
+    if len(rows) == width and sorted(ranks) == list(range(width)):  # a training file: the serial names the column
+        rows = [row for _, row in sorted(zip(ranks, rows, strict=True), key=lambda pair: pair[0])]
+    elif not classified and any(serials):
+        from_zero = width + 1 == len(rows) or ranks != list(range(len(rows)))
+    matrix = np.zeros((len(rows), width + from_zero))
+    for values, row in zip(matrix, rows, strict=True):
+        values[row.columns + from_zero] = row.values
+    if from_zero:
+        reading.note("the columns were read as numbered from 0.")
+        firsts = SEPARATOR.join(row.serial or "0" for row in rows)
+        matrix[:, 0] = numbers.parse(firsts, len(rows), lambda k: f"{reading.at(rows[k].line)}, entry 0")
+    if classified and not all(serials):
+        if any(serials) or len(rows) != width or not np.allclose(matrix, matrix.T, rtol=1e-4, atol=0):
+            raise InputError(f"{reading.at(rows[serials.index('')].line)} {_NOT_A_KERNEL}")
+        reading.note("it has no serial numbers, and was read as a kernel since it is symmetric.")
+    if any(len(row.columns) < width for row in rows):
         reading.note("entries that are left out were read as 0, as is usual in this format.")
-    return MatrixFile(matrix, lines=[line_numbers[k] for k in order], classes=[classes[k] for k in order])
+    classes = [str(row.label) for row in rows] if classified else None
+    return MatrixFile(matrix, lines=[row.line for row in rows], classes=classes, kind="kernel" if classified else None)
+
+
+def _classes(matrix: Outgoing) -> list[str]:
+    """LIBSVM reads a class as a number."""
+    n_rows = matrix.values.shape[0]
+    given = [0] * n_rows if matrix.classes is None else list(matrix.classes)
+    texts = [str(label).strip() for label in given]
+    unknown = (label is None or (isinstance(label, float) and not math.isfinite(label)) for label in given)
+    if len(given) != n_rows or any(unknown) or {"", "nan", "<NA>"} & set(texts):
+        raise InputError(f"classes must hold one known class for each of the {n_rows} rows.")
+    if all(map(_NUMBER.fullmatch, texts)):
+        return texts
+    codes = {text: str(k) for k, text in enumerate(sorted(set(texts)))}
+    warn(f"LIBSVM takes only numbers as classes, so they are numbered from 0 in this order: {list_names(codes)}.")
+    return [codes[text] for text in texts]
 
 
 def _lines(matrix: Outgoing) -> Iterator[str]:
+    classes, values = _classes(matrix), matrix.dense()
+    if (bad := ~np.isfinite(values)).any():
+        i, j = first_entry(bad)
+        labels = as_index(matrix.rows) if matrix.rows is not None and matrix.rows == matrix.columns else None
+        raise InputError(
+            f"LIBSVM takes only finite numbers, and entry {entry_name(i, j, labels)} is {values[i, j]}. Complete the "
+            "matrix first, or write CSV."
+        )
     matrix.warn_of_lost_labels("libsvm")
-    n_rows = matrix.values.shape[0]
-    classes = ["0"] * n_rows if matrix.classes is None else list(map(str, matrix.classes))
-    if len(classes) != n_rows or any(label.split() != [label] or ":" in label or "#" in label for label in classes):
-        raise InputError(f"classes must hold one number for each of the {n_rows} rows.")
-    for serial, (label, cells) in enumerate(zip(classes, matrix.cells(), strict=True), 1):
+    for serial, (label, row) in enumerate(zip(classes, values, strict=True), 1):
+        # LIBSVM refuses a file with a subnormal number, for which C's strtod reports an underflow.
+        cells = number_cells(np.where(np.abs(row) < np.finfo(float).tiny, 0.0, row), matrix.decimals)
         yield f"{label} 0:{serial} {' '.join([f'{j}:{cell}' for j, cell in enumerate(cells, 1)])}\n"
 
 
-LIBSVM = Handler(resembles=lambda source: all(map(_START.match, source.sample[:3])), read=_read, write=as_text(_lines))
+def _resembles(source: Source) -> bool:
+    """Labels such as 1:500, a variant's position, may fill a header but not the rows below it."""
+    top = source.sample[:3]
+    return all(map(_START.match, top)) and any(len(line.split()) > 1 or line.startswith("1:") for line in top)
+
+
+LIBSVM = Handler(resembles=_resembles, read=_read, write=as_text(_lines))

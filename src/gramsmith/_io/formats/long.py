@@ -25,14 +25,19 @@ def find_pair_columns(
         return None
     finders = {name: find for name, format in BY_NAME.items() if (find := format.handler.columns)}
     named = reading.format == "long" or reading.format in finders
-    sample = Sample(rows[:SAMPLE_LINES], numbers, reading, named=named, headed=headed)
+    certain = named or reading.options.id_columns is not None
+    sample = Sample(rows[:SAMPLE_LINES], numbers, reading, named=certain, headed=headed)
     if not sample.rows:
         if sample.certain:
             needed = "two ids and a value" if reading.values else "two ids"
             raise InputError(f"{reading.name} lists no pairs. Each line needs {needed}.")
         return None
     claimed = (find(sample) for name, find in finders.items() if name == reading.format or not named)
-    found = next(filter(None, claimed), None) or guess_columns(sample)
+    found = next(filter(None, claimed), None) if reading.values else None
+    if found is None and reading.values and reading.format in finders and reading.format != "blast":
+        cause = f"{reading.at(sample.rows[0].line)} does not have the columns of the format {reading.format}."
+        raise reading.options.ask("format", cause, ("long", "if it is another list of pairs"))
+    found = found or guess_columns(sample)
     return found and found.moved_right(sample.margin)
 
 

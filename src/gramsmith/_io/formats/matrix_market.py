@@ -27,6 +27,10 @@ _KIND = re.compile(
 )
 _LABELS = re.compile(r"%\s*(row|column) labels: (\[.*\])")
 _PLACE, _VALUE = r"[1-9][0-9]{0,8}+", r"-?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+|NaN|nan"
+_LABELS_START = re.compile(r"%\s*(row|column) labels: \[")
+_CONTINUED = "\\"  # ends a comment that goes on in the next
+_COMMENT_CHARACTERS = 1000  # the format allows lines of 1,024
+_MAX_COMMENTS = 100_000  # lines of a header, apart from our labels; and of comments and blanks among the entries
 _ENTRIES_AT_ONCE = 2**16
 
 
@@ -34,15 +38,28 @@ def _claims(source: Source) -> bool:
     return source.sample[0].strip().lower().startswith(_BANNER)
 
 
+def _require_few_comments(count: int, reading: Reading) -> None:
+    if count > _MAX_COMMENTS:
+        raise InputError(f"{reading.name} has over {_MAX_COMMENTS:,} comments and blank lines, which is the limit.")
+
+
 def _split_header(blocks: Iterator[Block], reading: Reading) -> tuple[list[str], int, str, Iterator[Block]]:
     """The comments, the size line's number and text, and what follows it."""
-    comments: list[str] = []
+    comments: list[list[str]] = []  # the banner and the labels, each in its pieces
+    continued, skipped = False, 0
     for first, lines in blocks:
         for k, line in enumerate(lines):
-            if (line := line.strip()).startswith("%"):
-                comments += [line] if not comments or _LABELS.fullmatch(line) else []
-            elif line:
-                return comments, first + k, line, chain([(first + k + 1, lines[k + 1 :])], blocks)
+            if (line := line.strip()) and not line.startswith("%"):
+                return list(map("".join, comments)), first + k, line, chain([(first + k + 1, lines[k + 1 :])], blocks)
+            skipped += not continued or len(line) < _COMMENT_CHARACTERS
+            if continued:
+                comments[-1].append(line[1:].removesuffix(_CONTINUED))
+            elif line and (not comments or _LABELS_START.match(line)):
+                comments.append([line.removesuffix(_CONTINUED)])
+            else:
+                line = ""
+            continued = len(comments) > 1 and line.endswith(_CONTINUED)
+            _require_few_comments(skipped, reading)
     raise InputError(f"{reading.name} ends before the line that gives its size.")
 
 
@@ -72,7 +89,7 @@ def _copy_entries(blocks: Iterable[Block], out: io.BytesIO, width: int, count: i
     """
     cells = ([f"(?:{_VALUE})"] if width == 1 else [_PLACE, _PLACE, f"(?:{_VALUE})"])[:width]
     regular = re.compile(r"(?: *+" + r"[ \t]++".join(cells) + r" *+\n)*+")
-    numbers, found, line_numbers = Numbers(reading), 0, [np.empty(0, dtype=np.uint32)]
+    numbers, found, seen, line_numbers = Numbers(reading), 0, 0, [np.empty(0, dtype=np.uint32)]
     for first, lines in blocks:
         places = np.arange(first, first + len(lines), dtype=np.uint32)
         if not regular.fullmatch(text := "\n".join([*lines, ""])) or numbers.markers:
@@ -82,6 +99,7 @@ def _copy_entries(blocks: Iterable[Block], out: io.BytesIO, width: int, count: i
         line_numbers.append(places)
         if (found := found + len(places)) > count:
             break
+        _require_few_comments((seen := seen + len(lines)) - 2 * found, reading)  # a file may be double-spaced
     if found != count:
         cause = f"only {found:,}" if found < count else "more"
         raise InputError(f"{reading.name} declares {count:,} entries and holds {cause}. It is damaged or cut short.")
@@ -126,6 +144,7 @@ def _read(source: Source) -> MatrixFile:
         width, count = 1, n_rows * sides[symmetry] // 2
     else:
         limits.require_sparse(max(shape), stored[0], reading.name)
+        limits.require_entries(max(shape), stored[0], reading.name)
         width, count = 2 if field == "pattern" else 3, stored[0]
     if 0 in shape:
         return MatrixFile(np.empty(shape))
@@ -145,12 +164,18 @@ def _read(source: Source) -> MatrixFile:
     return found
 
 
+def _comment(text: str) -> str:
+    pieces = [text[start : start + _COMMENT_CHARACTERS] for start in range(0, len(text), _COMMENT_CHARACTERS)]
+    return "%" + f"{_CONTINUED}\n%".join(pieces) + "\n"
+
+
 def _lines(matrix: Outgoing) -> Iterator[str]:
     values, symmetric = matrix.values, matrix.is_symmetric()
     storage = "array" if isinstance(values, np.ndarray) else "coordinate"
     yield f"%%MatrixMarket matrix {storage} real {'symmetric' if symmetric else 'general'}\n"
     if matrix.rows is not None:
-        yield f"% row labels: {json.dumps(matrix.rows)}\n% column labels: {json.dumps(matrix.columns)}\n"
+        yield _comment(f" row labels: {json.dumps(matrix.rows)}")
+        yield _comment(f" column labels: {json.dumps(matrix.columns)}")
     if storage == "array":
         yield f"{values.shape[0]} {values.shape[1]}\n"
         for j, column in enumerate(values.T):

@@ -9,6 +9,7 @@ from numpy.lib import format as npy
 from gramsmith._errors import InputError
 from gramsmith._io import limits
 from gramsmith._io.formats.handler import Handler
+from gramsmith._io.formats.sourmash import with_labels_beside
 from gramsmith._io.options import Reading
 from gramsmith._io.outgoing import Outgoing
 from gramsmith._io.records import MatrixFile
@@ -56,7 +57,8 @@ def as_matrix(array: Array, reading: Reading) -> Array:
 def _read(source: Source) -> MatrixFile:
     file, reading = source.seekable, source.reading
     with damage_reported(reading.name, ".npy file"):
-        return MatrixFile(as_matrix(load_array(file, file.seek(0, 2), reading.name), reading))
+        found = MatrixFile(as_matrix(load_array(file, file.seek(0, 2), reading.name), reading))
+    return with_labels_beside(found, reading)
 
 
 def _write(path: PathLike, matrix: Outgoing) -> None:

@@ -64,6 +64,7 @@ class _Archive:
         kind, shape = self["format"].astype(str).item(), tuple(int(side) for side in self["shape"])
         data = self["data"]
         limits.require_sparse(max(shape), data.size, self._reading.name)
+        limits.require_entries(max(shape), data.size, self._reading.name)
         as_matrix(data.reshape(-1, 1), self._reading)
         if kind == "coo":
             coordinates = tuple(self["coords"]) if "coords" in self.members else (self["row"], self["col"])

@@ -15,6 +15,7 @@ from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.sinks import open_sink
 from gramsmith._io.source import SAMPLE_LINES, Source, damage_reported
 from gramsmith._io.table.cells import SEPARATOR, Numbers
+from gramsmith._io.table.id_codes import joined
 from gramsmith._io.table.pair_lists import PairCollector
 from gramsmith._io.table.rows import Row
 from gramsmith._types import Array, Labels, PathLike
@@ -28,9 +29,9 @@ _MAX_LONG_COLUMNS = 64
 
 
 def _texts(column: "ChunkedArray") -> list[str]:
-    return [
-        "" if cell is None else cell.decode() if isinstance(cell, bytes) else str(cell) for cell in column.to_pylist()
-    ]
+    cells = column.to_pylist()
+    texts = ["" if cell is None else cell.decode() if isinstance(cell, bytes) else str(cell) for cell in cells]
+    return [text.replace(SEPARATOR, "") for text in texts] if SEPARATOR in "".join(texts) else texts
 
 
 def _is_numeric(kind: "DataType") -> bool:
@@ -47,7 +48,7 @@ def _floats(column: "ChunkedArray", name: str, reading: Reading) -> Array:
     return values
 
 
-def _as_pairs(file: "ParquetFile", names: list[str], reading: Reading) -> PairTable | None:
+def _as_pairs(file: "ParquetFile", names: list[str], reading: Reading) -> PairTable | MatrixFile | None:
     first = next(file.iter_batches(SAMPLE_LINES, columns=names, use_threads=False))
     cells = [names, *zip(*map(_texts, first.columns), strict=True)]
     sample = [Row(k, SEPARATOR.join(cell.replace(SEPARATOR, "") for cell in row)) for k, row in enumerate(cells)]
@@ -60,9 +61,8 @@ def _as_pairs(file: "ParquetFile", names: list[str], reading: Reading) -> PairTa
     for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names, use_threads=False):
         numeric = [_floats(batch[k], names[k], reading) for k in (columns.value, columns.weight) if k is not None]
         lines = np.arange(done + 1, done + len(batch) + 1)
-        collector.add(
-            lines, _texts(batch[columns.row]), _texts(batch[columns.column]), map(numbers.without_markers, numeric)
-        )
+        left, right = (joined([_texts(batch[k]) for k in side]) for side in columns.ids)
+        collector.add(lines, left, right, map(numbers.without_markers, numeric))
         done += len(batch)
     return collector.table()
 
@@ -117,6 +117,7 @@ def _read(source: Source) -> MatrixFile | PairTable:
         listed = [*index, *names] if len(index) == 2 else names  # a stacked matrix keeps its ids in the index
         ids = sum(str(schema.field(name).type) not in ("double", "float") for name in listed[:_MAX_LONG_COLUMNS])
         may_list_pairs = len(listed) <= _MAX_LONG_COLUMNS and (ids >= 2 or not reading.values)
+        may_list_pairs = may_list_pairs or reading.options.id_columns is not None
         return (may_list_pairs and _as_pairs(file, listed, reading)) or _as_matrix(file, names, index, reading)
 
 

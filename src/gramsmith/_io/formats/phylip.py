@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gramsmith._errors import InputError
+from gramsmith._errors import InputError, warn
+from gramsmith._inputs import list_names
 from gramsmith._io import limits
 from gramsmith._io.formats.handler import Handler, as_text
 from gramsmith._io.labels import as_index, tidy
@@ -18,6 +19,7 @@ from gramsmith._io.table.rows import Row
 from gramsmith._types import Array
 
 _NAME_WIDTH = 10
+_RESERVED = set("():;,[]")  # the punctuation of a tree
 _MAX_DIGITS = 18
 # A name ends at white space, at a tab, or after ten characters as in PHYLIP's own programs.
 _NAME_ENDS: tuple[Callable[[str], int], ...] = (
@@ -61,7 +63,8 @@ def _records(lines: list[Row], counts: list[int], name_end: Callable[[str], int]
     return records if next(remaining, None) is None else records[:-1]
 
 
-def _read(source: Source) -> MatrixFile:
+def read_phylip(source: Source, diagonal: float) -> MatrixFile:
+    """`diagonal` stands in for one that is left out."""
     reading, blocks = source.reading, source.blocks()
     batches = ([Row(k, line) for k, line in enumerate(lines, first) if line.strip()] for first, lines in blocks)
     lines = gather_rows(batches, reading)
@@ -85,8 +88,7 @@ def _read(source: Source) -> MatrixFile:
             except InputError as refusal:
                 error = error or refusal
                 continue
-            values = flat.reshape(n, n) if len(flat) == n * n else _mirrored(flat, counts)
-            reading.note("PHYLIP files usually hold distances, which are not similarities.")
+            values = flat.reshape(n, n) if len(flat) == n * n else _mirrored(flat, counts, diagonal)
             labels = as_index([tidy(record.head, reading) for record in records])
             return MatrixFile(values, labels, labels, lines=[record.line for record in records])
     last = f"after {quoted(best[-1].head)} on line {best[-1].line}" if best else f"after line {lines[0].line}"
@@ -97,21 +99,31 @@ def _read(source: Source) -> MatrixFile:
     )
 
 
-def _mirrored(flat: Array, counts: list[int]) -> Array:
+def _read(source: Source) -> MatrixFile:
+    found, chosen = read_phylip(source, 0), source.reading.options.diagonal
+    if not chosen and not np.nan_to_num(found.values.diagonal()).any():
+        source.reading.note("PHYLIP files usually hold distances, which are not similarities.")
+        found.kind = "distance"
+    return found
+
+
+def _mirrored(flat: Array, counts: list[int], diagonal: float) -> Array:
     values = from_triangle(flat, counts)
     if not min(counts):
-        np.fill_diagonal(values, 0)  # a diagonal that is left out is a distance of zero
+        np.fill_diagonal(values, diagonal)
     return np.where(np.isnan(values), values.T, values)
 
 
 def _lines(matrix: Outgoing) -> Iterator[str]:
-    n_rows, n_columns = matrix.values.shape
-    if n_rows != n_columns or matrix.rows != matrix.columns:
-        raise InputError("PHYLIP holds only square matrices with the same labels on both axes. Write CSV.")
-    labels = matrix.rows or [str(k + 1) for k in range(n_rows)]
+    labels = matrix.object_names("PHYLIP")
     for label in labels:
         if not label.isprintable() or not label.strip():
             raise InputError(f"PHYLIP cannot hold the label {quoted(label)}. Rename it, or write CSV.")
+    if odd := [label for label in labels if len(label.encode()) > _NAME_WIDTH or _RESERVED & set(label)]:
+        warn(
+            f"PHYLIP's own programs read names of up to {_NAME_WIDTH} characters without ( ) : ; , [ ], and will "
+            f"refuse or misread {list_names(odd)}. Names are written whole, for programs that take the relaxed format."
+        )
     gap = "\t" if any(" " in label for label in labels) else " "
     yield f"{len(labels):5d}\n"
     for label, cells in zip(labels, matrix.cells(), strict=True):

@@ -1,11 +1,15 @@
 """Numbers for the ids of a list of pairs."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from gramsmith._io.labels import tidy
-from gramsmith._io.options import Reading
+from gramsmith._io.labels import as_index, tidy
+from gramsmith._io.options import Reading, quoted
+from gramsmith._io.records import PairTable
+from gramsmith._io.table.cells import SEPARATOR
 from gramsmith._types import Array
 
 _WORD = 8
@@ -25,6 +29,9 @@ class IdCodes(dict[str, int]):
 
     def __missing__(self, cell: str) -> int:
         label = tidy(cell, self._reading)
+        if SEPARATOR in label:
+            parts = [tidy(part, self._reading) for part in label.split(SEPARATOR)]
+            label = parts[-1] and SEPARATOR.join(parts)
         code = self[cell] = self.labels.setdefault(label, len(self.labels)) if label else -1
         return code
 
@@ -64,6 +71,50 @@ class IdCodes(dict[str, int]):
         self._number_waiting()
         self._codes = [np.concatenate(self._codes)]
         return self._codes[0]
+
+
+def joined(parts: Sequence[list[str]]) -> list[str]:
+    """The ids that these columns make together."""
+    return parts[0] if len(parts) == 1 else list(map(SEPARATOR.join, zip(*parts, strict=True)))
+
+
+def labels_of(ids: Sequence[Sequence[str]]) -> list[str]:
+    """Each id's last part, which is its name; with the parts before it, as in "family:name", if the name is shared."""
+    counts = Counter(parts[-1] for parts in ids)
+    return [parts[-1] if counts[parts[-1]] == 1 else ":".join(parts) for parts in ids]
+
+
+def on_one_axis(
+    table: PairTable, order: Callable[[list[list[str]]], Array] | None = None
+) -> tuple[PairTable, list[list[str]]]:
+    """Pairs among one set of objects, with the parts of each object's id. `order` sorts the objects by those."""
+    assert table.rows is not None and table.columns is not None
+    objects = table.rows.append(table.columns).unique()
+    ids = [spelled.split(SEPARATOR) for spelled in objects.tolist()]
+    if order is not None:
+        objects, ids = objects[places := order(ids)], [ids[k] for k in places.tolist()]
+    rows, columns = (objects.get_indexer(side).astype(np.int32) for side in (table.rows, table.columns))
+    labels = as_index(labels_of(ids))
+    if not labels.is_unique:
+        labels = as_index([repr(tuple(parts)) for parts in ids])
+    table = replace(table, row_codes=rows[table.row_codes], column_codes=columns[table.column_codes])
+    return replace(table, rows=labels, columns=labels), ids
+
+
+def note_near_twins(labels: Collection[str], reading: Reading) -> None:
+    """Ids that differ only in case or spacing are often one object, typed twice."""
+    text = SEPARATOR.join(labels)
+    if (plain := "".join(text.casefold().split())) == text or len(set(keys := plain.split(SEPARATOR))) == len(labels):
+        return
+    first: dict[str, str] = {}
+    twins = [
+        (first[key], label) for key, label in zip(keys, labels, strict=True) if first.setdefault(key, label) != label
+    ]
+    more = f", as do {len(twins) - 1:,} more ids" if len(twins) > 1 else ""
+    reading.note(
+        f"{quoted(twins[0][0])} and {quoted(twins[0][1])} differ only in case or spacing{more}, and were read as "
+        "different objects. If they are one, spell them alike."
+    )
 
 
 def _hashed(words: Array) -> Array:

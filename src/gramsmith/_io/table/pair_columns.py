@@ -2,19 +2,21 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import list_names
 from gramsmith._io.options import Reading, quoted
+from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.table.cells import Numbers, is_integer, is_padded
 from gramsmith._io.table.layout import EXPLICIT_CORNER, glance, is_rule, is_units_row, looks_symmetric, without_margin
 from gramsmith._io.table.rows import Row
 
 LONG_HEADER = ("row", "column", "value")
 _MAX_COLUMNS = 64  # a wider table is taken for a list of pairs only if the format says so
-_MMSEQS_NAMES = {"fident": "pident", "alnlen": "length", "bits": "bitscore"}
+_MAX_RIVALS = 12  # columns of text that are tried as ids
 _FIRST_ID = re.compile(r"(i|rows?|source|src|from|query|qseqid|drug|compound|ligand|user|first|left)([ _.]?id)?")
 _SECOND_ID = re.compile(r"(j|col|columns?|target|dst|to|subject|sseqid|protein|item|movie|second|right)([ _.]?id)?")
 _VALUE = re.compile(r"values?|similarity|sim|score|correlation|corr?|kernel|affinity|rating|label|y")
@@ -33,10 +35,24 @@ class PairColumns:
     weight: int | None
     width: int
     first_line: int
+    guessed_weight: bool = False
+    commented: bool = False  # whether every line that starts with a hash is a comment
+    qualifiers: tuple[tuple[int, int], ...] = ()  # further parts of each side's id, such as its family
+    finish: Callable[[PairTable], PairTable | MatrixFile] | None = None  # adds what a named format knows
+
+    @property
+    def ids(self) -> list[tuple[int, ...]]:
+        """The columns that together make each side's id, which ends with its name."""
+        return list(zip(*self.qualifiers, (self.row, self.column), strict=True))
 
     def moved_right(self, margin: int) -> "PairColumns":
         names = ("row", "column", "value", "weight", "width")
-        return replace(self, **{name: k + margin for name in names if (k := getattr(self, name)) is not None})
+        moved = replace(self, **{name: k + margin for name in names if (k := getattr(self, name)) is not None})
+        return replace(moved, qualifiers=tuple((first + margin, second + margin) for first, second in self.qualifiers))
+
+
+def _fold(name: object) -> str:
+    return str(name).strip().lower().removeprefix("#")  # PLINK 2 starts its headers with a hash
 
 
 def _has_number(row: Row, numbers: Numbers) -> bool:
@@ -47,12 +63,21 @@ def is_comment(row: Row, numbers: Numbers) -> bool:
     return (is_rule(row) and not row.head) or (row.text.startswith("# ") and not _has_number(row, numbers))
 
 
+def _twins(names: list[str]) -> list[tuple[int, int]]:
+    """Columns such as id1 and id2, or gene_a and gene_b."""
+    places = {name: k for k, name in reversed(list(enumerate(names)))}
+    return [
+        (k, places[twin])
+        for k, name in enumerate(names)
+        for end, other in (("1", "2"), ("_a", "_b"))
+        if name.endswith(end) and name[:1].isalpha() and (twin := name.removesuffix(end) + other) in places
+    ]
+
+
 def _has_ids(names: list[str]) -> tuple[int, int] | None:
     """The id columns, where the header names them in a usual way."""
-    for k, name in enumerate(names):  # id1 and id2, gene_a and gene_b
-        for end, other in (("1", "2"), ("_a", "_b")):
-            if name.endswith(end) and name[:1].isalpha() and (twin := name.removesuffix(end) + other) in names:
-                return k, names.index(twin)
+    if twins := _twins(names):
+        return twins[0]
     first = next((k for k, name in enumerate(names) if _FIRST_ID.fullmatch(name)), None)
     second = next((k for k, name in enumerate(names) if _SECOND_ID.fullmatch(name) and k != first), None)
     return None if first is None or second is None else (first, second)
@@ -81,9 +106,11 @@ class Sample:
         self.numbers, self.reading, self.headed = numbers, reading, headed
         self.certain = named or not reading.values
         filled = [row for row in rows if row.filled]
+        self.lines = [row.line for row in filled if not is_comment(row, numbers)]
+        if filled and not filled[-1].head:  # a title or a comment may start to the left of the table
+            filled = [row for row in filled if row.filled > 1 and not is_comment(row, numbers)]
         rows = without_margin(filled) if filled else []
         self.margin = filled[0].width - rows[0].width if rows else 0
-        self.lines = [row.line for row in rows if not is_comment(row, numbers)]
         self._steps = {after.width - before.width for before, after in pairwise(rows[-3:])}
         rows = [row for row in rows if row.filled > 1 and not is_comment(row, numbers)]
         if reading.values and any(_has_number(row, numbers) for row in rows[-3:]):
@@ -101,7 +128,7 @@ class Sample:
             self.columns = [[row[k] if k < len(row) else "" for row in cells] for k in range(self.width)]
         else:
             self.rows = []
-        self.folded = [name.lower() for name in self.names]
+        self.folded = list(map(_fold, self.names))
 
     def _find_header(self, labels: str | None) -> None:
         rows, numbers = self.rows, self.numbers
@@ -109,7 +136,10 @@ class Sample:
         has_number = [_has_number(row, numbers) for row in rows]
         start = next((k for k in full if rows[k].filled >= self.width and has_number[k]), None)
         later = {cell for row in rows[full[0] + 1 :] for cell in row.cells(2)}
-        if labels is not None:
+        wanted = {name for given in self.reading.options.id_columns or () if not is_integer(name := _fold(given))}
+        if wanted and (naming := [k for k, row in enumerate(rows) if wanted <= set(map(_fold, row.cells()))]):
+            headers = naming[:1]
+        elif labels is not None:
             headers = full[:1] if labels in ("both", "columns") else []
         elif start is None or (not self.reading.values and self.width == 2 and any(map(numbers.is_text, later))):
             first = rows[full[0]].cells()
@@ -180,22 +210,82 @@ class Sample:
     def numbers_rows(self, k: int) -> bool:
         return self.is_whole(k) and len(set(self.columns[k])) == len(self.rows)
 
-    def chosen_column(self, names: list[str], ids: tuple[int, int]) -> int:
+    def position(self, *names: str) -> int | None:
+        """The column of the first of these names that the header has."""
+        return next((self.folded.index(name) for name in names if name in self.folded), None)
+
+    def name_of(self, k: int) -> str | int:
+        """What an option calls a column."""
+        unique = k < len(self.names) and self.folded.count(self.folded[k]) == 1
+        return self.names[k] if unique and 0 < len(self.names[k]) <= 40 else k + 1
+
+    def _named_by(self, option: str | int, respell: Callable[[str], str]) -> int:
+        chosen, names = _fold(option), self.folded
+        for known, spelled in ((chosen, names), (respell(chosen), list(map(respell, names)))):
+            if known in spelled:
+                return spelled.index(known)
+        if is_integer(chosen) and len(chosen) < 9 and 1 <= int(chosen) <= self.width:
+            return int(chosen) - 1
+        listed = f"{', '.join(repr(name[:40]) for name in self.names)}, or " if names else ""
+        raise InputError(f"{self.reading.name} has no column {option!r}. Its columns are {listed}1 to {self.width}.")
+
+    def chosen_ids(self, respell: Callable[[str], str] = str) -> tuple[int, int] | None:
+        """The columns that the option `id_columns` names. `respell` gives the usual name among a column's several."""
+        if (option := self.reading.options.id_columns) is None:
+            return None
+        first, second = (self._named_by(name, respell) for name in option)
+        if first == second:
+            raise InputError(f"{self.reading.options.name('id_columns')} names column {first + 1} twice. Name two.")
+        return first, second
+
+    def chosen_value(self, ids: tuple[int, int], respell: Callable[[str], str] = str) -> int | None:
         """The column that the option `value_column` names."""
-        name, option = self.reading.name, self.reading.options.value_column
-        chosen = str(option).strip().lower()
-        if (known := chosen if chosen in names else _MMSEQS_NAMES.get(chosen)) in names:
-            column = names.index(known)
-        elif is_integer(chosen) and 1 <= int(chosen[:9]) <= self.width:
-            column = int(chosen) - 1
-        else:
-            listed = f"{', '.join(repr(name[:40]) for name in names)}, or " if names else ""
-            raise InputError(f"{name} has no column {option!r}. Its columns are {listed}1 to {self.width}.")
-        if column in ids:
-            raise InputError(f"Column {column + 1} of {name} holds ids. Choose one of its values.")
+        if (option := self.reading.options.value_column) is None:
+            return None
+        if (column := self._named_by(option, respell)) in ids:
+            raise InputError(f"Column {column + 1} of {self.reading.name} holds ids. Choose one of its values.")
         return column
 
-    def _is_square_or_triangle(self) -> bool:
+    def ask_for_value(self, candidates: Sequence[int]) -> InputError:
+        choices = list(map(self.name_of, candidates))
+        cause = (
+            f"{self.reading.at(self.rows[0].line)}: each pair has several numbers, in columns {list_names(choices)}."
+        )
+        return self.reading.options.ask("value_column", cause, (choices[0], "or another of them"))
+
+    def pair_columns(self, ids: tuple[int, int], value: int | None, weight: int | None = None) -> PairColumns:
+        line = self.rows[0].line
+        self.reading.note_skipped([k for k in self.lines if k < line and k != self.header_line], "pairs")
+        return PairColumns(*ids, value, weight, self.width, line, guessed_weight=not self.names)
+
+    def _distinct(self, *columns: int) -> int:
+        return len(set(zip(*(self.columns[k] for k in columns), strict=True)))
+
+    def _overlap(self, first: int, second: int) -> bool:
+        return not set(self.columns[first]).isdisjoint(self.columns[second])
+
+    def require_true_ids(self, ids: tuple[int, int], rivals: Sequence[tuple[int, int]], *, named: bool) -> None:
+        """Ask if other columns tell the pairs apart better, and `ids` only describe them, as a checksum or a family."""
+        count = self._distinct(*ids)
+        describes = count == self._distinct(ids[0])
+        unlinked = not self._overlap(*ids) and count in map(self._distinct, ids)
+        better = [
+            rival for rival in rivals
+            if ((named or describes) and self._distinct(*rival) > count)
+            or (unlinked and self._overlap(*rival) and self._distinct(*rival) >= count)
+        ]  # fmt: skip
+        if better:
+            best = max(
+                better, key=lambda rival: (self._distinct(*rival), self._overlap(*rival), self.is_text(rival[0]))
+            )
+            raise self.reading.options.ask(
+                "id_columns",
+                f"{self.reading.at(self.rows[0].line)}: more than two columns may name the objects.",
+                (tuple(map(self.name_of, best)), "if those do"),
+                (tuple(map(self.name_of, ids)), "if these do"),
+            )
+
+    def is_square_or_triangle(self) -> bool:
         if [row.width - self.rows[0].width for row in self.rows[:3]] in ([0, 1, 2], [0, -1, -2]):
             return True
         return any(
@@ -219,7 +309,7 @@ class Sample:
         if self.is_mostly_text(first) and self.is_mostly_text(second):
             return len(side) > 1 or _has_number(self.rows[0], numbers)
         repeated_names = self.is_mostly_text(first) and len(set(self.columns[first])) < len(side)
-        if not repeated_names and self._is_square_or_triangle():
+        if not repeated_names and self.is_square_or_triangle():
             return False
         fractional = any(any(map(numbers.is_fraction, self.columns[k])) for k in ids)
         valued = any(_VALUE.fullmatch(name) or _WEIGHT.fullmatch(name) for name in self.folded)
@@ -259,8 +349,7 @@ def _value_and_weight(sample: Sample, names: list[str], ids: tuple[int, int]) ->
     if len(numeric) > 1 and numeric[0] < min(ids) and sample.numbers_rows(numeric[0]):
         numeric = numeric[1:]
     weights = [k for k in numeric if k < len(names) and _WEIGHT.fullmatch(names[k])]
-    if reading.options.value_column is not None:
-        value = sample.chosen_column(names, ids)
+    if (value := sample.chosen_value(ids)) is not None:
         return value, next((k for k in weights if k != value), None)
     if not numeric:
         raise InputError(f"{reading.name} lists pairs without values. Add a third column with each pair's value.")
@@ -273,25 +362,25 @@ def _value_and_weight(sample: Sample, names: list[str], ids: tuple[int, int]) ->
     named = [k for k in candidates if k < len(names) and _VALUE.fullmatch(names[k])]
     if len(candidates) == 1 or len(named) == 1:
         return (named or candidates)[0], next(iter(weights), None)
-    choices = [sample.names[k][:40] if k < len(names) else k + 1 for k in numeric]
-    cause = f"{reading.at(sample.rows[0].line)}: each pair has several numbers, in columns {list_names(choices)}."
-    raise reading.options.ask("value_column", cause, (choices[0], "or another of them"))
+    raise sample.ask_for_value(numeric)
 
 
 def guess_columns(sample: Sample) -> PairColumns | None:
     """The columns of a list of pairs that no named format claims; None if the table is a matrix."""
-    reading, names, line = sample.reading, sample.folded, sample.rows[0].line
+    reading, names = sample.reading, sample.folded
     certain, values = sample.certain, reading.values
     first = int(bool(names) and not names[0] and sample.width > 2 + values)  # pandas' and R's row numbers
     texts = [k for k in range(first, sample.width) if sample.is_text(k)]
-    ids = _has_ids(names)
+    ids, rivals = sample.chosen_ids(), []
+    if ids is None and (ids := _has_ids(names)) in (twins := _twins(names)):
+        rivals = [
+            twin for twin in twins if set(twin) <= set(texts) or (twin[0] == ids[0] + 1 and sample.is_whole(twin[0]))
+        ]
     if ids is None or not (certain or all(sample.is_text(k) or sample.is_whole(k) for k in ids)):
-        ids = sample.id_columns(first)
+        ids, rivals = sample.id_columns(first), list(combinations(texts[:_MAX_RIVALS], 2))
     if not certain and ((sample.width < 3 and len(texts) < 2) or not sample.lists_pairs(ids)):
         return None
-    if names and not sample.headed and not _is_surely_header(names):
+    sample.require_true_ids(ids, rivals, named=ids in _twins(names))
+    if names and not sample.headed and not _is_surely_header(names) and reading.options.id_columns is None:
         reading.note(f"read {quoted(', '.join(sample.names))} as the header.")
-    reading.note_skipped([k for k in sample.lines if k < line and k != sample.header_line], "pairs")
-    if not values:
-        return PairColumns(*ids, None, None, sample.width, line)
-    return PairColumns(*ids, *_value_and_weight(sample, names, ids), sample.width, line)
+    return sample.pair_columns(ids, *(_value_and_weight(sample, names, ids) if values else (None, None)))

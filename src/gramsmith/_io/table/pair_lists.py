@@ -1,6 +1,7 @@
-"""Long tables and BLAST hits, read a block at a time so that only numbers and distinct ids are kept."""
+"""Lists of pairs, read a block at a time so that only numbers and distinct ids are kept."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -9,9 +10,9 @@ from gramsmith._errors import InputError
 from gramsmith._io import limits
 from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading
-from gramsmith._io.records import PairTable
+from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.table.cells import SEPARATOR, Numbers, read_with_pandas
-from gramsmith._io.table.id_codes import IdCodes
+from gramsmith._io.table.id_codes import IdCodes, joined, note_near_twins
 from gramsmith._io.table.pair_columns import PairColumns, is_comment
 from gramsmith._io.table.rows import Row, split_rows
 from gramsmith._io.text import Block
@@ -25,6 +26,11 @@ _MAX_PADDED_BYTES = 2**25  # each id of a block is padded to its longest line
 def _has_blank_start(cells: Array) -> bool:
     first, second = cells.view(np.uint8).reshape(len(cells), -1).T[:2]
     return bool(((first <= ord(" ")) | ((first == 0xC2) & (second == 0xA0))).any())  # the latter is a no-break space
+
+
+def _joined_bytes(left: Array, right: Array) -> Array:
+    left, right = (cells.astype(f"S{np.strings.str_len(cells).max()}") for cells in (left, right))
+    return np.strings.add(np.strings.add(left, SEPARATOR.encode()), right)
 
 
 class PairCollector:
@@ -53,8 +59,10 @@ class PairCollector:
     def add_rows(self, rows: list[Row]) -> None:
         columns, reading = self._columns, self._reading
         rows = [row for row in rows if row.filled and row.line >= columns.first_line]
-        rows = [row for row in rows if not is_comment(row, self._numbers)]
-        needed = max(columns.row, columns.column, *self._numeric) + 1
+        rows = [
+            row for row in rows if not (is_comment(row, self._numbers) or (columns.commented and row.text[0] == "#"))
+        ]
+        needed = max(*columns.ids[0], *columns.ids[1], *self._numeric) + 1
         for row in rows:
             if row.width < needed or (row.filled > columns.width and self._numeric):
                 raise InputError(
@@ -64,7 +72,8 @@ class PairCollector:
         cells = [row.text.split(SEPARATOR) for row in rows]
         lines = np.array([row.line for row in rows], dtype=np.int64)
         numeric = [self._parse([row[k] for row in cells], k, lines) for k in self._numeric]
-        self.add(lines, [row[columns.row] for row in cells], [row[columns.column] for row in cells], numeric)
+        first, second = (joined([[row[k] for row in cells] for k in side]) for side in columns.ids)
+        self.add(lines, first, second, numeric)
 
     def add_block(self, block: Block, delimiter: str) -> None:
         first, lines = block
@@ -82,10 +91,16 @@ class PairCollector:
     def _add_in_bulk(self, block: Block, delimiter: str) -> bool:
         """Parse a block of regular lines with pandas, or return False and leave it to the tolerant reader."""
         columns, numbers = self._columns, self._numbers
-        text, lines = "\n".join(block[1]) + "\n", np.arange(block[0], block[0] + len(block[1]))
-        spaced, width, id_columns = delimiter == " ", columns.width, (columns.row, columns.column)
+        texts, lines = block[1], np.arange(block[0], block[0] + len(block[1]))
+        text = "\n".join(texts) + "\n"
+        if columns.commented and "#" in text:
+            lines = lines[[not line.startswith("#") for line in texts]]
+            text = "\n".join(texts := [line for line in texts if not line.startswith("#")]) + "\n"
+            if not texts:
+                return True
+        spaced, width, id_columns = delimiter == " ", columns.width, (*columns.ids[0], *columns.ids[1])
         regular = spaced or text.count(delimiter) == (width - 1) * len(lines)
-        size = max(map(len, block[1] if text.isascii() else map(str.encode, block[1])))
+        size = max(map(len, texts if text.isascii() else map(str.encode, texts)))
         if not regular or text.startswith("#") or "\n#" in text or not 2 <= size <= _MAX_PADDED_BYTES / len(lines):
             return False
         types: dict[int, object] = {k: f"S{size if k in id_columns else 1}" for k in range(width)}
@@ -107,8 +122,8 @@ class PairCollector:
         may_be_short = spaced and (np.isnan(last) if width - 1 in floats else ~last.astype(bool)).any()
         if may_be_short and len(text.split()) != table.size:  # pandas fills up a short line
             return False
-        ids = [np.ascontiguousarray(table[k], dtype=f"S{size}") for k in id_columns]
-        if any(map(_has_blank_start, ids)):
+        parts = {k: np.ascontiguousarray(table[k], dtype=f"S{size}") for k in id_columns}
+        if any(map(_has_blank_start, parts.values())):
             return False  # a row of blanks, or a fault that the tolerant reader will name
         numeric = [
             numbers.without_markers(table[k].to_numpy(copy=True))
@@ -116,10 +131,11 @@ class PairCollector:
             else self._parse(table[k].tolist(), k, lines)
             for k in self._numeric
         ]
-        self.add(lines, ids[0], ids[1], numeric)
+        first, second = (reduce(_joined_bytes, map(parts.__getitem__, side)) for side in columns.ids)
+        self.add(lines, first, second, numeric)
         return True
 
-    def table(self) -> PairTable:
+    def table(self) -> PairTable | MatrixFile:
         if not self._count:
             raise InputError(f"{self._reading.name} lists no pairs.")
         rows, columns = self._row_ids.codes(), self._column_ids.codes()
@@ -131,4 +147,9 @@ class PairCollector:
             raise InputError(f"{where}: an id is empty. Each line needs two ids; remove totals and notes.")
         self._require_room()
         row_ids, column_ids = as_index(list(self._row_ids.labels)), as_index(list(self._column_ids.labels))
-        return PairTable(rows, columns, row_ids, column_ids, values, weights, lines=lines, notes=self._reading.notes)
+        table = PairTable(rows, columns, row_ids, column_ids, values, weights, lines=lines, notes=self._reading.notes)
+        table.guessed_weights = self._columns.guessed_weight
+        if self._columns.finish is not None:
+            return self._columns.finish(table)
+        note_near_twins(self._row_ids.labels | self._column_ids.labels, self._reading)
+        return table
