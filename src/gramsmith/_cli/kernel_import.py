@@ -13,7 +13,7 @@ from gramsmith._inputs import list_names
 
 
 @contextmanager
-def imported_kernel(reference: str, *, by_value: bool) -> Iterator[Any]:
+def imported_kernel(reference: str, *, by_value: bool, flag: str = "--kernel") -> Iterator[Any]:
     """The function that "module:function" or "file.py:function" names. The module's folder is on the path meanwhile.
 
     With `by_value`, a module from that folder travels inside the kernel's pickle, to workers that do not have it.
@@ -22,17 +22,17 @@ def imported_kernel(reference: str, *, by_value: bool) -> Iterator[Any]:
 
     location, _, name = reference.rpartition(":")
     if not location or not name:
-        raise InputError(f"--kernel must be module:function or file.py:function, not {reference!r}.")
+        raise InputError(f"{flag} must be module:function or file.py:function, not {reference!r}.")
     is_file = location.endswith(".py")
     if is_file and not Path(location).is_file():
-        raise InputError(f"Cannot read the kernel's file {location}: there is no such file.")
+        raise InputError(f"Cannot read the {flag[2:]}'s file {location}: there is no such file.")
     folder = Path(location).resolve().parent if is_file else Path.cwd().resolve()
     sys.path.insert(0, str(folder))
     try:
         try:
             module = import_module(Path(location).resolve().stem if is_file else location)
         except Exception as error:
-            raise InputError(f"Cannot import {location} for --kernel: {type(error).__name__}: {error}.") from error
+            raise InputError(f"Cannot import {location} for {flag}: {type(error).__name__}: {error}.") from error
         home = Path(getattr(module, "__file__", None) or os.devnull).resolve()
         if is_file and home != Path(location).resolve():
             raise InputError(f"{location} has the name of another module, {module.__name__}. Rename the file.")
