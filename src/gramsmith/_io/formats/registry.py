@@ -19,6 +19,7 @@ class Format:
     written_as: tuple[str, ...] = ()  # the suffixes that choose it for an output; none if it is only read
     read_as: tuple[str, ...] = ()  # the suffixes that say as much as the option `format` does
     binary: bool = False
+    bare: bool = False  # binary without a magic number, so that its first bytes may be anything
     extra: tuple[str, str] | None = None  # the package that it needs, and our extra that brings it
 
     @property
