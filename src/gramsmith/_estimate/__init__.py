@@ -1,0 +1,1 @@
+"""A covariance matrix from observations with gaps."""
