@@ -144,3 +144,11 @@ def test_what_a_sparse_matrix_does_not_store_is_unknown_with_a_warning_or_zero()
 def test_what_is_not_square_is_told_what_it_seems_to_be(shape, call):
     with pytest.raises(gs.InputError, match=call):
         gs.diagnose(np.ones(shape))
+
+
+def test_sides_that_differ_only_in_their_printed_digits_are_symmetric():
+    A = np.array([[1, 0.01234568, 0.4567891], [0.0123457, 1, 0.25], [0.4567891, 0.25, 1]])
+    found = gs.diagnose(A)
+    assert found and codes(found) == {"nearly_symmetric"} and found.asymmetry == pytest.approx(2e-8)
+    A[1, 2] = A[2, 1] = -0.95
+    assert followed(gs.diagnose(A), A).status == "optimal"

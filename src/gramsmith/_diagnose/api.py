@@ -25,6 +25,7 @@ from gramsmith._inputs import (
     round_off_of,
     with_absent,
 )
+from gramsmith._inputs.printed import with_longer_digits
 from gramsmith._inputs.tables import float_bytes_of
 from gramsmith._memory import require_memory
 from gramsmith._results import details_of
@@ -90,6 +91,8 @@ def kind_of(kind: str | None, unit_diagonal: bool) -> str | None:
 def diagnosis(A: MatrixLike, kind: str | None, defined: str | None = None) -> Diagnosis:
     """`diagnose`, for a matrix whose file format may have `defined` its kind."""
     pairs, dense, shown, labels = _read(A)
+    if (as_printed := with_longer_digits(shown) if dense else None) is not None:
+        pairs = entries.KnownPairs.of_dense(as_printed)
     epsilon = float(np.finfo(f"f{float_bytes_of(A)}").eps)
     seen = examine(pairs, round_off_of(A), epsilon, kind, defined, dense=dense)
     findings = list(_findings(seen, Describer(labels), kind))
@@ -98,6 +101,12 @@ def diagnosis(A: MatrixLike, kind: str | None, defined: str | None = None) -> Di
     advice = None if (valid and kind != "distance") or is_beyond_help else advise(seen, kind)
     if advice is not None and "standardize" in advice.keywords:
         findings.append(Describer(labels).unlike_variances(pairs.diagonal))
+    if as_printed is not None:
+        findings.append(
+            Finding("nearly_symmetric", "note", "The two sides differ only in the digits that were printed.")
+        )
+        if advice is not None and advice.function != "diagnose":
+            advice = replace(advice, keywords={"symmetrize": "mean", **advice.keywords})
     whole = seen.whole
     return Diagnosis(
         valid=valid,
@@ -108,7 +117,7 @@ def diagnosis(A: MatrixLike, kind: str | None, defined: str | None = None) -> Di
         n_negative=whole.n_negative if whole else None,
         rank=whole.rank if whole else None,
         condition=_condition(whole),
-        asymmetry=seen.asymmetry.largest,
+        asymmetry=seen.asymmetry.largest if as_printed is None else float(np.nanmax(np.abs(shown - shown.T))),
         n_unknown=seen.gaps.n_pairs + len(seen.gaps.diagonal),
         at_fault=_most_at_fault(seen, labels),
         duplicates=[[label_of(k, labels) for k in group] for group in seen.equal],
