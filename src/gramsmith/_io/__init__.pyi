@@ -13,6 +13,7 @@ from .records import MatrixFile as MatrixFile
 from .records import PairTable as PairTable
 from .records import RowBatch as RowBatch
 from .writing import check_output as check_output
+from .writing import sidecars_of as sidecars_of
 from .writing import table_writer as table_writer
 from .writing import write_matrix as write_matrix
 from .writing import write_table as write_table

@@ -19,6 +19,7 @@ _FOREIGN = {
     b"\x89HDF": "an HDF5 file. Export it as .npy or CSV",
     b"X\n\0\0": "an R data file. Export it with write.csv",
     b"RDX": "an R data file. Export it with write.csv",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it with zstd -d or plink2 --zst-decompress",
     b"%PDF": "a PDF document. Export the table as CSV",
 } | {
     bytes([0x80, protocol]): "a pickle, and gramsmith never loads one. Save it as .npy or CSV"
@@ -42,10 +43,15 @@ def opened(
     path, part = split_part(path)
     options = options if part is None else replace(options, sheet=part, key=part)
     format = options.format or BY_INPUT_SUFFIX.get(suffix_of(name_of(path)))
-    return open_source(path, Reading(name_of(path), options, square, values, vector, format), live=live)
+    reading = Reading(
+        name_of(path), options, square, values, vector, format, format is not None and BY_NAME[format].bare
+    )
+    return open_source(path, reading, live=live)
 
 
 def binary_handler(source: Source) -> Handler | None:
+    if source.reading.bare:
+        return BY_NAME[source.reading.format or ""].handler
     for magic, kind in _FOREIGN.items():
         if source.head.startswith(magic):
             raise InputError(f"{source.reading.name} is {kind}.")

@@ -194,7 +194,8 @@ def read_companion(path: Readable, options: ReadOptions, *, square: bool = True,
         content = sys.stdin.buffer.read()  # it may have to be read twice
     # These are facts about how someone saves files, and a file cannot always tell that it needs them.
     shared = ("as_flags", "missing", "encoding", "decimal_mark")
-    used = ReadOptions(**{name: getattr(options, name) for name in shared})
+    # What a sparse file leaves out is for its use to say: no weight, no bound.
+    used = ReadOptions(absent="unknown", **{name: getattr(options, name) for name in shared})
     while True:
         if content is not None:
             path = io.BytesIO(content)

@@ -39,10 +39,14 @@ _UNPACKERS: dict[bytes, Callable[[Any], io.BufferedIOBase]] = {
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
+def unpacked_name(path: str) -> str:
+    return path.rpartition(".")[0] if PurePath(path.lower()).suffix in _PACKED_SUFFIXES else path
+
+
 def suffix_of(path: str) -> str:
-    """The suffix that tells the format, so ".csv" for "K.CSV.gz"."""
-    plain = PurePath(path.lower())
-    return (PurePath(plain.stem) if plain.suffix in _PACKED_SUFFIXES else plain).suffix
+    """The suffix that tells the format, so ".csv" for "K.CSV.gz", and ".grm.bin" for "a.grm.bin"."""
+    plain = PurePath(unpacked_name(path).lower())
+    return PurePath(plain.stem).suffix + plain.suffix if plain.suffix == ".bin" else plain.suffix
 
 
 def split_part(path: Readable) -> tuple[Readable, str | None]:
@@ -98,6 +102,8 @@ class Source:
     def _open(self, stream: IO[bytes]) -> None:
         self._counted, self._unpacked = _Counted(stream), 0
         unpackers = [unpack for magic, unpack in _UNPACKERS.items() if self._counted.start.startswith(magic)]
+        if self.reading.bare and unpacked_name(self.reading.name) == self.reading.name:
+            unpackers = []
         self._packed = bool(unpackers)
         self._stream = unpackers[0](self._counted) if unpackers else io.BufferedReader(self._counted)
 

@@ -30,14 +30,14 @@ _ROWS_AT_ONCE = 2**16
 def _in_named_layout(sheet: Sheet) -> MatrixFile | None:
     """The matrix, if the cells are laid out as by a program or a journal."""
     reading, named = sheet.reading, BY_NAME.get(sheet.reading.format or "")
-    if named is not None and getattr(named.handler, "cells", None) is not None:
+    if named is not None and named.handler.cells is not None:
         if (found := named.handler.cells(sheet)) is None:
             cause = f"{reading.name} is not laid out as a table in the format {named.name} is."
             raise reading.options.ask("format", cause, ("matrix", "if it is a plain table"))
         return found
     if reading.format not in (None, "boxed", "xlsx", *DELIMITERS) or reading.options.labels or not reading.values:
         return None
-    readers = (read for format in BY_NAME.values() if (read := getattr(format.handler, "cells", None)))
+    readers = (read for format in BY_NAME.values() if (read := format.handler.cells))
     return next(filter(None, (read(sheet) for read in readers)), None)
 
 

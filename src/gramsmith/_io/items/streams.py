@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gramsmith._errors import InputError, warn
 from gramsmith._io.detection import binary_handler, opened, read_source
+from gramsmith._io.formats.excel import XLSX, sheet_rows
 from gramsmith._io.items.columns import Columns, find_columns, has_number, positions_of
 from gramsmith._io.items.totals import without_totals
 from gramsmith._io.labels import TOTAL, tidy
@@ -49,8 +50,11 @@ def as_table(options: ReadOptions) -> ReadOptions:
 
 
 def batches_of(source: Source, ignore: Sequence[str], size: int = 2**13) -> Iterator[RowBatch]:
-    source.reading.require_table()
-    return without_totals((_whole if binary_handler(source) else _text)(source, ignore, size), source.reading)
+    reading, handler = source.reading, binary_handler(source)
+    reading.require_table()
+    if handler is XLSX:
+        return without_totals(_from_rows(iter([sheet_rows(source)]), Numbers(reading), ignore, size, reading), reading)
+    return without_totals((_whole if handler else _text)(source, ignore, size), reading)
 
 
 def _whole(source: Source, ignore: Sequence[str], size: int) -> Iterator[_Headed]:
