@@ -1,7 +1,9 @@
 """Each format, in files made by its usual writer or typed from its specification."""
 
 import io
+import warnings
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -12,9 +14,11 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import gramsmith as gs
+from gramsmith._cli import main
 from gramsmith._io import ReadOptions, read_file
 
 nan = np.nan
+CASES = Path(__file__).parents[1] / "fixtures" / "cases"
 K = np.array([[1, 0.25, 0], [0.25, 1, -0.5], [0, -0.5, 1]])
 NAMES = ["NA", "007", "c"]
 FRAME = pd.DataFrame(K, NAMES, NAMES)
@@ -193,3 +197,94 @@ def test_matrix_market_in_other_spellings(read, same, refusal):
     same(read("%%MatrixMarket matrix array real general\n1 1\n0,5\n", decimal_mark=","), [[0.5]])
     general = "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 2 NA\n2 1 3\n"
     same(read(general, sparse=False), [[nan, nan], [3, nan]])
+
+
+@pytest.mark.parametrize("suffix", ["mtx", "npz"])
+def test_absent_entries_of_a_sparse_file(suffix, tmp_path, same, capsys):
+    path, expected = tmp_path / f"t.{suffix}", [[2, -1, 0], [-1, 2, -1], [0, -1, 2]]
+    gs.write_matrix(path, gs.read_matrix(CASES / "tridiagonal.mtx"))
+    with pytest.warns(gs.DataWarning, match=r'does not list \(2\) were read as unknown. Pass absent="zero"'):
+        assert gs.read_matrix(path).nnz == 7
+    with warnings.catch_warnings(action="error"):
+        assert gs.read_matrix(path, absent="unknown").nnz == gs.read_matrix(path, absent="zero", sparse=True).nnz == 7
+        same(gs.read_matrix(path, absent="zero"), expected)
+    for command in ("repair", "complete"):
+        for flags, n_warnings in (([], 1), (["--absent", "zero"], 0)):
+            assert main([command, str(path), "-o", str(tmp_path / "out.npy"), *flags]) == 0
+            assert " ".join("".join(capsys.readouterr()).split()).count("--absent zero") == n_warnings
+        np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-6)
+
+
+def test_one_stored_triangle_is_mirrored_only_for_a_kernel(read, same):
+    text = "%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 1\n2 1 0.5\n2 2 1\n"
+    same(read(text, absent="zero"), [[1, 0], [0.5, 1]])
+    same(read(text, absent="zero", square=True), [[1, 0.5], [0.5, 1]])
+
+
+def test_matrix_market_lines_keep_to_the_formats_length(tmp_path, same):
+    names = [" \\" * k + f'"é{k}' for k in range(40)] + ["x" * 3000]
+    gs.write_matrix(path := tmp_path / "k.mtx", pd.DataFrame(np.eye(41), names, names))
+    assert max(map(len, path.read_bytes().splitlines(keepends=True))) <= 1024
+    same(gs.read_matrix(path), np.eye(41), names)
+    same(scipy.io.mmread(path), np.eye(41))
+
+
+@pytest.mark.parametrize(
+    "row", ["1:{} 2:{} 3:{} ", "0:{} 1:{} 2:{}", "0:{k} 1:{} 2:{} 3:{}", "-1 1:{} 2:{} 3:{}", "\t1:{}\t2:{}\t3:{} # x"]
+)
+def test_rows_of_indexed_values(row, read, same):
+    text = "".join(row.format(*values, k=k) + "\n" for k, values in enumerate(K, 1))
+    same(read(text), K)
+    same(read(text.replace(" 3:0.0", "").replace("1:0.0 ", "")), K)
+
+
+def test_what_only_looks_like_indexed_values(read, same, refusal):
+    same(gs.read_matrix(CASES / "indexed_rows.txt"), [[1, 0.25, 0.1], [0.25, 1, 0.3], [0.1, 0.3, 1]])
+    assert "features is not a kernel" in refusal("1 1:1 2:0.5\n-1 1:0.25 2:1\n")
+    same(read("1:500 1:900\n1:500 1 0\n1:900 0 1\n"), np.eye(2), ["1:500", "1:900"])
+
+
+def test_libsvm_gets_only_what_it_reads(tmp_path):
+    path = tmp_path / "k.libsvm"
+    with pytest.warns(gs.DataWarning, match="in this order: 'a cat', 'dog'"):
+        gs.write_matrix(path, [[1, 1e-310], [-5e-324, 1]], classes=["dog", "a cat"])
+    assert path.read_text() == "1 0:1 1:1.0 2:0.0\n0 0:2 1:0.0 2:1.0\n"
+    with pytest.raises(gs.InputError, match=r"entry \(0, 1\) is nan"):
+        gs.write_matrix(path, [[1, nan], [nan, 1]])
+    with pytest.raises(gs.InputError, match="one known class"):
+        gs.write_matrix(path, np.eye(2), classes=[1, nan])
+
+
+@pytest.mark.parametrize("name", ["Homo_sapiens", "ééééééé", "a(1)"])
+def test_names_that_phylip_cannot_read_are_announced(name, tmp_path, same):
+    with pytest.warns(gs.DataWarning, match="PHYLIP's own programs"):
+        gs.write_matrix(tmp_path / "d.phy", pd.DataFrame(1 - np.eye(2), [name, "b"], [name, "b"]))
+    same(gs.read_matrix(tmp_path / "d.phy"), 1 - np.eye(2), [name, "b"])
+
+
+@pytest.mark.parametrize("mirror", [(0.453, "0.0%"), (45.3, '0.0"%"'), (45.3, "General")])
+def test_a_cell_shown_as_a_percentage_is_divided_once(mirror, read):
+    book = openpyxl.Workbook()
+    for place, (value, shown) in {"A1": (1, "0%"), "B1": (0.453, "0.0%"), "A2": mirror, "B2": (1, "0%")}.items():
+        book.active[place], book.active[place].number_format = value, shown
+    found = read(made(book.save), "k.xlsx", percent=True)
+    np.testing.assert_allclose(found, [[1, 0.453], [0.453, 1]], rtol=0 if mirror[0] < 1 else 1e-15)
+
+
+MTX = "%%MatrixMarket matrix coordinate real symmetric\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.mtx", lambda: MTX + "19000000 19000000 1\n1 1 1\n"),
+        ("a.mtx", lambda: MTX + "%\n" * 200_000),
+        ("a.mtx", lambda: MTX + "% row labels: [\\\n" + "%\\\n" * 200_000),
+        ("a.mtx", lambda: MTX + "1 1 1\n" + "%\n" * 200_000),
+        ("a.npz", lambda: made(sparse.save_npz, sparse.coo_array(([1.0], ([0], [0])), shape=(19_000_000,) * 2))),
+        ("a.grm", lambda: "1 1 9 1.5\n19000000 1 9 0.5\n"),
+        ("a.libsvm", lambda: "1 0:1 19000000:1\n"),
+    ],
+)
+def test_a_few_bytes_cannot_ask_for_much_work(name, content, refusal):
+    assert "limit" in refusal(content(), name)

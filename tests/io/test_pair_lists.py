@@ -206,3 +206,65 @@ def test_a_row_of_blanks_in_a_large_list_is_skipped_and_an_empty_id_refused(blan
     text = "".join([*lines, f"{blank};{blank}\n", "x;y\n"])
     assert len(read_pairs(saved(text), ReadOptions(), values=False).row_codes) == 601
     assert "line 601: an id is empty" in refusal(text.replace("\n", ";1\n"))
+
+
+def test_a_title_may_stand_left_of_the_list(read, same):
+    same(read("Overlaps\n,1,1,1\n,1,2,0.5\n,2,2,1\n,3,1,0\n"), [[1, 0.5, 0], [0.5, 1, nan], [0, nan, nan]], "123")
+
+
+def test_the_mean_of_duplicates_is_weighted(read, saved):
+    text = "a,b,0.8,99\na,b,0,1\na,c,1,0\na,c,3,0\nb,c,5,0\nb,c,7,2\n"
+    matrix, weights = read(text, duplicates="mean", return_weights=True)
+    np.testing.assert_allclose(matrix.to_numpy()[[0, 0, 1], [1, 2, 2]], [0.792, 2, 7])
+    assert weights.loc["a", "b"] == 50
+    np.testing.assert_allclose(read_pairs(saved(text), ReadOptions(duplicates="mean")).values, [0.792, 2, 7])
+
+
+def test_a_bad_weight_suggests_only_what_helps(read, refusal):
+    text = "a,b,7,-0.5\nb,b,9,1\n"
+    assert "value_column=3 to read the third column alone, or value_column=4" in refusal(text)
+    assert [read(text, value_column=k).loc["a", "b"] for k in (3, 4)] == [7, -0.5]
+    assert "rename the column" in refusal("x,y,value,weight\n" + text)
+
+
+@pytest.mark.parametrize("other", ["gold", "GOLD", "Go ld", "Go\xa0ld"])
+def test_ids_that_differ_only_in_case_or_spacing_are_noted(other, saved):
+    with pytest.warns(gs.DataWarning, match="'Gold' and .* differ only in case or spacing"):
+        assert gs.read_matrix(saved(f"Gold,Oil,0.5\nOil,{other},0.5\n")).shape == (3, 3)
+    assert not read_pairs(saved("Gold,Oil,0.5\nOil, Gold ,0.5\n"), ReadOptions()).notes
+
+
+@pytest.mark.parametrize(
+    ("header", "pattern", "suggested"),
+    [
+        ("name,hash,other,overlap\n", "{0},h{0},{1},{2}", ("name", "other")),
+        ("", "{0},h{0},{1},h{1},{2}", (1, 3)),
+        ("group1,member1,group2,member2,value\n", "g,{0},g,{1},{2}", ("member1", "member2")),
+    ],
+)
+def test_columns_that_only_describe_the_ids_are_not_taken_for_them(header, pattern, suggested, read, same, refusal):
+    text = header + each_line(pattern)
+    assert f"id_columns={suggested} if".replace("'", '"') in refusal(text)
+    same(read(text, id_columns=suggested), K, NAMES)
+
+
+def test_id_columns(read, same, refusal, tmp_path):
+    text = "2024,from,lab,to\n" + each_line("{2},{0},x,{1}")
+    for columns in (("from", "TO"), (2, 4), ("2", "to")):
+        same(read(text, id_columns=columns, labels="columns" if columns[1] != "TO" else None), K, NAMES)
+    assert read("0.5,1.5,7\n1.5,2.5,8\n2.5,2.5,9\n", id_columns=(1, 2)).loc["1.5", "0.5"] == 7
+    assert "has no column 'too'" in refusal(text, id_columns=("from", "too"))
+    assert "column 2 twice" in refusal(text, id_columns=("from", 2))
+    pd.DataFrame({"r": [0.5], "x": [1.5], "y": [2.5]}).to_parquet(tmp_path / "a.parquet")
+    assert gs.read_matrix(tmp_path / "a.parquet", id_columns=("x", "y")).loc["2.5", "1.5"] == 0.5
+
+
+def test_absent_pairs_as_zeros(read, same, monkeypatch):
+    monkeypatch.setattr("gramsmith._io.limits.DENSE_LIST_ENTRIES", 4)
+    same(read(PAIRS, absent="zero"), np.nan_to_num(K), NAMES)
+    text = "a,a,1,5\na,b,NA,5\na,c,NA,5\nc,a,2,5\n"  # what is listed as unknown stays so, unless its mirror is known
+    expected = [[1, 2, nan], [2, 0, 0], [nan, 0, 0]]
+    matrix, weights = read(text, absent="zero", return_weights=True)
+    same(matrix, expected, "acb")
+    same(weights, [[5, 5, 0], [5, 1, 1], [0, 1, 1]], "acb")
+    same(read(text, absent="zero", sparse=True).toarray(), expected)

@@ -35,6 +35,8 @@ def random_case(seed, target):
     values[rng.random((n, m)) < rng.choice([0, 0.3])] = np.nan
     if square:
         values = np.where(np.tri(n, dtype=bool), values, values.T)
+    if "libsvm" in target:  # which takes neither NaN nor subnormal numbers
+        values = np.where(np.abs(values) > 1e-300, values, 0.0)
     if rng.random() < 0.3 or "npy" in target or "libsvm" in target:
         return values
     pools = [ORDINARY, HOSTILE + AWKWARD + BREAKS * ("phy" not in target), [str(k) for k in range(20)]]

@@ -6,7 +6,7 @@ from gramsmith._memory import require_memory
 MAX_DENSE_ENTRIES = 40_000**2
 MAX_TABLE_ROWS = 2**20  # as in Excel; lists of pairs and streams are not tables
 MAX_OBJECTS = 20_000_000
-MAX_EMPTY_OBJECTS = 100_000  # that a header may declare beyond what its entries could mention
+MAX_EMPTY_OBJECTS = 1_000_000  # that a header may declare beyond what its entries could mention
 MAX_PAIRS = 500_000_000
 MAX_LINE_CHARACTERS = 2**24
 MAX_WORKBOOK_CELLS = 5_000**2

@@ -12,6 +12,7 @@ from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.source import SAMPLE_LINES, Source
 from gramsmith._io.table.cells import SEPARATOR, Numbers
 from gramsmith._io.table.pair_columns import PairColumns, Sample
+from gramsmith._io.table.pair_guess import leading_ids
 from gramsmith._io.table.pair_lists import PairCollector
 from gramsmith._io.table.rows import Row, find_delimiter, split_rows
 
@@ -78,7 +79,7 @@ def _unnamed_columns(sample: Sample) -> PairColumns | None:
     reading, evalues = sample.reading, [k for k in (2, 3) if sample.width == 4 and _has_evalues(sample, k)]
     if sample.names or sample.width < 3 or (reading.format != "blast" and not evalues):
         return None
-    ids = sample.chosen_ids() or sample.id_columns(0)
+    ids = sample.chosen_ids() or leading_ids(sample, 0)
     numeric = [k for k in range(sample.width) if k not in ids and not sample.is_text(k)]
     if (value := sample.chosen_value(ids)) is None:
         if len(numeric) > 1:

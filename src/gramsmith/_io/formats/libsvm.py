@@ -28,6 +28,7 @@ _LINE = re.compile(
     r"\s*+(?:(?P<label>[^\s:]++)\s)?+\s*+(?:0:(?P<serial>[^\s:]++))?+(?P<entries>(?:\s*+[0-9]{1,9}:[^\s:]++)*+)\s*"
 )
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
+_MAX_EMPTY_ROWS = 10_000
 _NOT_A_KERNEL = (
     "is not a row of a precomputed LIBSVM kernel, which reads 'class 0:serial 1:value 2:value ...'. A file of "
     "features is not a kernel."
@@ -63,8 +64,11 @@ def _rows(source: Source, numbers: Numbers) -> tuple[list[_Row], int]:
                 raise InputError(f"{reading.at(number)} {_NOT_A_KERNEL}")
             rows.append(row := _row(match, number, numbers, reading))
             width, count = max(width, int(row.columns.max(initial=-1)) + 1), count + len(row.columns)
-            if len(rows) > limits.MAX_EMPTY_OBJECTS + count:
-                limits.require_entries(len(rows), count // 2, reading.name)
+            if len(rows) > min(count + _MAX_EMPTY_ROWS, limits.MAX_TABLE_ROWS):
+                raise InputError(
+                    f"{reading.name} is over the limit of {limits.MAX_TABLE_ROWS:,} rows, or of {_MAX_EMPTY_ROWS:,} "
+                    "that have no entry."
+                )
         limits.require_dense(len(rows), width, reading.name)
     limits.require_entries(width, count, reading.name)
     return rows, width

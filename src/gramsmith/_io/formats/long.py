@@ -12,7 +12,8 @@ from gramsmith._io.outgoing import Outgoing
 from gramsmith._io.records import entries_of
 from gramsmith._io.source import SAMPLE_LINES, suffix_of
 from gramsmith._io.table.cells import Numbers
-from gramsmith._io.table.pair_columns import LONG_HEADER, PairColumns, Sample, guess_columns
+from gramsmith._io.table.pair_columns import PairColumns, Sample
+from gramsmith._io.table.pair_guess import LONG_HEADER, guess_columns
 from gramsmith._io.table.rows import Row
 from gramsmith._types import Array, PathLike
 

@@ -18,6 +18,8 @@ from gramsmith._io.table.grid import from_triangle, gather_rows, parse_rows
 from gramsmith._io.table.rows import Row
 from gramsmith._types import Array
 
+_SUFFIXES = (".phy", ".phylip", ".dist")
+_LEAST_IDENTITY = 60  # programs that estimate it report nothing far below 80
 _NAME_WIDTH = 10
 _RESERVED = set("():;,[]")  # the punctuation of a tree
 _MAX_DIGITS = 18
@@ -31,7 +33,7 @@ _NAME_ENDS: tuple[Callable[[str], int], ...] = (
 
 def _resembles(source: Source) -> bool:
     lines, numbers = source.sample, Numbers(source.reading)
-    if source.suffix in (".phy", ".phylip", ".dist") and lines[0].strip().isdigit():
+    if source.suffix in _SUFFIXES and lines[0].strip().isdigit():
         return True
     if len(lines) < 2 or not is_integer(count := lines[0].strip()) or len(count) > _MAX_DIGITS:
         return False
@@ -63,8 +65,8 @@ def _records(lines: list[Row], counts: list[int], name_end: Callable[[str], int]
     return records if next(remaining, None) is None else records[:-1]
 
 
-def read_phylip(source: Source, diagonal: float) -> MatrixFile:
-    """`diagonal` stands in for one that is left out."""
+def read_layout(source: Source) -> tuple[MatrixFile, bool]:
+    """The matrix, and whether its diagonal is left out."""
     reading, blocks = source.reading, source.blocks()
     batches = ([Row(k, line) for k, line in enumerate(lines, first) if line.strip()] for first, lines in blocks)
     lines = gather_rows(batches, reading)
@@ -88,9 +90,9 @@ def read_phylip(source: Source, diagonal: float) -> MatrixFile:
             except InputError as refusal:
                 error = error or refusal
                 continue
-            values = flat.reshape(n, n) if len(flat) == n * n else _mirrored(flat, counts, diagonal)
+            values = flat.reshape(n, n) if len(flat) == n * n else _mirrored(flat, counts)
             labels = as_index([tidy(record.head, reading) for record in records])
-            return MatrixFile(values, labels, labels, lines=[record.line for record in records])
+            return MatrixFile(values, labels, labels, lines=[record.line for record in records]), not min(counts)
     last = f"after {quoted(best[-1].head)} on line {best[-1].line}" if best else f"after line {lines[0].line}"
     raise error or InputError(
         f"{reading.name} declares {n:,} objects as a PHYLIP matrix, but what comes {last} does not fit. Each object "
@@ -99,18 +101,36 @@ def read_phylip(source: Source, diagonal: float) -> MatrixFile:
     )
 
 
-def _read(source: Source) -> MatrixFile:
-    found, chosen = read_phylip(source, 0), source.reading.options.diagonal
-    if not chosen and not np.nan_to_num(found.values.diagonal()).any():
-        source.reading.note("PHYLIP files usually hold distances, which are not similarities.")
+def are_identities(values: Array) -> bool:
+    """Whether these could be identities of related sequences, in percent."""
+    return bool(((values >= _LEAST_IDENTITY) & (values <= 100) | np.isnan(values)).all())
+
+
+def as_distances(found: MatrixFile, source: Source, *, omitted: bool) -> MatrixFile:
+    """A diagonal that is left out is a distance of zero. But other programs put similarities in this layout."""
+    reading, values, diagonal = source.reading, found.values, source.reading.options.diagonal
+    if omitted and diagonal is None:
+        known = values[np.nan_to_num(values) != 0]  # some write 0 for sequences that are too unlike to compare
+        cause = f"{reading.name} is a triangle without its diagonal, and may hold distances or"
+        if source.suffix not in _SUFFIXES and are_identities(known) and (known % 1).any():
+            raise reading.options.ask("diagonal", f"{cause} identities.", (100, "for identities"), (0, "for distances"))
+        if 4 * (known < 0).sum() > len(known) and np.abs(known).max() <= 1:
+            raise reading.options.ask("diagonal", f"{cause} correlations.", (1, "for correlations"), (0, "otherwise"))
+        reading.note(f"the diagonal is left out, and was read as 0. {reading.options.name('diagonal')} sets another.")
+        np.fill_diagonal(values, 0)
+    if diagonal == 0 or (diagonal is None and not np.nan_to_num(values.diagonal()).any()):
+        reading.note("PHYLIP files usually hold distances, which are not similarities.")
         found.kind = "distance"
     return found
 
 
-def _mirrored(flat: Array, counts: list[int], diagonal: float) -> Array:
+def _read(source: Source) -> MatrixFile:
+    found, omitted = read_layout(source)
+    return as_distances(found, source, omitted=omitted)
+
+
+def _mirrored(flat: Array, counts: list[int]) -> Array:
     values = from_triangle(flat, counts)
-    if not min(counts):
-        np.fill_diagonal(values, diagonal)
     return np.where(np.isnan(values), values.T, values)
 
 
