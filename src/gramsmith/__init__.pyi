@@ -11,6 +11,8 @@ from ._errors import DataWarning as DataWarning
 from ._errors import GramsmithError as GramsmithError
 from ._errors import InfeasibleError as InfeasibleError
 from ._errors import InputError as InputError
+from ._estimate.api import estimate_covariance as estimate_covariance
+from ._estimate.result import CovarianceEstimate as CovarianceEstimate
 from ._io import read_matrix as read_matrix
 from ._io import write_matrix as write_matrix
 from ._learn.decompositions import kernel_eigh as kernel_eigh

@@ -14,6 +14,8 @@ _CLASS_OF_KIND = {
     "certificate": "_repair.proof.certificate:Certificate",
     "completion": "_complete.result:Completion",
     "approximation": "_budget.result:Approximation",
+    "covariance_estimate": "_estimate.result:CovarianceEstimate",
+    "incomplete_covariance": "estimators:IncompleteCovariance",
     "kernel_completer": "estimators:KernelCompleter",
     "kernel_approximator": "estimators:KernelApproximator",
     "pairwise_regressor": "estimators:PairwiseRegressor",
