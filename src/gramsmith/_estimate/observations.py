@@ -84,10 +84,12 @@ def _returns(prices: Array, rows: Labels, labels: Labels) -> Array:
 
 def _time_order(rows: Labels) -> Array | slice:
     """Rows that are labelled by dates are put in their order. Others are taken to be in order."""
-    readings = [] if isinstance(rows, np.ndarray) or rows is None or is_default_index(rows) else _as_dates(rows)
+    readings = [] if isinstance(rows, np.ndarray) or rows is None or is_default_index(rows) else as_dates(rows)
     if not readings or any(dates.is_monotonic_increasing and dates.is_unique for dates in readings):
         return slice(None)
-    require_unique(rows, "The dates of the prices")
+    if not readings[0].is_unique:
+        repeated = list_names(map(str, np.asarray(rows)[readings[0].duplicated()]))
+        raise InputError(f"The dates of the prices repeat {repeated}. Keep one row for each.")
     if any(dates.is_monotonic_decreasing for dates in readings):
         return slice(None, None, -1)
     orders = [np.asarray(dates.argsort()) for dates in readings]
@@ -99,7 +101,7 @@ def _time_order(rows: Labels) -> Array | slice:
     return orders[0]
 
 
-def _as_dates(rows: Labels) -> list[DataFrame]:
+def as_dates(rows: Labels) -> list[DataFrame]:
     """Each way to read all of these labels as dates: with the month first, and with the day first."""
     import pandas as pd
 

@@ -12,6 +12,7 @@ from gramsmith._cli.files import ReadingFlags
 from gramsmith._cli.flags import Subset, flag
 from gramsmith._cli.outputs import Output, Outputs
 from gramsmith._display import summary_of
+from gramsmith._errors import InputError
 from gramsmith._results import details_of
 
 _DATA_HELP = (
@@ -48,7 +49,7 @@ def estimate(
         save=Output("result", extra.save),
         report=Output("report", extra.report),
     )
-    file = _io.read_observations(source, reading.options(), ignore or ())
+    file = _read(source, reading, ignore or [])
     require_room_for_report(extra.report, file.values.shape[1])
     result = estimate_covariance(file.matrix, prices=prices, progress=True)
     matrix, details = result.correlation if correlation else result.matrix, details_of(result)
@@ -70,3 +71,23 @@ def estimate(
         "mean": details.mean, "deviation": details.deviation, "notes": notes,
     }  # fmt: skip
     outputs.finish(replace(summary_of(result), notes=notes), record)
+
+
+def _read(source: str, reading: ReadingFlags, ignore: list[str]) -> "_io.MatrixFile":
+    from gramsmith._estimate.observations import as_dates
+
+    options = reading.options()
+    if options.format == "long":
+        if ignore:
+            raise InputError("--ignore leaves out columns of a table. Choose that of a list with --value-column.")
+        return _io.read_file(source, replace(options, sparse=False), square=False)
+    file = _io.read_observations(source, options, ignore)
+    repeats = options.format is None and file.rows is not None and not file.rows.is_unique
+    if repeats and (file.values.shape[1] == 1 or as_dates(file.rows)):
+        raise options.ask(
+            "format",
+            f"{source} has several rows labelled {file.rows[file.rows.duplicated()][0]!r}.",
+            ("long", "if each line is a date or an id, a series and its value"),
+            ("matrix", "if each line is an observation and each column a series"),
+        )
+    return file
