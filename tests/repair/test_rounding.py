@@ -3,8 +3,11 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import squareform
 
 import gramsmith as gs
+from gramsmith._repair.proof.infeasible import Infeasible
+from gramsmith._repair.solve import driver
 from tests.repair.problems import assert_meets_constraints, indefinite, random_problem, repair
 
 
@@ -80,3 +83,55 @@ def test_single_precision_values_and_a_vanished_variance_can_be_rounded():
     assert gs.nearest_psd(A, fixed=np.ones((2, 2)), decimals=2).matrix[0, 1] == -0.46
     tiny, zero = (gs.nearest_psd([[corner, 0.5], [0.5, 1]], decimals=2).matrix for corner in (1e-17, 0))
     assert np.array_equal(tiny, zero)
+
+
+def test_the_search_of_the_grid_comes_near_the_best_of_all_its_matrices():
+    rng, grid = np.random.default_rng(4), np.arange(-9, 10) / 10
+    a, b, c = (axis.ravel() for axis in np.meshgrid(grid, grid, grid))
+    valid = np.column_stack([a, b, c])[1 + 2 * a * b * c - a * a - b * b - c * c > 1e-9]
+    ratios = []
+    for _ in range(40):
+        upper = rng.uniform(0.5, 1, 3) * [1, 1, -1] + [0, 0, 0.7]
+        A = np.eye(3) + squareform(upper)
+        r = gs.nearest_correlation(A, decimals=1)
+        ratios.append(r.distance / np.sqrt(2 * ((valid - upper) ** 2).sum(axis=1).min()))
+    assert min(ratios) > 1 - 1e-12 and np.median(ratios) < 1 + 1e-12 and np.mean(ratios) < 1.05
+
+
+def test_the_search_beats_plain_rounding_and_its_result_verifies():
+    A = np.corrcoef(np.random.default_rng(5).normal(size=(40, 20))).round(2)
+    r = gs.nearest_correlation(A, decimals=2)
+    plain = r.certificate.unrounded.round(2)
+    assert r.distance < 0.8 * np.linalg.norm(plain - A)
+    for X in r.matrix, plain:
+        assert gs.verify(A, X, r.certificate, unit_diagonal=True, decimals=2)
+    further = gs.verify(A, (0.9 * plain + 0.1 * np.eye(40)).round(2), r.certificate, unit_diagonal=True, decimals=2)
+    assert further.valid and "neither the rounding" in further.reasons[0]
+
+
+def test_a_raised_floor_that_is_infeasible_is_lowered_again(monkeypatch):
+    refused, solve = [], driver.solve
+
+    def watched(*arguments, **keywords):
+        try:
+            return solve(*arguments, **keywords)
+        except Infeasible:
+            refused.append(keywords["lift"])
+            raise
+
+    monkeypatch.setattr(driver, "solve", watched)
+    A, fixed = indefinite(np.random.default_rng(0), 12), np.zeros((12, 12), bool)
+    A[0, 1] = A[1, 0] = 0.99
+    fixed[0, 1] = True
+    r = gs.nearest_correlation(A, fixed=fixed, decimals=2)
+    assert r.status == "optimal" and r.certificate.lift <= 0.01 < min(refused)
+    assert_meets_constraints(r.matrix, A, {"unit_diagonal": True, "fixed": fixed})
+
+
+def test_constraints_that_leave_no_room_for_rounding_are_refused():
+    # The fixed entries confine (0, 1) to the interval from 0.62 to 0.686, which holds no number with one decimal.
+    A = np.eye(4) + squareform([0.65, 0.9, 0.9, 0.9, 0.3, 0.5])
+    fixed = squareform([0, 1, 1, 1, 1, 0])
+    assert gs.nearest_correlation(A, fixed=fixed).status == "optimal"
+    with pytest.raises(gs.InputError, match="No valid matrix with 1 decimals was found"):
+        gs.nearest_correlation(A, fixed=fixed, decimals=1)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs.labels import aligned, column_labels, entry_name, is_default_index, label_of, require_unique
+from gramsmith._inputs.shapes import what_it_seems
 from gramsmith._inputs.symmetry import ASK_FOR_RULE, symmetrized
 from gramsmith._inputs.tables import (
     as_real,
@@ -23,7 +24,7 @@ from gramsmith._types import Array, Labels, MatrixLike, Sparse
 
 
 def as_square(
-    A: MatrixLike, name: str = "A", *, unstored: float = np.nan, keep_sparse: bool = False
+    A: MatrixLike, name: str = "A", *, unstored: float = np.nan, keep_sparse: bool = False, is_main: bool = True
 ) -> tuple[Array, Labels]:
     """A fresh square array, not yet symmetric, whose columns are in the order of its rows; and its labels."""
     table = unwrapped(A)
@@ -31,7 +32,9 @@ def as_square(
     if 0 in (shape := tuple(table.shape)):
         raise InputError(f"{name} is empty (shape {shape}). Pass a square matrix with at least one row.")
     if len(shape) != 2 or shape[0] != shape[1]:
-        raise InputError(f"{name} must be a square matrix, with a row and a column for each object, not shape {shape}.")
+        guess = what_it_seems(shape, name) if is_main and not sparse.issparse(table) else ""
+        refusal = f"{name} must be a square matrix, with a row and a column for each object, not shape {shape}."
+        raise InputError(f"{refusal} {guess}".strip())
     stays_sparse = keep_sparse and sparse.issparse(table)
     values = as_stored(table, name) if stays_sparse else as_real(table, name, unstored=unstored)
     rows, columns = axes_of(table)
@@ -75,7 +78,7 @@ def as_companion(
     value: MatrixLike, name: str, n: int, labels: Labels, *, unstored: float = np.nan, keep_sparse: bool = False
 ) -> Array:
     """A matrix that goes with the main one (weights, a mask, bounds), aligned to it by label."""
-    values, own_labels = as_square(value, name, unstored=unstored, keep_sparse=keep_sparse)
+    values, own_labels = as_square(value, name, unstored=unstored, keep_sparse=keep_sparse, is_main=False)
     for axis in (0, 1):
         values = aligned(values, own_labels, labels, f"The labels of {name}", axis=axis)
     if values.shape != (n, n):

@@ -49,12 +49,14 @@ def nearest_psd(
     keep_diagonal : bool
         Fix the diagonal.
     standardize : bool
-        Measure the distance on the correlation scale, as covariances with unlike variances need.
+        Measure the distance on the correlation scale, as covariances with unlike variances need. The row of a zero
+        variance is kept at zero.
     min_eigenvalue : float, optional
-        A floor on the eigenvalues. By default there is just enough margin for ``numpy.linalg.cholesky``; 0 asks for
-        the closed cone.
+        A floor on the eigenvalues. By default there is just enough margin for Cholesky factorisation and for SciPy's
+        ``multivariate_normal``; 0 asks for the closed cone.
     decimals : int, optional
-        Round to so many decimal places, in such a way that the rounded matrix is itself valid.
+        Round to so many decimal places, in such a way that the rounded matrix is itself valid. It is near, but not
+        proved to be the nearest with so many places.
     symmetrize : {None, "mean", "upper", "lower", "max"}
         What to do with an asymmetric A, which is otherwise an error.
     absent : {None, "unknown", "zero"}
@@ -94,7 +96,7 @@ def nearest_psd(
         standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
         solver=solver, tol=tol, max_iter=max_iter, max_time=max_time,
     )  # fmt: skip
-    return repair(A, options, progress, absent)
+    return repair(A, options, progress, absent, True)
 
 
 def nearest_correlation(
@@ -131,7 +133,7 @@ def nearest_correlation(
         standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
         solver=solver, tol=tol, max_iter=max_iter, max_time=max_time, unit_diagonal=True,
     )  # fmt: skip
-    return repair(A, options, progress, absent)
+    return repair(A, options, progress, absent, True)
 
 
 def verify(

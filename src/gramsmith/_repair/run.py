@@ -5,6 +5,7 @@ from gramsmith._memory import require_memory
 from gramsmith._progress import Report, reporter
 from gramsmith._repair.presolve.conflicts import explain
 from gramsmith._repair.presolve.findings import presolve
+from gramsmith._repair.problem.cautions import warn_of_doubts
 from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.options import HARD, RepairOptions
 from gramsmith._repair.problem.statement import Statement, state_problem
@@ -24,8 +25,13 @@ _PLAIN_MATRICES, _GENERAL_MATRICES = 10, 40
 
 
 def repair(
-    A: MatrixLike, options: RepairOptions, progress: bool | Report = False, absent: str | None = "unknown"
+    A: MatrixLike,
+    options: RepairOptions,
+    progress: bool | Report = False,
+    absent: str | None = "unknown",
+    advise: bool = False,
 ) -> Repair:
+    """`advise` warns of a problem that is unlikely to be the one meant, which suits a user's own."""
     check_choice(options.solver, "solver", SOLVERS)
     control = options.control()
     _require_room(A, plain=options.given().keys().isdisjoint(HARD) and getattr(options.weights, "ndim", 0) < 2)
@@ -39,6 +45,8 @@ def repair(
         quality = "valid, but not shown to be the nearest" if verdict.valid else "NOT valid"
         outcome = f"the matrix is {quality}. {verdict.reasons[0]}"
         status = control.warn_unfinished(outcome, "Try a larger tol or another solver.")
+    if advise:
+        warn_of_doubts(statement, options, best.matrix)
     singular = not (verdict.definite or (statement.problem.floor > 0 and clears_floor(best.matrix, 0.0)))
     details = Repaired(best.matrix, statement.original, statement.problem.labels, options.settings())
     return Repair(

@@ -67,7 +67,8 @@ def verify(
         reasons.append("Check too that the options are those of the repair, such as --correlation and --weights.")
     facts = [] if answer is None else [("distance", f"{verdict.distance:.8g}")]
     facts += [("proven at least", f"{verdict.lower_bound:.8g}")] if facts and proof is not None else []
-    summary = Summary(_headline(verdict, answer is None, proof is not None), facts, notes=[*file.notes, *reasons])
+    headline = _headline(verdict, answer is None, proof is not None, rounded=options.decimals is not None)
+    summary = Summary(headline, facts, notes=[*file.notes, *reasons])
     record = {
         "confirmed": confirmed,
         "claim": "infeasible" if answer is None else "valid" if proof is None else "optimal",
@@ -100,13 +101,15 @@ def _open_proof(path: Path) -> tuple["Certificate", "MatrixLike | None"]:
     return repair.certificate, repair.matrix
 
 
-def _headline(verdict: "Verification", of_infeasibility: bool, has_proof: bool) -> str:
+def _headline(verdict: "Verification", of_infeasibility: bool, has_proof: bool, *, rounded: bool) -> str:
     if of_infeasibility:
         if verdict.valid:
             return "Confirmed: no valid matrix meets these constraints"
         return "Not confirmed: the certificate does not prove that the constraints are impossible"
     if not verdict.valid:
         return "Not valid: the result breaks the problem's constraints"
+    if verdict.optimal and rounded:
+        return "Confirmed: the result is valid, and at least as near as the rounding of the proven solution"
     if verdict.optimal:
         return "Confirmed: the result is valid, and no valid matrix is nearer, within the tolerance"
     if has_proof:

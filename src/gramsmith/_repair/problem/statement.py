@@ -44,7 +44,10 @@ def state_problem(A: MatrixLike, options: RepairOptions) -> Statement:
     box = _bounds(options.lower, options.upper, n, labels, decimals)
     keep = _fixed_mask(options.fixed, options.keep_diagonal, n, labels)
     box = _with_fixed(box, values, keep, options.unit_diagonal, _inputs.round_off_of(A), labels, decimals)
-    W, row_weights = _weights(options.weights, values, missing, options.standardize, labels)
+    deviations = _deviations(values.diagonal(), options.unit_diagonal, labels) if options.standardize else None
+    if deviations is not None:
+        box = _with_zero_variances(box, values.diagonal() == 0)
+    W, row_weights = _weights(options.weights, missing, deviations, labels)
 
     target = np.where(missing, 0.0, values) if missing.any() else values
     problem = Problem(target, W, box, equalities, floor, row_weights, labels=labels)
@@ -56,22 +59,34 @@ def state_problem(A: MatrixLike, options: RepairOptions) -> Statement:
     return Statement(problem, values, least is None, decimals)
 
 
+def _deviations(variances: Array, unit_diagonal: bool, labels: Labels) -> Array:
+    """What standardising divides by. A row of zero variance has no scale, and takes the largest."""
+    if (bad := ~(variances > 0 if unit_diagonal else variances >= 0)).any():
+        i = int(np.argmax(bad))
+        raise InputError(
+            f"standardize=True needs a positive diagonal, and entry {entry_name(i, i, labels)} is {variances[i]}. "
+            "Correct that entry, or give weights instead."
+        )
+    return np.asarray(np.sqrt(np.where(variances > 0, variances, variances.max() or 1.0)))
+
+
+def _with_zero_variances(box: Box, is_zero: Array) -> Box:
+    """On the correlation scale any change of such a variance is infinite, so it is held, and its row with it."""
+    lower, upper = box.lower.copy(), box.upper.copy()
+    held = is_zero if box.is_diagonal else np.diag(is_zero)
+    lower[held], upper[held] = np.maximum(lower[held], 0), np.minimum(upper[held], 0)
+    return Box(lower, upper)
+
+
 def _weights(
-    weights: MatrixLike | None, values: Array, missing: Array, standardize: bool, labels: Labels
+    weights: MatrixLike | None, missing: Array, deviations: Array | None, labels: Labels
 ) -> tuple[Array, Array | None]:
-    n, has_gaps = len(values), bool(missing.any())
-    if weights is None and not standardize and not has_gaps:
+    n, has_gaps = len(missing), bool(missing.any())
+    if weights is None and deviations is None and not has_gaps:
         return np.broadcast_to(1.0, (n, n)), np.ones(n)
     W = np.ones((n, n)) if weights is None else _inputs.as_weight_matrix(weights, n, labels)
-    if standardize:
-        if (bad := ~(values.diagonal() > 0)).any():
-            i = int(np.argmax(bad))
-            raise InputError(
-                f"standardize=True needs a positive diagonal, and entry {entry_name(i, i, labels)} is {values[i, i]}. "
-                "Correct that entry, or give weights instead."
-            )
-        inverse_root = 1 / np.sqrt(values.diagonal())
-        W = W * np.outer(inverse_root, inverse_root)
+    if deviations is not None:
+        W = W * np.outer(1 / deviations, 1 / deviations)
     if has_gaps:
         W = np.where(missing, 0.0, W)
     w = np.sqrt(W.diagonal())

@@ -40,7 +40,7 @@ class Certificate(Stored):
         Where the constraints force a singular matrix, the proof of that: its S is orthogonal to every feasible
         X - floor I. This certificate's own S then needs to be semidefinite only on the remaining directions.
     unrounded : (n, n) array or None
-        With `decimals`, the solution before it was rounded.
+        With `decimals`, the solution before it was rounded. The result is its rounding, or nearer to the input.
     lift : float
         With `decimals`, how far the eigenvalue floor was raised so that rounding kept the matrix valid.
     """

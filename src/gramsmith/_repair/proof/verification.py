@@ -179,8 +179,14 @@ def largest_lift(n: int, decimals: int) -> float:
 
 def _unrounded(problem: Problem, X: Array, certificate: Certificate, decimals: int) -> Array:
     solution = X if certificate.unrounded is None else np.asarray(certificate.unrounded)
-    if solution.shape != X.shape or not np.array_equal(np.round(solution, decimals), X):
-        raise InvalidCertificate("The matrix is not the rounding of the solution that the certificate carries.")
+    if solution.shape != X.shape or not np.isfinite(solution).all():
+        raise InvalidCertificate("The solution that the certificate carries is for another problem.")
+    # A search of the grid may have found a nearer matrix, but none that is merely as near.
+    rounded = np.round(solution, decimals)
+    if not (np.array_equal(rounded, X) or problem.distance(X) < problem.distance(rounded)):
+        raise InvalidCertificate(
+            "The matrix is neither the rounding of the solution that the certificate carries, nor nearer than that."
+        )
     if not 0 <= certificate.lift <= largest_lift(problem.n, decimals):
         raise InvalidCertificate("The certificate raises the eigenvalue floor by more than rounding can need.")
     if certificate.lift and not _meets_lift(problem, solution, certificate):
