@@ -172,12 +172,12 @@ def test_digests_tell_contents_apart_and_ignore_their_history():
 def test_files_that_are_not_this_versions_cache_are_refused_and_left_alone(tmp_path, cache):
     run(range(20), cache, budget=0.5)
     with closing(sqlite3.connect(cache)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with closing(sqlite3.connect(tmp_path / "other.db")) as database:
         database.execute("CREATE TABLE notes (text)")
     (tmp_path / "data.csv").write_text("1,2\n" * 500)
     for name, message in [
-        (cache.name, "version 2"),
+        (cache.name, "version 3"),
         ("other.db", "another program's"),
         ("data.csv", "not a pair cache"),
     ]:

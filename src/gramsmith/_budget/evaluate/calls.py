@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -126,7 +127,7 @@ def _as_numbers(returned: Any, count: int) -> Array:
 
 
 # Jobs by token: those of runs in progress, and those that this process was sent as a worker of someone else's pool.
-held_jobs: dict[str, Job] = {}
+held_jobs: dict[str, Job | InputError] = {}
 _received_jobs: dict[str, Job] = {}
 _parcels: dict[str, bytes] = {}  # not opened before the first batch, through which an error can reach the user
 _receiving = threading.Lock()
@@ -143,7 +144,18 @@ def run_batch(token: str, first: Array, second: Array, parcel: str | bytes | Non
             for stale in list(_received_jobs)[:-_JOBS_KEPT]:
                 del _received_jobs[stale]
         job = held_jobs.get(token) or _received_jobs.get(token)
+    if isinstance(job, InputError):
+        raise job
     return None if job is None else job.run(first, second)
+
+
+def hold(token: str, parcel: bytes) -> None:
+    """Keep a job, or for its batches the reason why not: an error here would stop a Dask worker that is starting."""
+    if token not in held_jobs:
+        try:
+            held_jobs[token] = unpack(parcel)
+        except InputError as error:
+            held_jobs[token] = error
 
 
 def pack(job: Job) -> bytes:
@@ -174,9 +186,12 @@ def start_worker(parent: int, token: str, parcel: bytes) -> None:
     _parcels[token] = parcel
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(_PARENT_CHECK_SECONDS)
+        import psutil  # on Windows, getppid goes on naming a parent that has ended
+
+        with suppress(psutil.NoSuchProcess):
+            run = psutil.Process(parent)
+            while run.is_running() and run.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_PARENT_CHECK_SECONDS)
         os._exit(1)
 
-    if os.getppid() == parent:
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramsmith._budget.evaluate.backlog import Backlog
 from gramsmith._budget.evaluate.cache import PairCache
 from gramsmith._budget.evaluate.calls import Collected, Job, Kernel, Outcome
 from gramsmith._budget.evaluate.items import Items, joined, preview
 from gramsmith._budget.evaluate.launch import open_workers
-from gramsmith._budget.evaluate.workers import Executor, Workers
+from gramsmith._budget.evaluate.workers import Batch, Executor, Workers
 from gramsmith._errors import InputError, warn
 from gramsmith._progress import Report
 from gramsmith._types import Array, PathLike
@@ -110,8 +111,9 @@ class Evaluator:
             values[span] = self.cache.read(self.ids[first[span]], self.ids[second[span]])
         absent = np.isnan(values)
         computed = values[absent]
-        self.n_cached += len(values) - len(computed)
-        self._advance(len(values) - len(computed))
+        self._advance(len(values) - len(computed), cached=True)
+        if len(computed):  # damage may hide a pair that was paid for
+            self.cache.audit(self.planned)
         self._compute(first[absent], second[absent], computed)
         values[absent] = computed
         return values
@@ -122,30 +124,36 @@ class Evaluator:
         if self._workers is None:  # not before, so that a run that finds everything in the cache starts none
             job = Job(self._source.kernel, self._source.batch, self._roster.objects)
             self._workers = self._cleanup.enter_context(open_workers(job, self._source.executor, self._source.n_jobs))
-        workers, start = self._workers, 0
-        again: list[slice] = []
-        before = self.n_evaluations
-        while start < len(first) or again or workers.is_busy:
-            while again and workers.has_room:
-                span = again.pop()
-                workers.submit(span, first[span], second[span])
-            while start < len(first) and workers.has_room:
-                # Batches shrink towards the end, so that the workers finish together.
-                share = max((len(first) - start) // (2 * workers.count - 1), self._batch_size // _TAIL_SHRINKAGE, 1)
-                size = min(self._batch_size, share, self._repeatable_size(workers))
-                span = slice(start, min(start + int(size), len(first)))
-                workers.submit(span, first[span], second[span])
-                start = span.stop
-            for span, outcome in workers.collect():
+
+        def found(positions: Array, theirs: Array) -> None:
+            values[positions] = theirs
+            self._advance(len(theirs), cached=True)
+
+        backlog = Backlog(len(first), self.cache, lambda at: (self.ids[first[at]], self.ids[second[at]]), found)
+        workers, end = self._workers, self.n_evaluations + len(first)
+        again: list[Batch] = []
+        while backlog or again or workers.is_busy or backlog.wait_for_others():
+            while (again or backlog) and workers.has_room:
+                if (
+                    batch := again.pop() if again else backlog.take(self._next_size(len(backlog), workers))
+                ) is not None:
+                    workers.submit(batch, first[batch.positions], second[batch.positions])
+            workers.expect(max(self.planned, end) - self.n_evaluations)
+            for batch, outcome in workers.collect():
                 self.has_raised |= outcome.raised
-                if outcome.raised and (parts := self._parts_to_repeat(span, start - (self.n_evaluations - before))):
+                if outcome.raised and (parts := self._parts_to_repeat(batch, end - self.n_evaluations - len(backlog))):
                     again += parts
                     continue
-                values[span] = outcome.values
-                self._record(first[span], second[span], outcome)
+                values[batch.positions] = outcome.values
+                self._record(first[batch.positions], second[batch.positions], outcome, batch.claim)
                 self._resize(workers, outcome)
             if len(self._failed) >= _FAILURES_TO_JUDGE:
                 self.require_mostly_values()
+
+    def _next_size(self, n_left: int, workers: Workers) -> int:
+        # Batches shrink towards the end, so that the workers finish together.
+        share = max(n_left // (2 * workers.count - 1), self._batch_size // _TAIL_SHRINKAGE, 1)
+        return int(min(self._batch_size, share, self._repeatable_size(workers)))
 
     def _repeatable_size(self, workers: Workers) -> float:
         if not (self.guards_spare or self.has_raised):
@@ -153,24 +161,25 @@ class Evaluator:
         # The more pairs have failed, the more will, and the spare calls must last for those too.
         return max(1.0, self.spare / (_ROOM_TO_REPEAT * workers.count * (1 + len(self._failed))))
 
-    def _parts_to_repeat(self, span: slice, n_open: int) -> list[slice]:
+    def _parts_to_repeat(self, batch: Batch, n_open: int) -> list[Batch]:
         """Halves, if the spare calls could then still try each of the `n_open` unsettled pairs alone; else pairs."""
-        size = span.stop - span.start
+        size = len(batch.positions)
         if size == 1 or size > self.spare:
             return []
         self.spare -= size
         step = (size + 1) // 2 if n_open <= self.spare else 1
-        return [slice(start, min(start + step, span.stop)) for start in range(span.start, span.stop, step)]
+        return [Batch(batch.positions[start : start + step]) for start in range(0, size, step)]
 
-    def _record(self, first: Array, second: Array, outcome: Outcome) -> None:
+    def _record(self, first: Array, second: Array, outcome: Outcome, claim: int | None) -> None:
         if self.cache is not None:
-            self.cache.write(self.ids[first], self.ids[second], outcome.values)
+            self.cache.write(self.ids[first], self.ids[second], outcome.values, claim, outcome.seconds)
         self._failed += [(int(first[k]), int(second[k]), reason) for k, reason in outcome.reasons.items()]
         self._first_error = self._first_error or outcome.error
         self._advance(len(first))
 
-    def _advance(self, count: int) -> None:
+    def _advance(self, count: int, *, cached: bool = False) -> None:
         self.n_evaluations += count
+        self.n_cached += cached * count
         counts = ((self.n_cached, "from the cache"), (len(self._failed), "failed"))
         detail = ", ".join(["calls", *(f"{number:,} {what}" for number, what in counts if number)])
         self._report("Evaluating pairs", self.n_evaluations, max(self.planned, self.n_evaluations), detail)

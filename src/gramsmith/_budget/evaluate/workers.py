@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent import futures
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from gramsmith._budget.evaluate.calls import Job, Outcome, held_jobs, pack, run_batch
 from gramsmith._errors import GramsmithError
@@ -16,6 +16,11 @@ Executor: TypeAlias = Any  # a concurrent.futures.Executor, or a Dask Client, wh
 _SHORTEST_BATCH_SECONDS = 0.1  # long beside a commit or a round trip, and little to lose in a crash
 
 
+class Batch(NamedTuple):
+    positions: Array  # in the request
+    claim: int | None = None  # in the cache
+
+
 class Workers:
     """This process alone. Subclasses hand the batches to others."""
 
@@ -23,7 +28,7 @@ class Workers:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._finished: list[tuple[slice, Outcome]] = []
+        self._finished: list[tuple[Batch, Outcome]] = []
 
     @property
     def count(self) -> int:
@@ -42,10 +47,13 @@ class Workers:
     def is_busy(self) -> bool:
         return bool(self._finished)
 
-    def submit(self, span: slice, first: Array, second: Array) -> None:
-        self._finished.append((span, self.job.run(first, second)))
+    def submit(self, batch: Batch, first: Array, second: Array) -> None:
+        self._finished.append((batch, self.job.run(first, second)))
 
-    def collect(self) -> Iterator[tuple[slice, Outcome]]:
+    def expect(self, n_pairs: int) -> None:
+        """Learn how many pairs the run still means to evaluate, in this request and later ones."""
+
+    def collect(self) -> Iterator[tuple[Batch, Outcome]]:
         """Wait for a batch, and yield all that have ended."""
         while self._finished:
             yield self._finished.pop()
@@ -59,11 +67,13 @@ class PoolWorkers(Workers):
     one that cannot see it is sent the bytes.
     """
 
+    longest_wait: float | None = None  # for a batch to end, before the evaluator may look for room again
+
     def __init__(self, job: Job, executor: futures.Executor, count: int, cleanup: ExitStack) -> None:
         super().__init__(job)
         self._executor, self._count, self._cleanup = executor, count, cleanup
         self._path: str | None = None
-        self._pending: dict[futures.Future[Outcome | None], tuple[slice, Array, Array, str | bytes | None]] = {}
+        self._pending: dict[futures.Future[Outcome | None], tuple[Batch, Array, Array, str | bytes | None]] = {}
         held_jobs[job.token] = job
         cleanup.callback(held_jobs.pop, job.token, None)
         cleanup.callback(self._cancel)
@@ -80,19 +90,19 @@ class PoolWorkers(Workers):
     def is_busy(self) -> bool:
         return bool(self._pending)
 
-    def submit(self, span: slice, first: Array, second: Array, parcel: bytes | None = None) -> None:
+    def submit(self, batch: Batch, first: Array, second: Array, parcel: bytes | None = None) -> None:
         sent = parcel or self._path
         try:
             future = self._executor.submit(run_batch, self.job.token, first, second, sent)
         except RuntimeError as error:
             raise _lost(error) from error
-        self._pending[future] = span, first, second, sent
+        self._pending[future] = batch, first, second, sent
 
-    def collect(self) -> Iterator[tuple[slice, Outcome]]:
-        ended = futures.wait(self._pending, return_when=futures.FIRST_COMPLETED).done
+    def collect(self) -> Iterator[tuple[Batch, Outcome]]:
+        ended = futures.wait(self._pending, self.longest_wait, return_when=futures.FIRST_COMPLETED).done
         # Good batches come first, so that they are kept before a bad one ends the run.
         for future in sorted(ended, key=lambda future: future.cancelled() or future.exception() is not None):
-            span, first, second, sent = self._pending.pop(future)
+            batch, first, second, sent = self._pending.pop(future)
             try:
                 outcome = future.result()
             except GramsmithError:
@@ -100,10 +110,10 @@ class PoolWorkers(Workers):
             except Exception as error:
                 raise _lost(error) from error
             if outcome is not None:
-                yield span, outcome
+                yield batch, outcome
             else:
                 self._path = self._path or self._written()
-                self.submit(span, first, second, None if sent is None else self._packed)
+                self.submit(batch, first, second, None if sent is None else self._packed)
 
     @cached_property
     def _packed(self) -> bytes:
