@@ -1,6 +1,7 @@
 """A command's output files: checked before any work, written all together or not at all, and named in its summary."""
 
 import os
+import shutil
 import signal
 import stat
 import sys
@@ -46,6 +47,11 @@ class Output:
 
         return self.is_dash or (self.pipes and self.path is not None and is_stream(self.path))
 
+    def sidecars(self, path: str | Path | None) -> list[str]:
+        """The further files that come with it if it is written to `path`, such as the ids of a .rel file."""
+        is_matrix = self.pipes and not self.formats and path is not None and not self.is_direct
+        return _io.sidecars_of(str(path), self.format) if is_matrix else []
+
 
 class Outputs:
     """Every output of a command, each under its JSON key. Making one refuses whatever could not be written safely.
@@ -63,6 +69,7 @@ class Outputs:
         self.uses_stdout = bool(piped)
         self._files: list[tuple[Path, Path | None]] = [(Path(cache), None)] if cache else []
         self._files += [(Path(file.path), file.updates) for file in asked if file.path is not None and not file.is_dash]
+        self._files += [(Path(name), None) for file in asked for name in file.sidecars(file.path)]
         self.spare(inputs)
         _check_writable([path for path, _ in self._files])
         for output in asked:
@@ -96,6 +103,8 @@ class Outputs:
             if self._outputs[key].is_direct:
                 return target
             targets[scratch := stack.enter_context(atomic_path(target))] = target
+            for written, final in zip(*map(self._outputs[key].sidecars, (scratch, target)), strict=True):
+                stack.enter_context(_taking_place(Path(written), Path(final)))
             return scratch
 
         with ExitStack() as uninterrupted, ExitStack() as stack:
@@ -127,6 +136,19 @@ class Outputs:
         paths = {key: path for key, path in self.paths().items() if key not in record}
         summary = replace(summary, facts=[*summary.facts, *self.facts()])
         finish(summary, {**record, **paths}, code, to_stderr=self.uses_stdout)
+
+
+@contextmanager
+def _taking_place(written: Path, target: Path) -> Iterator[None]:
+    """`written`, which a writer puts beside a scratch file, replaces `target` if the block ends without error."""
+    from gramsmith._storage import atomic_path
+
+    try:
+        yield
+        with atomic_path(target) as scratch:
+            shutil.move(written, scratch)
+    finally:
+        written.unlink(missing_ok=True)
 
 
 def _check_format(output: Output) -> None:
