@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -100,7 +100,7 @@ def pca(
         save=Output("model", save, updates=resume),
     )
     model = _model(flags, resume)
-    batches = (_without(rows, ignore or []) for rows in _io.stream_rows(source, reading.options()))
+    batches = _io.stream_rows(source, reading.options(), ignore=ignore or ())
     with outputs.staged() as stage:
         tally = _score_stream(model, batches, stage("output"), skip_bad_rows, progress=not outputs.uses_stdout)
         if save is not None:
@@ -131,25 +131,6 @@ def _model(flags: _ModelFlags, resume: Path | None) -> "OnlineKernelPCA":
             )
     model.set_params(**settings)
     return model
-
-
-def _without(rows: "RowBatch", ignored: list[str]) -> "RowBatch":
-    from gramsmith._inputs import list_names
-
-    width, dropped = rows.values.shape[1], set()
-    offset = 1 + (rows.labels is not None)  # numbers count the file's columns, that of the labels included
-    for name in ignored:
-        if name in (rows.columns or []):
-            dropped |= {j for j, column in enumerate(rows.columns or []) if column == name}
-        elif name.isdecimal() and 0 <= int(name) - offset < width:
-            dropped.add(int(name) - offset)
-        else:
-            known = list_names(rows.columns or range(offset, offset + width))
-            raise InputError(f"--ignore {name} names no column of numbers. They are {known}.")
-    kept = [j for j in range(width) if j not in dropped]
-    if not kept:
-        raise InputError("--ignore leaves no column.")
-    return replace(rows, values=rows.values[:, kept], columns=rows.columns and [rows.columns[j] for j in kept])
 
 
 def _score_stream(
