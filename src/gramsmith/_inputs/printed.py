@@ -25,7 +25,8 @@ def _last_places(values: Array) -> Array:
     """The unit of each entry's last printed digit. Trailing zeros are lost, so its column or triangle tells."""
     exponents, counts = _digits(values)
     own, lower = exponents + 1 - counts, np.tri(len(values), k=-1, dtype=bool)
-    by_column = np.maximum(own.min(axis=0), exponents + 1 - counts.max(axis=0))  # fixed or scientific
+    scientific = np.where(values == 0, -np.inf, exponents + 1 - counts.max(axis=0))
+    by_column = np.maximum(own.min(axis=0), scientific)
     by_triangle = np.where(lower, own[lower].min(), own[lower.T].min())
     return np.asarray(10.0 ** np.maximum(by_column, by_triangle))
 

@@ -17,6 +17,7 @@ TOTAL_SLACK = 0.02  # totals are often rounded to two digits
 # What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
 _FORMULA = re.compile(r"[\s']*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _SIGNED_NUMBER = re.compile(r"[-+](\d++\.?\d*+|\.\d++)([eE][-+]?\d++)?")
+_MAX_CHARACTERS = 40_000  # proteins are sometimes named by their sequences, of up to 36,000 letters
 _POSITIONS = ("{}", "V{}", "X{}", "Var{}", "[,{}]", "[{},]")  # what R, pandas and MATLAB write for want of names
 
 
@@ -26,7 +27,11 @@ def guarded(text: str) -> str:
 
 
 def tidy(cell: str, reading: Reading) -> str:
-    label = cell.strip()
+    if len(label := cell.strip()) > _MAX_CHARACTERS:
+        raise InputError(
+            f"{reading.name}: the label {quoted(label)} has {len(label):,} characters, and the limit is "
+            f"{_MAX_CHARACTERS:,}. Give the object a shorter name."
+        )
     if not label.isascii():
         label = unicodedata.normalize("NFC", label.strip("\u200b").strip())
     return label[1:] if reading.delimited and label.startswith("'") and guarded(label[1:]) == label else label

@@ -15,7 +15,7 @@ TRIANGLES = ("upper", "lower", "both", *STRICT_TRIANGLES)
 ABSENT = ("unknown", "zero")
 DUPLICATES = ("mean", "max", "min", "first", "last")
 _SHOWN_CHARACTERS = 40
-_SHOWN_TABLES = 6
+_SHOWN_TABLES = 12
 _DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
 
 

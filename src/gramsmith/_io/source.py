@@ -18,7 +18,7 @@ from typing import IO, Any
 from gramsmith._errors import GramsmithError, InputError
 from gramsmith._io import limits
 from gramsmith._io.options import Reading
-from gramsmith._io.text import Block, opening_of, text_blocks
+from gramsmith._io.text import Block, Line, numbered, opening_of, text_blocks
 from gramsmith._memory import require_memory
 from gramsmith._types import PathLike
 
@@ -31,6 +31,8 @@ _CHUNK_BYTES = 2**20  # small enough that each pass over a block finds it in the
 _MEMORY_CHECK_BYTES = 2**26
 _MAGIC_BYTES = 6
 _SAMPLE_CHARACTERS = 2**19
+GLANCED_CHARACTERS = 500
+_MAX_PRINTED_CHARACTERS = 2**28
 _UNPACKERS: dict[bytes, Callable[[Any], io.BufferedIOBase]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -166,6 +168,27 @@ class Source:
     def sample(self) -> list[str]:
         """The first lines that are not blank."""
         return list(islice(filter(str.strip, self.opening[1]), SAMPLE_LINES))
+
+    @cached_property
+    def glance(self) -> str:
+        """How those lines start, for a signature to be sought in."""
+        return "\n".join(line[:GLANCED_CHARACTERS] for line in self.sample)
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """All that are not blank, for formats that are printed for people and so are never huge."""
+        lines, size = list[Line](), 0
+        for block in self.blocks():
+            lines += numbered(block)
+            size += sum(map(len, block[1]))
+            if len(lines) > limits.MAX_TABLE_ROWS or size > _MAX_PRINTED_CHARACTERS:
+                raise InputError(
+                    f"{self.reading.name} has over {limits.MAX_TABLE_ROWS:,} lines or {_MAX_PRINTED_CHARACTERS:,} "
+                    "characters, which is the limit for its format. Export the matrix as CSV."
+                )
+            if size > _CHUNK_BYTES:
+                require_memory(40 * size, f"Reading {self.reading.name}", "Export the matrix as CSV.")
+        return lines
 
     def blocks(self) -> Iterator[Block]:
         return chain([self.opening], self.later_blocks)

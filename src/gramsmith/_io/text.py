@@ -4,6 +4,7 @@ import codecs
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from gramsmith._errors import InputError
@@ -11,11 +12,14 @@ from gramsmith._io import limits
 from gramsmith._io.options import NeedsOption, Reading
 
 Block = tuple[int, list[str]]  # the number of the first line, and the lines
+Line = tuple[int, str]  # with its number
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _CONTROL = re.compile("[\0-\x08\x0e-\x19]")
 _NOISE = "\0\x01\x1a\ufeff"  # padding, our own cell separator, DOS's end of file, byte-order marks
 _LONG_LINE = 500
+_MAX_IDLE_LINES = 1_000_000  # comments and blank lines, beyond ten for each other line
+_IDLE_STARTS = frozenset(("", "#"))
 
 
 def _unreadable(reading: Reading, kind: str = "") -> NeedsOption:
@@ -83,9 +87,17 @@ def _split_lines(text: str) -> list[str]:
     return [*lines, text[start:]]
 
 
+def _count_idle(lines: list[str]) -> int:
+    """The comments and blank lines, unless a sample shows that they are few."""
+    sample = lines[::61]
+    if 2 * sum(line.lstrip()[:1] in _IDLE_STARTS for line in sample) < len(sample):
+        return 0
+    return sum(count for line, count in Counter(lines).items() if line.lstrip()[:1] in _IDLE_STARTS)
+
+
 def text_blocks(chunks: Iterator[bytes], reading: Reading) -> Iterator[Block]:
     """Runs of whole lines, each run with the number of its first line. `skip_rows` is applied here."""
-    pending, first, held = "", 1, False
+    pending, first, held, idle = "", 1, False, 0
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     to_skip = reading.options.skip_rows or 0
 
@@ -108,10 +120,21 @@ def text_blocks(chunks: Iterator[bytes], reading: Reading) -> Iterator[Block]:
                 f"{reading.at(first + len(lines))} is longer than the limit of {limits.MAX_LINE_CHARACTERS:,} "
                 "characters. Put each row on a line of its own."
             )
+        idle += _count_idle(lines)
+        if idle > _MAX_IDLE_LINES + 10 * (first + len(lines) - idle):
+            raise InputError(
+                f"{reading.name} has over {_MAX_IDLE_LINES:,} comments and blank lines and little else, which is the "
+                "limit. Remove them."
+            )
         yield block(lines)
         first += len(lines)
     if pending:
         yield block(pending.removesuffix("\n").split("\n"))
+
+
+def numbered(block: Block) -> list[Line]:
+    """The lines that are not blank."""
+    return [(number, line) for number, line in enumerate(block[1], block[0]) if line.strip()]
 
 
 def opening_of(blocks: Iterator[Block], is_enough: Callable[[list[str]], bool]) -> Block:

@@ -103,7 +103,7 @@ def find_columns(rows: list[Row], ignored: Sequence[str], numbers: Numbers, read
         ignored = [name for name in ignored if not layout.labelled or name != header.head or name in names]
     width += len(texts)
     left_out = {start + k for k in positions_of(ignored, names, 1 + layout.labelled, width)}
-    texts = [k for k in texts if k not in left_out]
+    texts = [k for k in texts if start <= k < start + width and k not in left_out]
     if len(left_out) + len(texts) == width:
         raise InputError("--ignore leaves no column.")
     label = margin if layout.labelled else texts[-1] if texts and reading.options.labels is None else None

@@ -10,9 +10,10 @@ from gramsmith._io.detection import opened
 from gramsmith._io.formats.registry import BY_NAME
 from gramsmith._io.items.observations import joined
 from gramsmith._io.items.streams import as_table, batches_of
-from gramsmith._io.items.text import Entry, fasta_records, json_values, numbered, table_column
+from gramsmith._io.items.text import Entry, fasta_records, json_values, table_column
 from gramsmith._io.options import Reading, ReadOptions, quoted
 from gramsmith._io.source import split_part, suffix_of
+from gramsmith._io.text import numbered
 from gramsmith._types import Array, DataFrame
 
 _KINDS = ("lines", "fasta", "json", "rows")

@@ -9,14 +9,9 @@ from gramsmith._inputs import list_names
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.source import SAMPLE_LINES
 from gramsmith._io.table.rows import find_delimiter, split_rows
-from gramsmith._io.text import Block
+from gramsmith._io.text import Block, numbered
 
 Entry = tuple[int, str | None, object]  # the line, the label and the item
-
-
-def numbered(text: Block) -> list[tuple[int, str]]:
-    """The lines that are not blank."""
-    return [(number, line) for number, line in enumerate(text[1], text[0]) if line.strip()]
 
 
 def _from_header(text: Block, column: str, reading: Reading) -> Block:

@@ -41,6 +41,10 @@ _NUMBER = re.compile(
 _SURELY_DECIMAL = r"M(?:(?!\d{3}(?![\deE]))|(?<![\d]M)|(?<=(?<!\d)0M)|(?<=\d{4}M)|(?<=O\d{3}M))\d"
 _DECIMAL_COMMA = re.compile(_SURELY_DECIMAL.replace("M", ",").replace("O", r"\."))
 _DECIMAL_POINT = re.compile(_SURELY_DECIMAL.replace("M", r"\.").replace("O", ","))
+_MARKED = re.compile(
+    rf"([-{_DASHES}]?) ?(\d*+[.,]\d*+|\d++(?=[^a-z]*+$)) ?"
+    r"(?:[*+\u2020\u2021\u2217, ]|\[[a-z,]++\]|\^|[a-d]\b|n\.?s\.?)*+"
+)
 _BOTH_MARKS = re.compile(r"\.\d{3},\d")
 # Below this many cells, Python is done before pandas has started.
 _BULK_CELLS = 2_000
@@ -54,6 +58,12 @@ def is_integer(cell: str) -> bool:
 def is_padded(cell: str) -> bool:
     """Whether a cell is a code such as 007, which nobody writes for a value."""
     return len(cell) > 1 and cell[0] == "0" and is_integer(cell)
+
+
+def without_marks(cell: str) -> str:
+    """A printed number without the daggers and letters that refer to footnotes, or a space after its sign."""
+    match = _MARKED.fullmatch(cell)
+    return cell if match is None else match[1] + match[2]
 
 
 def read_with_pandas(

@@ -14,7 +14,7 @@ from gramsmith._display.text import counted
 from gramsmith._errors import InputError, warn
 from gramsmith._io import limits
 from gramsmith._io.labels import as_index, tidy
-from gramsmith._io.options import NeedsOption, Reading
+from gramsmith._io.options import NeedsOption, Reading, quoted
 from gramsmith._io.records import MatrixFile
 from gramsmith._io.table.cells import SEPARATOR, Numbers
 from gramsmith._io.table.layout import Layout, find_layout
@@ -168,13 +168,31 @@ def _warn_of_empty_border(rows: list[Row], n_kept: int, reading: Reading) -> Non
         )
 
 
+def _without_worded_diagonal(rows: list[Row], start: int, numbers: Numbers, reading: Reading) -> list[Row]:
+    """Text all along the diagonal, such as reliabilities in brackets, gives way to the option `diagonal`."""
+    if len(rows) < 2 or rows[1].width <= start or not numbers.is_number(rows[1].between(start, start + 1)):
+        return rows
+    diagonal = (row.between(start + k, start + k + 1).strip() for k, row in enumerate(rows))
+    if not all(map(numbers.is_text, diagonal)):
+        return rows
+    if reading.options.diagonal is None:
+        first = rows[0].between(start, start + 1).strip()
+        cause = f"{reading.at(rows[0].line)}: {quoted(first)} is text, not a number, as is the rest of the diagonal."
+        raise reading.options.ask("diagonal", cause, (1, "if the other entries are correlations"), (0, "for distances"))
+    table = [row.text.split(SEPARATOR) for row in rows]
+    for k, cells in enumerate(table):
+        cells[start + k] = "NA"
+    return [Row(row.line, SEPARATOR.join(cells)) for row, cells in zip(rows, table, strict=True)]
+
+
 def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile:
     rows = with_whole_labels(rows, numbers)
     filled = [row for row in rows if row.filled]
     if not filled:
         raise InputError(f"{reading.name} is empty. It should hold a matrix.")
-    layout = find_layout(filled, numbers, reading)
+    layout = find_layout(_without_worded_diagonal(filled, 0, numbers, reading), numbers, reading)
     start = int(layout.labelled)
+    layout.body = _without_worded_diagonal(layout.body, start, numbers, reading)
     n_columns = max([len(layout.header or ()), *(row.filled - start for row in layout.body)])
     if not layout.body or not n_columns:
         raise InputError(f"{reading.name} has no numbers, only text. It should hold a matrix, or pairs with values.")

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -15,7 +16,13 @@ from gramsmith._io.text import Block
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SNIFFED_LINES, _SNIFFED_CHARACTERS, _SNIFFED_CELLS = 60, 1000, 12
 _QUOTED = re.compile(r'"[^"]*"')
-_DECORATION = re.compile(r"```\w*|\|[-:| ]*---[-:| ]*|\"?sep=.\"?")
+_DECORATION = re.compile(r"```\w*|\|(?=.*---)[-:| ]*+|\"?sep=.\"?")
+_NAME = re.compile(r"(?!\d*+\.?\d*+$)[^\s:=]*[^\s:=.!?]")
+_PROSE = re.compile(  # words that give away a remark
+    r"the|of|by|for|from|with|and|on|in|at|to|is|are|this|my|our|not|made|data|file|table|kernel|values|comments?|notes?"
+    r"|matrix|example|version|export|(export|creat|generat|sav|comput)ed|correlations?|covariances?|similarity|distances",
+    re.IGNORECASE,
+)
 _LONG_ROW = 3_000  # characters from which NumPy counts faster than str.count
 _BLANKS = SEPARATOR + " \t\xa0"
 
@@ -93,6 +100,20 @@ def find_delimiter(lines: Sequence[str], reading: Reading) -> str:
         if reading.options.decimal_mark == "," and all(map(numbers.is_number, sample[1:])):
             return ";"
     return delimiter
+
+
+def commented_names(lines: Sequence[str], *, is_sure: bool = False) -> list[str]:
+    """The words of the last comment above the values, if they may be the names of the columns."""
+    comments = list(takewhile(lambda line: line.lstrip().startswith("#"), lines))
+    text = comments[-1].lstrip("# \t") if comments else ""
+    names = [
+        name.strip() for name in text.split("," if "," in text and "(" not in text else "\t" if "\t" in text else None)
+    ]
+    names = list(filter(None, names))
+    is_sentence = len(names) > 1 and names[0].istitle() and all(name.isalpha() and name.islower() for name in names[1:])
+    if not is_sure and (is_sentence or not all(map(_NAME.fullmatch, names)) or any(map(_PROSE.fullmatch, names))):
+        return []
+    return names if len(set(names)) == len(names) > 1 else []
 
 
 def _quoted_cells(line: str, number: int, more: Iterator[tuple[int, str]], delimiter: str, reading: Reading) -> str:

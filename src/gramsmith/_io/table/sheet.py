@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import chain
 
 from gramsmith._io.options import Reading
+from gramsmith._io.source import GLANCED_CHARACTERS, SAMPLE_LINES
 from gramsmith._io.table.cells import Numbers
 from gramsmith._io.table.grid import gather_rows
 from gramsmith._io.table.rows import Row
-
-_HEAD_ROWS, _HEAD_CELLS = 30, 12
+from gramsmith._io.text import Line
 
 
 @dataclass
@@ -23,9 +23,13 @@ class Sheet:
     later: Iterable[list[Row]] = ()
 
     @cached_property
-    def head(self) -> list[list[str]]:
-        """The top left corner."""
-        return [row.cells(_HEAD_CELLS) for row in self.top[:_HEAD_ROWS] if row.filled]
+    def glance(self) -> str:
+        """How the first rows start, for a signature to be sought in."""
+        return "\n".join(row.text[:GLANCED_CHARACTERS] for row in self.top[:SAMPLE_LINES])
+
+    @property
+    def lines(self) -> list[Line]:
+        return [(row.line, row.text) for row in self.rows]
 
     @cached_property
     def rows(self) -> list[Row]:
