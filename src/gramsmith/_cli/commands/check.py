@@ -17,7 +17,7 @@ from gramsmith._results import details_of
 if TYPE_CHECKING:
     from gramsmith._diagnose.result import Diagnosed
 
-_KEPT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npy")
+_KEPT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npy", ".grm.bin", ".rel", ".rel.bin")
 _FIGURES = (
     "valid", "definiteness", "min_eigenvalue", "max_eigenvalue", "n_negative", "rank", "condition", "asymmetry",
     "n_unknown", "duplicates", "zero_variances",
@@ -87,10 +87,14 @@ def _next_command(found: "Diagnosed", source: str, reading: ReadingFlags, are_se
 
 def _free_name(source: str, ending: str) -> Path:
     """A name for the result that no file in this folder has yet."""
-    path = Path((file_of(source) or Path("matrix")).name.removesuffix(".gz"))
-    suffix = path.suffix if path.suffix.lower() in _KEPT_SUFFIXES else ".csv"
-    candidate, number = Path(f"{path.stem}-{ending}{suffix}"), 1
+    from gramsmith._io.source import suffix_of, unpacked_name
+
+    name = unpacked_name((file_of(source) or Path("matrix")).name)
+    own = suffix_of(name)
+    stem, suffix = name[: len(name) - len(own)], ".grm.bin" if own == ".grm" else own
+    suffix = suffix if suffix in _KEPT_SUFFIXES else ".csv"
+    candidate, number = Path(f"{stem}-{ending}{suffix}"), 1
     while candidate.exists():
         number += 1
-        candidate = Path(f"{path.stem}-{ending}-{number}{suffix}")
+        candidate = Path(f"{stem}-{ending}-{number}{suffix}")
     return candidate

@@ -28,6 +28,7 @@ class Format:
         return found
 
 
+_PLINK_BINARY = tuple(f".{kind}.bin" for kind in ("rel", "mibs", "king", "mdist", "dist", "ld", "vcor1", "vcor2"))
 # Where two would claim a file, the earlier has it.
 _ALL = (
     Format("csv", "delimited", (".csv", "")),
@@ -38,6 +39,15 @@ _ALL = (
     Format("npz", "npz", (".npz",), (".npz",), binary=True),
     Format("mtx", "matrix_market", (".mtx",), (".mtx",)),
     Format("blast", "blast", read_as=(".m8", ".blast", ".b6")),
+    Format("grm", "gcta"),
+    Format("grm_bin", "gcta", (".grm.bin",), (".grm.bin",), binary=True, bare=True),
+    Format("plink", "plink", (".rel",)),
+    Format("plink_bin", "plink", (".rel.bin",), _PLINK_BINARY, binary=True, bare=True),
+    Format("ld", "linkage"),
+    Format("genome", "relatedness"),
+    Format("king", "relatedness"),
+    Format("sourmash", "sourmash"),
+    Format("fastani", "fastani"),
     Format("long", "long", (".long",)),
     Format("libsvm", "libsvm", (".libsvm", ".svm"), (".libsvm",)),
     Format("phylip", "phylip", (".phy", ".phylip", ".dist")),
