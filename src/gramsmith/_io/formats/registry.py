@@ -51,6 +51,17 @@ _ALL = (
     Format("long", "long", (".long",)),
     Format("libsvm", "libsvm", (".libsvm", ".svm"), (".libsvm",)),
     Format("phylip", "phylip", (".phy", ".phylip", ".dist")),
+    Format("nexus", "nexus"),
+    Format("mega", "mega"),
+    Format("nonmem", "nonmem"),
+    Format("sas", "sas"),
+    Format("mplus", "mplus"),
+    Format("stata", "stata"),
+    Format("boxed", "boxed"),
+    Format("printed", "printed"),
+    Format("spss", "spss"),
+    Format("journal", "journal"),
+    Format("covmat", "covmat"),
     Format("matrix", "delimited"),
 )
 BY_NAME = {format.name: format for format in _ALL}
