@@ -135,3 +135,33 @@ def test_a_saved_repair_serves_as_a_kernel(cli, study):
     gs.nearest_psd(study[0].row_kernel).save("drugs.npz")
     fitted = cli("pairs", "fit", "long.csv", "--row-kernel", "drugs.npz", *KERNELS[2:], *RIDGE, "--folds", 0, "--json")
     assert fitted.json["objective"] == pytest.approx(study[0].objective_, rel=1e-4)
+
+
+def test_pairs_from_one_set_need_one_kernel(cli, study):
+    drugs, new = study[0].row_kernel, study[2]
+    rng = np.random.default_rng(0)
+    matches = pd.DataFrame(rng.choice(drugs.index, (150, 2)), columns=["winner", "loser"]).drop_duplicates()
+    matches.assign(won=1).to_csv("matches.csv", index=False)
+    Path("next.csv").write_text("row,column\nd12,d03\nd03,d12\nd13,d12\n")
+    arguments = ["pairs", "fit", "matches.csv", "--row-kernel", "drugs.csv", "-o", "model.npz", *RIDGE]
+    assert "--symmetry" in cli(*arguments).err
+    fitted = cli(*arguments, "--symmetry", "antisymmetric", "--classify", "--biases", "--json").json
+    assert fitted["cross_validation"]["auc"] < 0.7 and not fitted["warnings"]
+    table = pd.read_csv(io.StringIO(cli("pairs", "predict", "model.npz", "next.csv", "--row-kernel", "new.csv").out))
+    expected = gs.load("model.npz").predict_proba(table[["row", "column"]], row_kernel=new)[:, 1]
+    assert_allclose(table["probability"], expected)
+    assert expected[:2].sum() == pytest.approx(1)
+    assert "have their mirror" in cli(*arguments, "--col-kernel", "drugs.csv").err
+
+
+def test_the_other_penalties_and_biases_have_flags(cli, study):
+    model, long, _ = study
+    Path("mine.py").write_text(
+        "class Ridge:\n    def value(self, s): return s @ s / 2\n    def prox(self, s, step): return s / (1 + step)\n"
+    )
+    pairs, arguments = long[["drug", "target"]], ["pairs", "fit", "long.csv", *KERNELS, "--alpha", 0.5, "--folds", 2]
+    assert "the penalty is your own" in cli(*arguments, "--penalty", "mine.py:Ridge").out
+    assert_allclose(gs.load("model.npz").predict(pairs), model.predict(pairs), atol=1e-4)
+    assert cli(*arguments, "--penalty", "two_step", "--col-alpha", 2, "--biases", "--bias-alpha", "1,3").code == 0
+    model.set_params(penalty="two_step", col_alpha=2, biases=True, bias_alpha=(1, 3)).fit(pairs, long["value"])
+    assert_allclose(gs.load("model.npz").predict(pairs), model.predict(pairs), atol=1e-4)

@@ -1,7 +1,6 @@
 """Regression and classification of pairs, from a kernel for each side."""
 
 from collections.abc import Hashable
-from dataclasses import astuple
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,9 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 from gramsmith._errors import InputError
 from gramsmith._inputs import as_real, check_integer, is_frame, list_names
 from gramsmith._inputs.tables import as_pandas
-from gramsmith._learn.pairs.fit import Options, fit_pairs
+from gramsmith._learn.pairs.fit import fit_pairs
 from gramsmith._learn.pairs.model import PairFit, SparseModel
 from gramsmith._learn.pairs.objects import Pairs, split_columns
+from gramsmith._learn.pairs.options import Options
+from gramsmith._learn.pairs.penalties import SpectralPenalty, Trial
 from gramsmith._progress import Report, reporter
 from gramsmith._schema import Key, stored
 from gramsmith._types import Array, DataFrame, MatrixLike, RandomState, Series, Sparse
@@ -35,7 +36,7 @@ class _PairwiseModel(StoredEstimator):
         *,
         row_kernel: MatrixLike | None = None,
         col_kernel: MatrixLike | None = None,
-        penalty: str = "auto",
+        penalty: str | SpectralPenalty = "auto",
         alpha: float | str = "auto",
         setting: str = "known",
         l1_ratio: float = 0.5,
@@ -47,6 +48,10 @@ class _PairwiseModel(StoredEstimator):
         max_iter: int = 10_000,
         random_state: RandomState = 0,
         progress: bool | Report = False,
+        symmetry: str | None = None,
+        biases: bool = False,
+        bias_alpha: float | tuple[float, float] | str = "auto",
+        col_alpha: float | None = None,
     ) -> None:
         self.row_kernel = row_kernel
         self.col_kernel = col_kernel
@@ -62,27 +67,33 @@ class _PairwiseModel(StoredEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
         self.progress = progress
+        self.symmetry = symmetry
+        self.biases = biases
+        self.bias_alpha = bias_alpha
+        self.col_alpha = col_alpha
 
     def _fit_labels(self, pairs: Pairs, labels: Array, sample_weight: ArrayLike | None) -> Self:
         parameters = self.get_params(deep=False)
         with reporter(parameters.pop("progress")) as report:
             options = Options(logistic=self._is_logistic, **parameters)
             fit = fit_pairs(pairs, labels, 1.0 if sample_weight is None else sample_weight, options, report)
-        return self._adopt(fit)
+        self._adopt(fit).penalty_ = options.own or fit.penalty
+        return self
 
     def _adopt(self, fit: PairFit) -> Self:
         self._details = fit
-        self.penalty_, self.alpha_, self.intercept_ = fit.penalty, fit.alpha, fit.intercept
+        self.penalty_: str | SpectralPenalty = fit.penalty
+        self.alpha_, self.col_alpha_, self.bias_alpha_ = fit.alpha, fit.col_alpha, fit.bias_alpha
+        self.intercept_ = fit.intercept
         self.objective_, self.dual_gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
-        self.rank_ = None if isinstance(fit.model, SparseModel) else len(fit.model.s)
-        self.cv_results_ = pd.DataFrame(map(astuple, fit.tried), columns=["penalty", "alpha", "loss"])
         self.n_features_in_ = 2
         return self
 
     @property
     def _parameters(self) -> dict[str, object]:
-        """The file predicts without the kernels, so it does not hold them."""
-        return super()._parameters | {"row_kernel": None, "col_kernel": None, "progress": False}
+        """The file predicts without the kernels and the user's own penalty, so it does not hold them."""
+        penalty = self.penalty if isinstance(self.penalty, str) else None
+        return super()._parameters | {"row_kernel": None, "col_kernel": None, "progress": False, "penalty": penalty}
 
     @classmethod
     def _restore(cls, _parameters: dict[str, object], **fitted: Any) -> Self:
@@ -93,6 +104,30 @@ class _PairwiseModel(StoredEstimator):
         """``U, s, V`` with ``C = U diag(s) V'``, where the scores are ``row_kernel @ C @ col_kernel + intercept_``."""
         check_is_fitted(self)
         return self._details.coefficient_factors()
+
+    @property
+    def rank_(self) -> int | None:
+        """The rank of W, or None if it has no thin factors."""
+        check_is_fitted(self)
+        return None if isinstance(model := self._details.model, SparseModel) else len(model.decomposed.s)
+
+    @property
+    def row_biases_(self) -> Array | Series:
+        """The bias of each object of `row_kernel`: zero without `biases`, and for an object without labels."""
+        check_is_fitted(self)
+        return self._details.biases_of(0)
+
+    @property
+    def col_biases_(self) -> Array | Series:
+        """The same for the column objects."""
+        check_is_fitted(self)
+        return self._details.biases_of(1)
+
+    @property
+    def cv_results_(self) -> DataFrame:
+        """Each penalty and strength that was tried, with its held-out `loss`."""
+        check_is_fitted(self)
+        return _table_of(self._details.tried)
 
     def _scores(self, pairs: Pairs, *new: New) -> Array:
         check_is_fitted(self)
@@ -111,8 +146,8 @@ class _PairwiseModel(StoredEstimator):
         """The `n` best partners of one object, as a Series of predictions (or probabilities) that descends.
 
         Name the object as `row` or as `col`. Partners that it was trained with are left out, unless `exclude_labelled`
-        is false. A kernel of new objects, as in `predict`, supplies the object on its side and the candidates on the
-        other.
+        is false; under a `symmetry`, so is the object itself. A kernel of new objects, as in `predict`, supplies the
+        object on its side and the candidates on the other.
         """
         check_is_fitted(self)
         if (row is None) == (col is None):
@@ -133,9 +168,12 @@ class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
     row_kernel, col_kernel : square array or table, or a result of `complete`, `approximate_kernel` or `nearest_psd`
         They may hold objects that no training pair mentions. An indefinite one is replaced by the nearest positive
         semidefinite matrix, with a `DataWarning` that says how much changed.
-    penalty : "auto", "frobenius", "trace" or "elastic"
-        Half the squared Frobenius norm (Kronecker ridge regression); the trace norm, which favours low rank; or
-        `l1_ratio` times the second plus ``1 - l1_ratio`` times the first. "auto" tries the first two.
+    penalty : "auto", "frobenius", "two_step", "trace", "elastic" or an object
+        Half the squared Frobenius norm (Kronecker ridge regression); a ridge regression over the rows, with `alpha`,
+        and one over the columns, with `col_alpha`; the trace norm, which favours low rank; or `l1_ratio` times the
+        trace norm plus ``1 - l1_ratio`` times the Frobenius term. "auto" tries the first three. An object is your own
+        function of W's singular values: it has ``value(s)``, and ``prox(s, step)``, the non-negative t that minimises
+        ``step * value(t) + |t - s|**2 / 2``.
     alpha : float or "auto"
         The penalty's strength. "auto" takes the one with the least loss on held-out training pairs.
     setting : "known", "new_row", "new_col" or "both_new"
@@ -151,17 +189,27 @@ class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
         Scale each kernel to a unit diagonal first, as raw alignment scores need.
     tol : float, optional
         The duality gap to stop at, relative to the objective: by default 1e-6 for the trace norm, otherwise 1e-11.
+        Your own penalty has no gap, and stops at a relative subgradient of 1e-6.
     max_iter : int
     random_state : int, Generator or None
         Draws the folds of the "auto" choices.
     progress : bool or callable
+    symmetry : "symmetric" or "antisymmetric", optional
+        For pairs from the one set of `row_kernel`: (b, a) scores exactly as (a, b) does, or exactly minus that.
+    biases : bool
+        Add a term for each row object and each column object. It is zero for an object without labels.
+    bias_alpha : float, pair of floats or "auto"
+        Half the squared biases, times this, join the objective. A pair is for the rows and the columns.
+    col_alpha : float, optional
+        The second ridge of "two_step". By default it equals a given `alpha`, and is tuned beside an "auto" one.
 
     Attributes
     ----------
-    penalty_, alpha_ : what was used
+    penalty_, alpha_, col_alpha_, bias_alpha_ : what was used; the last two are None where they do not apply
     cv_results_ : DataFrame of each penalty and alpha tried, with its held-out mean squared error as `loss`
-    intercept_, coef_factors_, rank_ : the model
-    objective_, dual_gap_, n_iter_ : no W is better than ``objective_ - dual_gap_``; NaN if `rank` binds
+    intercept_, coef_factors_, rank_, row_biases_, col_biases_ : the model
+    objective_, dual_gap_, n_iter_ : no W is better than ``objective_ - dual_gap_``; NaN if `rank` binds, and
+        for your own penalty
 
     Raises
     ------
@@ -188,7 +236,7 @@ class PairwiseRegressor(RegressorMixin, _PairwiseModel):  # type: ignore[misc]
 
         For objects that the kernels lacked at fit time, pass their similarities to the objects that were there, of
         shape (new, known). Pairs name the rows of an array by position. They name those of a table by label, and
-        may then name known objects too.
+        may then name known objects too. Under a `symmetry`, one labelled table serves both sides.
         """
         return self._scores(X, row_kernel, col_kernel)
 
@@ -217,6 +265,8 @@ class PairwiseClassifier(ClassifierMixin, _PairwiseModel):  # type: ignore[misc]
         if (missing := pd.isna(y) | (np.ma.isMaskedArray(given) and given.mask)).any():
             raise InputError(f"y has no class at position {np.argmax(missing)}. Leave out the pairs that have none.")
         codes, classes = pd.factorize(y.ravel(), sort=True)
+        if self.symmetry == "antisymmetric" and len(classes) == 1 and classes[0] in (0, 1):  # a list of winners first
+            codes, classes = codes + int(classes[0]), np.array([0, 1], classes.dtype)
         if len(classes) != 2:
             raise InputError(
                 f"y must hold two classes, and it holds {len(classes)}: {list_names(classes)}. "
@@ -244,6 +294,12 @@ class PairwiseClassifier(ClassifierMixin, _PairwiseModel):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _table_of(tried: list[Trial]) -> DataFrame:
+    rows = [(one.name, one.alpha, one.loss, one.col_alpha, *(one.bias_alpha or (None, None))) for one in tried]
+    table = pd.DataFrame(rows, columns=["penalty", "alpha", "loss", "col_alpha", "row_bias_alpha", "col_bias_alpha"])
+    return table.drop(columns=[name for name in table.columns[3:] if table[name].isna().all()])
 
 
 def _one_column(labels: ArrayLike) -> Array | Series:

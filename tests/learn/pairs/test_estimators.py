@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -179,8 +180,9 @@ def test_separable_classes_stay_finite(planted):
 def test_a_tolerance_below_round_off_ends_early(planted, penalty):
     case = planted()
     model = PairwiseClassifier(**case.kernels, penalty=penalty, alpha=0.3, tol=1e-300)
-    with pytest.warns(gs.ConvergenceWarning, match="Round-off"):
+    with warnings.catch_warnings(record=True, action="always") as caught:
         model.fit(case.pairs, case.y > 3)
+    assert model.dual_gap_ == 0 or "Round-off" in str(caught[0].message)  # the last digit may close the gap
     assert model.n_iter_ < 2000
 
 

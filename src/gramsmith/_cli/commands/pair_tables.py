@@ -40,7 +40,7 @@ NewObjects = dict[str, Any]  # matrices of similarities, by the keyword with whi
 @dataclass
 class Training:
     row_kernel: MatrixLike
-    col_kernel: MatrixLike
+    col_kernel: MatrixLike | None
     pairs: DataFrame
     y: Array
     weights: Array
@@ -117,10 +117,10 @@ def _is_saved_result(path: str) -> bool:
         return False
 
 
-def read_training(source: str, row_kernel: str, col_kernel: str, reading: ReadOptions) -> Training:
+def read_training(source: str, row_kernel: str, col_kernel: str | None, reading: ReadOptions) -> Training:
     notes: list[str] = []
     x, rows = _read_kernel(row_kernel, "--row-kernel", reading, notes)
-    y, columns = _read_kernel(col_kernel, "--col-kernel", reading, notes)
+    y, columns = (None, rows) if col_kernel is None else _read_kernel(col_kernel, "--col-kernel", reading, notes)
     table = read_pairs(source, reading)
     notes += table.notes
     labels = np.asarray(table.values)
@@ -128,15 +128,18 @@ def read_training(source: str, row_kernel: str, col_kernel: str, reading: ReadOp
     return Training(x, y, _match(table, rows, columns, notes), labels, weights, notes)
 
 
-def draw_folds(data: Training, setting: str, folds: int, seed: int) -> Splits:
+def draw_folds(data: Training, setting: str, folds: int, seed: int, *, symmetric: bool) -> Splits:
     # Another seed than the tuning's, so that the score is not taken on the very folds that chose the model.
-    return list(PairSplit(setting, folds, random_state=seed + 1).split(data.pairs)) if folds else []
+    if not folds:
+        return []
+    return list(PairSplit(setting, folds, random_state=seed + 1, symmetric=symmetric).split(data.pairs, data.y))
 
 
 def cross_validate(model: PairModel, data: Training, splits: Splits) -> dict[str, float]:
     """The folds' mean scores at the model's penalty and alpha. Folds in which a score is undefined are skipped."""
     options = {"penalty": model.penalty_, "alpha": model.alpha_, "tol": model.tol, "progress": False}
-    if model.penalty_ == "trace":
+    options |= {"col_alpha": model.col_alpha_, "bias_alpha": model.bias_alpha_ or "auto"}
+    if model.penalty_ == "trace" or not isinstance(model.penalty_, str):
         options["tol"] = max(model.tol or 0, _SCORING_TOLERANCE)
     fold_model = clone(model).set_params(**options)
     found = []
@@ -144,7 +147,7 @@ def cross_validate(model: PairModel, data: Training, splits: Splits) -> dict[str
         for k, (train, test) in enumerate(splits):
             report("Cross-validating", k, len(splits), "")
             train, test = train[data.weights[train] > 0], test[data.weights[test] > 0]
-            if len(test) and len(set(data.y[train])) > is_classifier(model):
+            if len(test) and len(set(data.y[train])) > (is_classifier(model) and model.symmetry != "antisymmetric"):
                 fold_model.fit(data.pairs.iloc[train], data.y[train], data.weights[train])
                 found.append(_scores(fold_model, data.pairs.iloc[test], data.y[test], data.weights[test]))
     return {name: float(mean) for name, mean in pd.DataFrame(found).mean().dropna().items()}
@@ -156,6 +159,8 @@ def _scores(model: PairModel, pairs: DataFrame, y: Array, weights: Array) -> dic
         error = mean_squared_error(y, predicted, sample_weight=weights)
         return {"mse": error, "concordance": concordance_index(y, predicted)}
     positive, p = y == model.classes_[1], model.predict_proba(pairs)[:, 1]
+    if model.symmetry == "antisymmetric":  # the order in which a file names two rivals must not matter
+        positive, p, weights = np.r_[positive, ~positive], np.r_[p, 1 - p], np.r_[weights, weights]
     return {
         "auc": concordance_index(positive, p),
         "average_precision": average_precision_score(positive, p) if positive.any() else np.nan,
@@ -197,7 +202,10 @@ def _candidates(known: KnownObjects, similarities: Any, *, with_known: bool) -> 
 def read_queries(model: PairModel, source: str, new: NewObjects, reading: ReadOptions, notes: list[str]) -> DataFrame:
     table, fitted = read_pairs(source, reading, values=False), details_of(model)
     notes += table.notes
-    rows, columns = (_candidates(side, new.get(side.name), with_known=True) for side in (fitted.rows, fitted.columns))
+    given = fitted.serving([new.get("row_kernel"), new.get("col_kernel")])
+    rows, columns = (
+        _candidates(*side, with_known=True) for side in zip((fitted.rows, fitted.columns), given, strict=True)
+    )
     return _match(table, rows, columns, notes)
 
 

@@ -1,5 +1,6 @@
 """`gramsmith pairs`: learn from labelled pairs and two similarity files, and predict other pairs."""
 
+import inspect
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -28,8 +29,14 @@ _model_flag = partial(_flag, panel="The model")
 class _ModelFlags:
     """Parameters of the pairwise estimators, by their names."""
 
-    penalty: str = _model_flag("NAME", "auto, frobenius, trace or elastic.", default="auto")
+    penalty: str = _model_flag(
+        "NAME", "auto, frobenius, two_step, trace, elastic, or your own file.py:Class.", default="auto"
+    )
     alpha: str = _model_flag("X", "The penalty's strength, or auto.", default="auto")
+    col_alpha: float | None = _model_flag("X", "The second ridge of two_step. Default: tuned, or a given --alpha.")
+    symmetry: str | None = _model_flag("NAME", "symmetric or antisymmetric, for pairs from one set of objects.")
+    biases: bool = _model_flag("--biases", "Add a term for each row object and each column object.")
+    bias_alpha: str = _model_flag("X[,X]", "The penalty on those, for both sides or each; or auto.", default="auto")
     l1_ratio: float = _model_flag("X", "The trace norm's share of elastic.", default=0.5)
     rank: int | None = _model_flag("N", "A limit on the model's rank.")
     tol: float | None = _model_flag("X", "The relative duality gap to stop at.")
@@ -39,7 +46,7 @@ class _ModelFlags:
 def fit(
     source: Annotated[str, typer.Argument(metavar="LABELS", help=_LABELS_HELP)],
     row_kernel: str = _flag("FILE", f"Similarities of the row objects. {_KERNEL_HELP}", default=...),
-    col_kernel: str = _flag("FILE", "The same for the column objects.", default=...),
+    col_kernel: str | None = _flag("FILE", "The same for the column objects. With --symmetry, leave it out."),
     output: Path = _flag("--output --save -o MODEL.npz", "Where to write the model.", default=...),
     setting: str = _flag(
         "NAME", "What to tune and score for: known (objects), new_row, new_col or both_new.", default="known"
@@ -60,6 +67,7 @@ def fit(
 
     ```
     gramsmith pairs fit affinity.csv --row-kernel drugs.csv --col-kernel targets.csv -o model.npz --setting new_row
+    gramsmith pairs fit binds.csv --row-kernel proteins.csv --symmetry symmetric --classify -o model.npz
     ```
     """
     from gramsmith._cli.commands import pair_tables
@@ -70,12 +78,16 @@ def fit(
     check_integer(seed, "--seed")
     if folds:
         check_integer(folds, "--folds, unless it is 0,", minimum=2)
-    parameters = asdict(settings)
+    if col_kernel is None and settings.symmetry is None:
+        raise InputError("--col-kernel is missing. Name it, or for pairs from one set of objects pass --symmetry NAME.")
+    parameters = asdict(settings) | {"setting": setting, "symmetrize": symmetrize, "normalize": normalize}
     parameters.update(
-        alpha=_number_or_auto(settings.alpha), setting=setting, symmetrize=symmetrize, normalize=normalize
+        penalty=_penalty(settings.penalty, outputs),
+        alpha=_strengths(settings.alpha, "--alpha", most=1),
+        bias_alpha=_strengths(settings.bias_alpha, "--bias-alpha", most=2),
     )
     data = pair_tables.read_training(source, row_kernel, col_kernel, reading.options())
-    splits = pair_tables.draw_folds(data, setting, folds, seed)
+    splits = pair_tables.draw_folds(data, setting, folds, seed, symmetric=settings.symmetry is not None)
     model = (PairwiseClassifier if classify else PairwiseRegressor)(
         row_kernel=data.row_kernel, col_kernel=data.col_kernel, random_state=seed, progress=True, **parameters
     ).fit(data.pairs, data.y, data.weights)
@@ -83,11 +95,15 @@ def fit(
     outputs.write(output=model.save)
 
     fitted = details_of(model)
+    no_gap = "the rank binds" if isinstance(model.penalty_, str) else "the penalty is your own"
     facts: list[tuple[str, object]] = [
         ("pairs", f"{len(data.y):,}, among {fitted.rows.n:,} by {fitted.columns.n:,} objects"),
+        *([("symmetry", settings.symmetry)] if settings.symmetry else []),
         ("penalty", f"{fitted.penalty}, alpha {fitted.alpha:.4g}"),
+        *([("columns' alpha", f"{fitted.col_alpha:.4g}")] if fitted.col_alpha else []),
+        *([("biases' alpha", "rows {:.4g}, columns {:.4g}".format(*fitted.bias_alpha))] if fitted.bias_alpha else []),
         *([] if model.rank_ is None else [("rank", model.rank_)]),
-        ("duality gap", f"{fitted.gap:.2g}, of {fitted.objective:.6g}" if fitted.gap >= 0 else "none: the rank binds"),
+        ("duality gap", f"{fitted.gap:.2g}, of {fitted.objective:.6g}" if fitted.gap >= 0 else f"none: {no_gap}"),
         *([("cross-validated", f"{folds} folds, setting {setting}")] if scores else []),
         *((pair_tables.SCORE_NAMES[name], f"{value:.4g}") for name, value in scores.items()),
     ]
@@ -101,7 +117,9 @@ def fit(
         "n_pairs": len(data.y),
         "shape": (fitted.rows.n, fitted.columns.n),
         "setting": setting,
-        **{name: getattr(model, f"{name}_") for name in ("penalty", "alpha", "rank", "objective", "dual_gap")},
+        "symmetry": settings.symmetry,
+        **{name: getattr(fitted, name) for name in ("penalty", "alpha", "col_alpha", "bias_alpha")},
+        **{name: getattr(model, f"{name}_") for name in ("rank", "objective", "dual_gap")},
         "n_iter": fitted.n_iter,
         "cross_validation": {"folds": folds, **scores} if scores else None,
         "notes": data.notes,
@@ -154,8 +172,26 @@ def predict(
     outputs.finish(summary, {"n_pairs": len(table), "notes": notes})
 
 
-def _number_or_auto(text: str) -> float | str:
+def _strengths(text: str, name: str, *, most: int) -> float | tuple[float, ...] | str:
+    if text == "auto":
+        return text
     try:
-        return text if text == "auto" else float(text)
+        numbers = tuple(map(float, text.split(",", most - 1)))
     except ValueError:
-        raise InputError(f"--alpha must be a positive number or auto, not {text!r}.") from None
+        raise InputError(f"{name} must be a positive number{', two' * (most > 1)} or auto, not {text!r}.") from None
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def _penalty(text: str, outputs: Outputs) -> object:
+    """A name, or an object of the class that "file.py:Name" or "module:Name" names."""
+    from gramsmith._cli.kernel_import import imported_kernel
+
+    if ":" not in text:
+        return text
+    outputs.spare([text.rpartition(":")[0]])
+    with imported_kernel(text, by_value=False, flag="--penalty") as make:
+        try:
+            inspect.signature(make).bind()
+        except TypeError as error:
+            raise InputError(f"--penalty calls {text} without arguments: {error}. Give it a default.") from None
+        return make()

@@ -31,6 +31,16 @@ def times(matrix: Array | Sparse, B: Array) -> Array:
     return np.asarray(matrix @ B) if sparse.issparse(matrix) else matmul(matrix, B)
 
 
+def distinct(codes: Array, n_codes: int) -> tuple[Array, Array]:
+    """The ascending distinct codes, and each one's place among them, by counting where that beats sorting."""
+    if n_codes > 4 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    is_present = np.zeros(n_codes, bool)
+    is_present[codes] = True
+    found = np.flatnonzero(is_present)
+    return found, codes if len(found) == n_codes else (np.cumsum(is_present) - 1)[codes]
+
+
 class Cells:
     """Distinct cells of a grid, in row-major order."""
 
@@ -47,6 +57,16 @@ class Cells:
         if self._flat is None:
             return sample(left, right, self.rows, self.columns)
         return np.asarray(matmul(left, right.T).take(self._flat))
+
+    def sums(self, both: Array) -> Array:
+        """Each cell's row value plus its column value, from the rows' values followed by the columns'."""
+        return np.asarray(both.take(self.rows) + both[self.shape[0] :].take(self.columns))
+
+    def margins(self, values: Array) -> Array:
+        """The total of each row, then of each column: the adjoint of `sums`. No row or column may be empty."""
+        return np.r_[
+            np.add.reduceat(values, self._row_starts[:-1], dtype=np.float64), np.bincount(self.columns, values)
+        ]
 
     def spread(self, values: Array) -> Array | Sparse:
         """The matrix that holds `values` in these cells and is zero elsewhere, dense or sparse."""

@@ -1,10 +1,12 @@
 """Coordinates of one side's training objects, in which the loss's curvature is nearly diagonal."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gramsmith._learn.pairs.kernels import SideKernel
+from gramsmith._memory import require_memory
 from gramsmith._numerics.linalg import EPS, diagonal_of, eigh, gram, matmul, svd
 from gramsmith._types import Array
 
@@ -46,10 +48,21 @@ class Features:
         product = matmul(self.F.T, R)
         return product if self.own is None else np.vstack([product, self.own[:, None] * R])
 
+    @cached_property
+    def _of_others(self) -> tuple[Array, Array]:
+        """The objects without labels, and their coordinates."""
+        others, kernel = np.setdiff1d(np.arange(len(self.kernel)), self.objects, assume_unique=True), self.kernel
+        rows = kernel.values[others]
+        similarities = rows[:, self.objects] if kernel.residual is None else matmul(rows, kernel.rows(self.objects).T)
+        return others, matmul(similarities * self.weights, self.F) / self.spectrum
+
     def embed(self, A: Array) -> Array:
         """`apply` for every object of the kernel."""
         if self.rotation is None:
-            return self.kernel.times(self.objects, self.coefficients(A))
+            others, coordinates = self._of_others
+            product = np.empty((len(self.kernel), A.shape[1]))
+            product[self.objects], product[others] = matmul(self.F, A), matmul(coordinates, A)
+            return product
         rank = len(self.spectrum)
         product = matmul(self.kernel.values, matmul(self.rotation, A[:rank]))
         if self.own is not None and len(A) > rank:
@@ -69,17 +82,19 @@ class Features:
         return U
 
 
-def features_of(kernel: SideKernel, objects: Array, weights: Array) -> Features:
+def features_of(kernel: SideKernel, objects: Array, weights: Array, *, folded: bool = False) -> Features:
     """Decompose the kernel's block of `objects`, each scaled by the root of its weight."""
     root = np.sqrt(weights)[:, None]
     if kernel.residual is None:
-        block = kernel.values[np.ix_(objects, objects)]
+        block = kernel.block(objects)
     else:
         Z, residual = kernel.rows(objects), kernel.residual[objects]
-        if Z.shape[1] < len(objects) and (len(objects) > FOLDED_OBJECTS or not residual.any()):
+        if Z.shape[1] < len(objects) and ((len(objects) > FOLDED_OBJECTS and not folded) or not residual.any()):
             spectrum, rotation = _positive_part(gram((root * Z).T))
             own = np.sqrt(residual) if residual.any() else None
             return Features(kernel, objects, weights, matmul(Z, rotation), spectrum, own, rotation)
+        task = f"Decomposing a kernel of {len(objects):,} objects for this penalty"
+        require_memory(32.0 * len(objects) ** 2, task, 'Use "frobenius", "trace" or "elastic".')
         block = gram(Z)
         diagonal_of(block)[...] += residual
     block *= root

@@ -1,126 +1,124 @@
 """From the user's kernels and labelled pairs to a fitted model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gramsmith._errors import ConvergenceWarning, InputError, warn
-from gramsmith._inputs import as_real, check_choice, check_flag, check_integer, check_number, check_positive, list_names
-from gramsmith._inputs.symmetry import RULES
-from gramsmith._learn.pairs import solvers
-from gramsmith._learn.pairs.kernels import as_kernel
+from gramsmith._inputs import as_real, list_names
+from gramsmith._learn.pairs import grid, solvers
+from gramsmith._learn.pairs.cells import distinct
+from gramsmith._learn.pairs.kernels import SideKernel, as_kernel
 from gramsmith._learn.pairs.losses import LogisticLoss, Loss
-from gramsmith._learn.pairs.model import PairFit, model_of
+from gramsmith._learn.pairs.model import Model, PairFit, model_of
 from gramsmith._learn.pairs.objects import KnownObjects, Pairs, split_columns
-from gramsmith._learn.pairs.problem import Minimiser, Observations, Penalty, Problem, Stopping
-from gramsmith._learn.pairs.splits import SETTINGS
-from gramsmith._learn.pairs.tuning import HeldOutLoss, tune
+from gramsmith._learn.pairs.options import Options
+from gramsmith._learn.pairs.penalties import Penalty, Units
+from gramsmith._learn.pairs.problem import Minimiser, Observations, Problem, Stopping
+from gramsmith._learn.pairs.tuning import Tuner
 from gramsmith._numerics.linalg import inner, norm
 from gramsmith._numerics.seeds import as_generator
 from gramsmith._progress import Report
-from gramsmith._types import Array, RandomState
+from gramsmith._types import Array
 
-PENALTIES = ("auto", "frobenius", "trace", "elastic")
 # Either default leaves scores right to about five digits: with a Frobenius term the gap is quadratic in the error, as
 # the promised decrease always is, and for the trace norm alone it is linear.
 _QUADRATIC_TOLERANCE, _LINEAR_TOLERANCE = 1e-11, 1e-6
 
 
-@dataclass(frozen=True)
-class Options:
-    """Which loss to use, and the estimators' parameters, checked."""
+class _Outcome(NamedTuple):
+    """A model in the user's units, and the rest in the problem's."""
 
-    logistic: bool
-    row_kernel: object
-    col_kernel: object
-    symmetrize: str | None
-    normalize: bool
-    penalty: str
-    alpha: float | str
-    l1_ratio: float
-    rank: int | None
-    setting: str
-    fit_intercept: bool
-    tol: float | None
-    max_iter: int
-    random_state: RandomState
-
-    def __post_init__(self) -> None:
-        check_choice(self.penalty, "penalty", PENALTIES)
-        check_choice(self.setting, "setting", SETTINGS)
-        check_choice(self.symmetrize, "symmetrize", RULES)
-        check_flag(self.normalize, "normalize")
-        check_flag(self.fit_intercept, "fit_intercept")
-        if not (isinstance(self.alpha, str) and self.alpha == "auto"):
-            check_positive(self.alpha, 'alpha, unless it is "auto",')
-        if check_number(self.l1_ratio, "l1_ratio", minimum=0) > 1:
-            raise InputError(f"l1_ratio is the trace norm's share of the penalty, from 0 to 1, not {self.l1_ratio!r}.")
-        if self.rank is not None:
-            check_integer(self.rank, "rank", minimum=1)
-        if self.tol is not None:
-            check_positive(self.tol, "tol")
-        check_integer(self.max_iter, "max_iter", minimum=1)
-        as_generator(self.random_state)
+    model: Model
+    objective: float
+    gap: float = 0.0
+    n_iter: int = 1
+    converged: bool = True
+    intercept: float = 0.0
+    biases: Array | None = None
 
 
 def fit_pairs(pairs: Pairs, labels: Array, given_weights: ArrayLike, options: Options, report: Report) -> PairFit:
     """Fit to real `labels`, or with the logistic loss to zeros and ones."""
     report("Checking the kernels", 0, None, "")
-    x = as_kernel(options.row_kernel, "row_kernel", options.symmetrize, options.normalize)
-    y = as_kernel(options.col_kernel, "col_kernel", options.symmetrize, options.normalize)
+    (x, y), sign, logistic = _kernels(options), options.sign, options.logistic
     rows = KnownObjects("row_kernel", len(x), x.labels, x.lengths)
-    columns = KnownObjects("col_kernel", len(y), y.labels, y.lengths)
+    columns = rows if sign else KnownObjects("col_kernel", len(y), y.labels, y.lengths)
     row_ids, col_ids = split_columns(pairs)
     i, j = rows.locate(row_ids, columns), columns.locate(col_ids, rows)
     weights = _check_labels(labels, given_weights, row_ids, col_ids)
-    i, j, labels, weights = (values[weights > 0] for values in (i, j, labels, weights))
+    if not weights.all():
+        i, j, labels, weights = (values[weights > 0] for values in (i, j, labels, weights))
+    if sign:
+        mirrored = labels if sign > 0 else 1 - labels if logistic else -labels
+        i, j, labels, weights = np.r_[i, j], np.r_[j, i], np.r_[labels, mirrored], np.r_[weights, weights] / 2
 
     # The solvers work with kernels, weights and labels of unit size.
-    weight_scale, logistic = float(weights.mean()), options.logistic
+    weight_scale, fit_intercept = float(weights.mean()), options.fit_intercept and sign >= 0
     weights = weights / weight_scale
-    centre = float(np.average(labels, weights=weights)) if options.fit_intercept and not logistic else 0.0
-    label_scale = 1.0 if logistic else norm(labels - centre) / len(labels) ** 0.5 or 1.0
-    loss = (LogisticLoss if logistic else Loss)((labels - centre) / label_scale, weights, options.fit_intercept)
-    observed, scatter = _merge_repeats(i, j, loss, len(y))
+    centre = inner(labels, weights) / float(weights.sum()) if fit_intercept and not logistic else 0.0
+    label_scale = 1.0 if logistic else norm(labels := labels - centre) / len(labels) ** 0.5 or 1.0
+    loss = (LogisticLoss if logistic else Loss)(labels / label_scale, weights, fit_intercept)
+    observed, scatter = _merge_repeats(i, j, loss, (len(x), len(y)), sign)
     if not observed.loss.has_minimum:
         raise InputError("All pairs of positive weight are in one class. A classifier needs examples of both.")
-    frobenius, trace = 1 / weight_scale / x.scale / y.scale, 1 / weight_scale / label_scale / (x.scale * y.scale) ** 0.5
-    ratios = {"frobenius": 0.0, "trace": 1.0, "elastic": options.l1_ratio}
-    names = ("frobenius", "trace") if options.penalty == "auto" else (options.penalty,)
-    units = {name: Penalty((1 - ratios[name]) * frobenius, ratios[name] * trace, options.rank) for name in names}
+    units = Units(weight_scale, label_scale, x.scale, y.scale, options.l1_ratio, options.rank, options.own, bool(sign))
 
     report("Decomposing the kernels", 0, None, "")
-    problem = Problem(x, y, observed)
-    name, alpha = options.penalty, None if isinstance(options.alpha, str) else float(options.alpha)
-    tried: list[HeldOutLoss] = []
-    if alpha is None or name == "auto":
-        best, tried = tune(problem, units, alpha, options.setting, as_generator(options.random_state), report)
-        name, alpha = best.name, best.alpha
-    penalty = units[name].times(alpha)
-    gap = options.tol or (_QUADRATIC_TOLERANCE if penalty.frobenius else _LINEAR_TOLERANCE)
-    stop = Stopping(gap, options.tol or _QUADRATIC_TOLERANCE, options.max_iter, report=report)
-    minimiser = solvers.solve(problem, penalty, stop)
-    if not minimiser.converged:
-        warn(_describe_failure(minimiser, stop), ConvergenceWarning)
+    problem = Problem((x, y), observed, folded=options.penalty == "two_step" or options.own is not None)
+    request = options.request(has_private_features=options.penalty == "auto" and problem.has_private_features)
+    best, tried = Tuner(problem, units, request, as_generator(options.random_state), report).choose()
+    found = _solve(problem, units.penalty(best), options, label_scale, report)
 
     loss_scale = weight_scale * label_scale * label_scale
     held_out_scale = 1.0 if logistic else 2 * label_scale * label_scale
+    row_starts = np.searchsorted(observed.rows, np.arange(len(x) + 1))
     return PairFit(
-        model=model_of(problem, minimiser, label_scale),
-        intercept=centre + label_scale * minimiser.intercept,
+        model=found.model,
+        intercept=centre + label_scale * found.intercept,
         rows=rows,
         columns=columns,
-        labelled=sparse.csr_array((np.ones(len(observed), bool), (observed.rows, observed.columns)), (len(x), len(y))),
-        penalty=name,
-        alpha=alpha,
-        objective=(minimiser.objective + scatter) * loss_scale,
-        gap=minimiser.gap * loss_scale,
-        n_iter=minimiser.n_iter,
-        converged=bool(minimiser.converged),
+        labelled=sparse.csr_array((np.ones(len(observed), bool), observed.columns, row_starts), (len(x), len(y))),
+        penalty=best.name,
+        alpha=best.alpha,
+        objective=(found.objective + scatter) * loss_scale,
+        gap=found.gap * loss_scale,
+        n_iter=found.n_iter,
+        converged=bool(found.converged),
         tried=[replace(one, loss=one.loss * held_out_scale) for one in tried],
+        col_alpha=best.col_alpha,
+        bias_alpha=best.bias_alpha,
+        biases=None if found.biases is None else problem.object_biases(found.biases * label_scale),
+        sign=sign,
     )
+
+
+def _kernels(options: Options) -> tuple[SideKernel, SideKernel]:
+    x = as_kernel(options.row_kernel, "row_kernel", options.symmetrize, options.normalize)
+    if options.col_kernel is options.row_kernel or (options.sign and options.col_kernel is None):
+        return x, x
+    y = as_kernel(options.col_kernel, "col_kernel", options.symmetrize, options.normalize)
+    if options.sign and not x.is_same(y):
+        raise InputError(
+            f'symmetry="{options.symmetry}" is for pairs from one set of objects, and col_kernel differs from '
+            "row_kernel. Leave col_kernel out."
+        )
+    return x, x if options.sign else y
+
+
+def _solve(problem: Problem, penalty: Penalty, options: Options, label_scale: float, report: Report) -> _Outcome:
+    if closed := grid.solve(problem, penalty, label_scale):
+        return _Outcome(*closed)
+    gap = options.tol or (_QUADRATIC_TOLERANCE if penalty.frobenius else _LINEAR_TOLERANCE)
+    stop = Stopping(gap, options.tol or _QUADRATIC_TOLERANCE, options.max_iter, report=report)
+    found = solvers.solve(problem, penalty, stop)
+    if not found.converged:
+        warn(_describe_failure(found, stop), ConvergenceWarning)
+    model, tangent = model_of(problem, found, label_scale), found.tangent
+    return _Outcome(model, found.objective, found.gap, found.n_iter, found.converged, tangent.intercept, tangent.biases)
 
 
 def _check_labels(labels: Array, sample_weight: ArrayLike, row_ids: Array, col_ids: Array) -> Array:
@@ -144,13 +142,20 @@ def _check_labels(labels: Array, sample_weight: ArrayLike, row_ids: Array, col_i
     return weights
 
 
-def _merge_repeats(rows: Array, columns: Array, loss: Loss, n_columns: int) -> tuple[Observations, float]:
+def _merge_repeats(
+    rows: Array, columns: Array, loss: Loss, shape: tuple[int, int], sign: int
+) -> tuple[Observations, float]:
     """Each distinct pair once, with its mean label and total weight; and the constant that the loss loses by that."""
-    codes, cell_of = np.unique(rows.astype(np.int64) * n_columns + columns, return_inverse=True)
+    given = rows.astype(np.int64, copy=False) * shape[1] + columns
+    if (given[1:] > given[:-1]).all():
+        return Observations(rows, columns, loss, sign), 0.0
+    codes, cell_of = distinct(given, shape[0] * shape[1])
     weights = np.bincount(cell_of, loss.weights)
     means = np.bincount(cell_of, loss.weights * loss.y) / weights
-    scatter = inner(loss.weights, (loss.y - means[cell_of]) ** 2) / 2 if loss.is_quadratic else 0.0
-    return Observations(codes // n_columns, codes % n_columns, type(loss)(means, weights, loss.fit_intercept)), scatter
+    has_scatter = loss.is_quadratic and len(codes) < len(given)
+    scatter = inner(loss.weights, (loss.y - means[cell_of]) ** 2) / 2 if has_scatter else 0.0
+    rows = codes // shape[1]
+    return Observations(rows, codes - rows * shape[1], replace(loss, y=means, weights=weights), sign), scatter
 
 
 def _describe_failure(minimiser: Minimiser, stop: Stopping) -> str:

@@ -33,9 +33,18 @@ class SideKernel:
     def __len__(self) -> int:
         return len(self.values)
 
+    def is_same(self, other: "SideKernel") -> bool:
+        labels = [None if kernel.labels is None else list(kernel.labels) for kernel in (self, other)]
+        is_alike = labels[0] == labels[1] and self.values.shape == other.values.shape
+        return is_alike and np.allclose(self.values, other.values) and bool(np.isclose(self.scale / other.scale, 1))
+
     def rows(self, objects: Array) -> Array:
         """The rows of `values` for some ascending objects, without a copy if that is all of them."""
         return self.values if len(objects) == len(self) else self.values[objects]
+
+    def block(self, objects: Array) -> Array:
+        """A copy of a dense kernel's block."""
+        return self.values.copy() if len(objects) == len(self) else self.values[objects].take(objects, axis=1)
 
     def times(self, objects: Array, coefficients: Array) -> Array:
         """K[:, objects] @ coefficients."""
@@ -60,7 +69,8 @@ class SideKernel:
 def as_kernel(given: object, name: str, symmetrize: str | None, normalize: bool) -> SideKernel:
     """Check an array, a table, a result, or anything else that has a `factor` or a `matrix`."""
     if given is None:
-        raise InputError(f"{name} is missing. Pass the objects' square similarity matrix when you create the model.")
+        remedy = ', or symmetry="symmetric" if the pairs come from one set' if name == "col_kernel" else ""
+        raise InputError(f"{name} is missing. Pass the objects' square similarity matrix{remedy}.")
     # A result that holds its matrix would have to decompose it to offer a factor.
     is_dense = isinstance(given, KernelResult) and details_of(given).kernel.dense is not None
     if is_dense or is_frame(given) or is_instance(given, "xarray", "DataArray") or not hasattr(given, "factor"):
@@ -98,6 +108,8 @@ def _from_matrix(source: MatrixLike, name: str, symmetrize: str | None, normaliz
     scale = _scale(np.maximum(values.diagonal(), 0), name, labels)
     values /= scale
     require_memory(32.0 * values.size, f"Decomposing {name}", "Pass a thin factor, from approximate_kernel.")
+    if cholesky(values, shift=-len(values) * EPS) is not None:  # of full rank, which is found sooner without pivots
+        return SideKernel(values, None, scale, labels, lengths)
     round_off = len(values) * EPS * norm(values)
     order, L = pivoted_cholesky(values.T, len(values) * EPS)  # column-major, as LAPACK reads it
     factor, rest = L[np.argsort(order)], order[L.shape[1] :]

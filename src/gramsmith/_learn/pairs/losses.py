@@ -1,7 +1,7 @@
 """The two losses, as functions of the scores that the matrix parameter gives the training pairs."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr, expit, logit
@@ -20,6 +20,7 @@ class Tangent(NamedTuple):
     slope: Array
     curvature: Array
     intercept: float
+    biases: Array | None = None  # of the row objects, then of the column objects
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,10 @@ class Loss:
     y: Array
     weights: Array
     fit_intercept: bool
-    is_quadratic: ClassVar[bool] = True
+
+    @property
+    def is_quadratic(self) -> bool:
+        return True
 
     @property
     def has_minimum(self) -> bool:
@@ -62,7 +66,9 @@ class Loss:
 class LogisticLoss(Loss):
     """The weighted logistic loss, for shares `y` in [0, 1]. The intercept is minimised out, so solvers never see it."""
 
-    is_quadratic = False
+    @property
+    def is_quadratic(self) -> bool:
+        return False
 
     def at(self, scores: Array) -> Tangent:
         scores = scores.astype(np.float64)

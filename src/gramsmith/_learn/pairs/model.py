@@ -1,7 +1,7 @@
 """Fitted models, in the user's units. A pair scores ``k_row' C k_col``, with k an object's row of its kernel."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,16 +12,16 @@ from gramsmith._inputs import features_with_labels, is_frame, unwrapped
 from gramsmith._learn.decompositions import leading_signs
 from gramsmith._learn.pairs.cells import sample, times
 from gramsmith._learn.pairs.objects import KnownObjects, Query
-from gramsmith._learn.pairs.problem import Minimiser, Problem, singular_triplets
-from gramsmith._learn.pairs.tuning import HeldOutLoss
-from gramsmith._numerics.linalg import matmul
+from gramsmith._learn.pairs.penalties import Trial
+from gramsmith._learn.pairs.problem import Minimiser, Problem
+from gramsmith._numerics.linalg import EPS, eigh, matmul
 from gramsmith._schema import Key, stored
 from gramsmith._types import Array, DataFrame, MatrixLike, Series, Sparse
 
 _NEW_AT_ONCE = 256  # new objects whose scores against every partner are held together
 
 
-@stored("U", "s", "V", "KU", "KV")
+@stored("U", "s", "V", "KU", "KV", mixed_side=Key(default=None))
 @dataclass(frozen=True)
 class FactoredModel:
     """``C = U diag(s) V'``, with the kernels' products ``KU`` and ``KV``, so that the kernels need not be kept."""
@@ -31,6 +31,21 @@ class FactoredModel:
     V: Array
     KU: Array
     KV: Array
+    mixed_side: int | None = None  # a side whose directions are not orthonormal; `s` is then ones
+
+    @cached_property
+    def decomposed(self) -> "FactoredModel":
+        """The same with the singular values as `s`. Predictions do without that, so it waits until it is needed."""
+        if self.mixed_side is None:
+            return self
+        squares, R = eigh(matmul(self.V.T, self.KV) if self.mixed_side else matmul(self.U.T, self.KU))
+        count = np.count_nonzero(squares > len(squares) * EPS * max(squares[-1], 0.0))
+        s, R = np.sqrt(squares[::-1][:count]), R[:, ::-1][:, :count]
+        R = R * leading_signs(matmul(self.U, R))
+        left, right = (R, R / s) if self.mixed_side else (R / s, R)
+        return FactoredModel(
+            matmul(self.U, left), s, matmul(self.V, right), matmul(self.KU, left), matmul(self.KV, right)
+        )
 
     @cached_property
     def needed(self) -> tuple[Array, Array]:
@@ -94,7 +109,8 @@ NewKernels = Sequence[MatrixLike | None]  # for each side, new objects' similari
 @stored(
     "intercept", "labelled", "penalty", "alpha", "objective", "gap", "n_iter", "converged",
     model=Key(holds=(SparseModel, FactoredModel)), rows=KnownObjects, columns=KnownObjects,
-    trials=Key("tried", holds=(HeldOutLoss,)),
+    trials=Key("tried", holds=(Trial,)),
+    **dict.fromkeys(("col_alpha", "bias_alpha", "biases"), Key(default=None)), sign=Key(default=0),
 )  # fmt: skip
 @dataclass(frozen=True)
 class PairFit:
@@ -111,12 +127,35 @@ class PairFit:
     gap: float
     n_iter: int
     converged: bool
-    tried: list[HeldOutLoss]
+    tried: list[Trial]
+    col_alpha: float | None
+    bias_alpha: tuple[float, float] | None
+    biases: tuple[Array, Array] | None  # of each side's known objects
+    sign: int  # what a pair's score is multiplied by when it is turned round, or 0 for two sets of objects
+
+    def serving(self, new: NewKernels) -> NewKernels:
+        """Where the objects are of one set, a single labelled table of new ones serves both sides."""
+        given = [table for table in map(unwrapped, new) if table is not None]
+        return given * 2 if self.sign and len(given) == 1 and is_frame(given[0]) else new
 
     def scores(self, ids: Sequence[Array], new: NewKernels) -> Array:
-        rows = self.rows.query(ids[0], new[0], self.model.needed[0], self.columns)
-        columns = self.columns.query(ids[1], new[1], self.model.needed[1], self.rows)
-        return self.model.scores(rows, columns) + self.intercept
+        new, needed = self.serving(new), self.model.needed
+        needed = (needed[0] | needed[1],) * 2 if self.sign else needed
+        rows = self.rows.query(ids[0], new[0], needed[0], self.columns)
+        side = self.columns if new[1] is None or new[1] is new[0] else replace(self.columns, name="col_kernel")
+        columns = side.query(ids[1], new[1], needed[1], self.rows)
+        if not self.sign:
+            return self._scores(rows, columns)
+        # Each pair is scored in one fixed order, so that the symmetry holds to the last digit.
+        i, j, stacked = _in_one_numbering(rows, columns, self.rows.n)
+        scores = self._scores(Query(np.minimum(i, j), stacked), Query(np.maximum(i, j), stacked))
+        return scores if self.sign > 0 else scores * np.sign(j - i) + 0.0
+
+    def _scores(self, rows: Query, columns: Query) -> Array:
+        scores = self.model.scores(rows, columns) + self.intercept
+        for biases, query in zip(self.biases or (), (rows, columns), strict=False):
+            scores += np.append(biases, 0.0).take(query.positions, mode="clip")  # a new object has none
+        return scores
 
     def ranked_partners(self, name: Hashable, side: int, new: NewKernels, *, exclude_labelled: bool) -> Series:
         """The scores of a row object (side 0) or a column object (side 1) with each partner, descending."""
@@ -133,14 +172,30 @@ class PairFit:
         is_known = own_new is None or (is_frame(own_new) and own.labels is not None and chosen[0] in own.labels)
         if exclude_labelled and is_known and (other_new is None or other.labels is not None):
             seen = (self.labelled.T.tocsr() if side else self.labelled)[own.locate(chosen, other)].indices
+            seen = np.append(seen, own.locate(chosen, other)) if self.sign else seen
             scores = scores[~partners.isin(seen if other.labels is None else other.labels[seen])]
         return scores.sort_values(ascending=False, kind="stable")
+
+    def biases_of(self, side: int) -> Array | Series:
+        known = (self.rows, self.columns)[side]
+        biases = np.zeros(known.n) if self.biases is None else self.biases[side].copy()
+        return biases if known.labels is None else pd.Series(biases, known.labels, name="bias")
 
     def coefficient_factors(self) -> tuple[Array | DataFrame | Sparse, Array, Array | DataFrame | Sparse]:
         if isinstance(model := self.model, SparseModel):
             return model.C.copy(), np.ones(self.columns.n), sparse.eye_array(self.columns.n, format="csr")
+        model = model.decomposed
         U = features_with_labels(model.U.copy(), self.rows.labels)
         return U, model.s.copy(), features_with_labels(model.V.copy(), self.columns.labels)
+
+
+def _in_one_numbering(rows: Query, columns: Query, n_known: int) -> tuple[Array, Array, Array]:
+    """Both sides' positions, and the new objects of both in an order that depends on their similarities alone."""
+    stacked = np.ascontiguousarray(np.vstack([rows.new, columns.new]))
+    _, first, place = np.unique(stacked.view(f"V{8 * n_known}").ravel(), return_index=True, return_inverse=True)
+    known = np.arange(n_known)
+    i, j = (np.r_[known, n_known + part] for part in np.split(place, [len(rows.new)]))
+    return i[rows.positions], j[columns.positions], stacked[first]
 
 
 def model_of(problem: Problem, minimiser: Minimiser, label_scale: float) -> Model:
@@ -151,7 +206,7 @@ def model_of(problem: Problem, minimiser: Minimiser, label_scale: float) -> Mode
         C = sparse.csr_array((minimiser.dual * (label_scale / x.scale / y.scale), cells), shape=(len(x), len(y)))
         F, G = x.values * x.scale**0.5, y.values * y.scale**0.5
         return SparseModel(C, F, x.residual * x.scale, G, y.residual * y.scale)
-    A, s, B = singular_triplets(minimiser.left, minimiser.right)
+    A, s, B = problem.triplets(minimiser.left, minimiser.right, problem.rank_limit(None))
     U, V = X.coefficients(A), Y.coefficients(B)
     signs = leading_signs(U)
     U, V = U * (signs / x.scale**0.5), V * (signs / y.scale**0.5)

@@ -1,8 +1,8 @@
-"""Choosing the penalty and alpha on held-out training pairs, along warm-started paths."""
+"""Choosing the penalty and its strengths on held-out training pairs."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
@@ -10,12 +10,11 @@ from numpy.random import Generator
 from gramsmith._errors import InputError, warn
 from gramsmith._learn.pairs import leave_one_out, solvers
 from gramsmith._learn.pairs.cells import sample
-from gramsmith._learn.pairs.problem import Observations, Penalty, Problem, Stopping
-from gramsmith._learn.pairs.solvers.factored import gradient_spectral_norm
-from gramsmith._learn.pairs.splits import fold_limit, split_pairs
-from gramsmith._numerics.linalg import norm
+from gramsmith._learn.pairs.penalties import Penalty, Trial, Units
+from gramsmith._learn.pairs.problem import Observations, Problem, Stopping
+from gramsmith._learn.pairs.search import AS_GOOD, Move, Search, path_for
+from gramsmith._learn.pairs.splits import NEW_SIDES, fold_limit, split_pairs
 from gramsmith._progress import Report
-from gramsmith._schema import stored
 from gramsmith._types import Array
 
 _FOLDS = 5
@@ -23,133 +22,173 @@ _ENOUGH_HELD_OUT = 30_000  # further folds would not change the choice
 _ROUNDS = {"both_new": 2}  # one round holds out only a fifth of the pairs there
 # Held-out losses settle long before the objective does.
 _ROUGH = Stopping(gap=1e-2, decrease=3e-4, max_iter=200, rough=True)
-_LONGEST_PATH = 24
-_OVERFIT = 1.01  # a held-out loss this far above the best ends a path
-_STALE = 1e-3  # and so do two steps that gain less than this share
-_AS_GOOD = 1.002  # losses this close differ by chance, and the stronger penalty is then safer and faster
-_GRID = 4  # points that the chosen alpha may take between two of the path's, so that round-off does not move it
+_SILENCING = 2.0**12  # times the start of a path: an alpha that leaves nothing of W
 
 
-@stored("name", "alpha", "loss")
 @dataclass(frozen=True)
-class HeldOutLoss:
-    """The mean held-out loss of `alpha` times the named penalty."""
+class Request:
+    """The penalties to weigh, and the strengths that the user gave. The others, which are None, are to be tuned."""
 
-    name: str
-    alpha: float
-    loss: float
+    names: Sequence[str]
+    alpha: float | None
+    col_alpha: float | None
+    biases: bool
+    bias_alpha: tuple[float, float] | None
+    setting: str
+
+    @property
+    def tunes_biases(self) -> bool:
+        return self.biases and self.bias_alpha is None
 
 
 class _Fold:
     def __init__(self, whole: Problem, training: Observations, test: Observations) -> None:
-        self.problem, self.test = Problem(whole.X.kernel, whole.Y.kernel, training), test
+        self.problem, self.test = Problem(whole.kernels, training, folded=whole.folded), test
         self.share = float(training.loss.weights.sum() / whole.loss.weights.sum())
-        self.warm_start: Array | None = None
+        self._warm_starts: dict[str, Array] = {}
 
-    def held_out_loss(self, penalty: Penalty) -> float:
-        # The trace penalty must outweigh the gradient's noise, which grows as the root of the sample.
-        scaled = Penalty(penalty.frobenius, penalty.trace * self.share**0.5, penalty.rank)
-        minimiser = solvers.solve(self.problem, scaled, _ROUGH, self.warm_start)
-        self.warm_start = minimiser.warm_start
-        left, right = self.problem.X.embed(minimiser.left), self.problem.Y.embed(minimiser.right)
-        return self.test.loss.value(sample(left, right, self.test.rows, self.test.columns) + minimiser.intercept)
-
-
-def tune(
-    problem: Problem, penalties: dict[str, Penalty], alpha: float | None, setting: str, rng: Generator, report: Report
-) -> tuple[HeldOutLoss, list[HeldOutLoss]]:
-    """The best multiple of one of `penalties`, or the best of them at a given `alpha`; and everything tried."""
-    limit, things = fold_limit(problem.observed.rows, problem.observed.columns, setting)
-    is_ridge_path = alpha is None and all(unit.is_ridge for unit in penalties.values())
-    if is_ridge_path and limit > 1 and (exact := leave_one_out.closed_form(problem, setting)):
-        ((name, unit),), total = penalties.items(), float(problem.loss.weights.sum())
-        path = _walk(problem, name, unit, lambda penalty: exact(penalty.frobenius) / total, _LONGEST_PATH, report)
-        return _choose(path), path
-
-    if limit < 2 or not (folds := _make_folds(problem, setting, min(_FOLDS, limit), rng)):
-        raise InputError(
-            f"The labelled pairs ({limit} {things}) leave nothing to hold out for the setting {setting!r}, so the "
-            "model cannot be tuned. Name a penalty and an alpha, or tune for another setting."
-        )
-    held_out = sum(float(fold.test.loss.weights.sum()) for fold in folds)
-
-    def mean_loss(penalty: Penalty) -> float:
-        return sum(fold.held_out_loss(penalty) for fold in folds) / held_out
-
-    paths, length = [], _LONGEST_PATH
-    if not _can_judge(folds):
-        length = 1
-        warn(
-            f"One class is so rare that none of its pairs can be held out for the setting {setting!r}, so the "
-            '"auto" choices are cautious, not tuned. Name a penalty and an alpha, or tune for another setting.'
-        )
-    for name, unit in penalties.items():
-        for fold in folds:
-            fold.warm_start = None
-        if alpha is None:
-            paths.append(_walk(problem, name, unit, mean_loss, length, report))
+    def held_out_loss(self, name: str, penalty: Penalty) -> float:
+        """With no name, the model is nothing but the biases."""
+        problem, test = self.problem, self.test
+        if name:
+            # The trace penalty must outweigh the gradient's noise, which grows as the root of the sample.
+            scaled = replace(penalty, trace=penalty.trace * self.share**0.5)
+            minimiser = solvers.solve(problem, scaled, _ROUGH, self._warm_starts.get(name))
+            self._warm_starts, tangent = {name: minimiser.warm_start}, minimiser.tangent
+            scores = sample(problem.X.embed(minimiser.left), problem.Y.embed(minimiser.right), test.rows, test.columns)
         else:
-            paths.append([HeldOutLoss(name, alpha, mean_loss(unit.times(alpha)))])
-    return min(map(_choose, paths), key=lambda tried: tried.loss), [tried for path in paths for tried in path]
+            tangent = problem.with_biases(penalty.biases, _ROUGH).loss.at(np.zeros(len(problem.cells)))
+            scores = np.zeros(len(test))
+        if tangent.biases is not None:
+            a, b = problem.object_biases(tangent.biases)
+            scores = scores + a[test.rows] + b[test.columns]
+        return test.loss.value(scores + tangent.intercept)
 
 
-def _make_folds(problem: Problem, setting: str, n_splits: int, rng: Generator) -> list[_Fold]:
-    observed, folds = problem.observed, list[_Fold]()
-    for _ in range(_ROUNDS.get(setting, 1)):
-        for train, test in split_pairs(observed.rows, observed.columns, setting, n_splits, rng):
-            if sum(len(fold.test) for fold in folds) >= _ENOUGH_HELD_OUT and _can_judge(folds):
-                return folds
-            if train.any() and test.any() and (training := observed.subset(train)).loss.has_minimum:
-                folds.append(_Fold(problem, training, observed.subset(test)))
-    return folds
+@dataclass
+class Tuner:
+    """Walks each penalty's path, and then moves the strengths that a path holds still."""
+
+    problem: Problem
+    units: Units
+    request: Request
+    rng: Generator
+    report: Report
+
+    def choose(self) -> tuple[Trial, list[Trial]]:
+        """The best trial, and everything tried."""
+        request = self.request
+        if request.alpha is not None and len(request.names) == 1 and not request.tunes_biases:
+            return self._trial(request.names[0], request.alpha, request.bias_alpha), []
+        bias_alpha = self._biases_alone() if request.tunes_biases else request.bias_alpha
+        search, finalists, cautious = Search(self._held_out_loss, self.report), list[Trial](), list[Trial]()
+        is_contest = len(request.names) > 1
+        for name in request.names:
+            start, moves = self._trial(name, request.alpha or 1.0, bias_alpha), self._moves(name)
+            # Leave-one-out trains on more pairs than the folds do, so only the folds can compare penalties.
+            exact = self._exact(start) if name == "two_step" or not is_contest else None
+            own, can_judge = exact or search, bool(exact) or self._can_judge
+            if moves:
+                path = path_for(self.problem.with_biases(self.units.penalty(start).biases, _ROUGH), self.units, start)
+                cautious.append(moves[0].applied(start, _SILENCING * path.start))
+                start = own.walk(start, moves[0], path if can_judge else path._replace(length=1))
+            # Known objects gain too little from two different ridges to pay for a search on the folds.
+            if name == "two_step" and can_judge and (exact or not is_contest or request.setting != "known"):
+                start = own.refine(start, moves[1:] or moves)
+            search = search if is_contest else own
+            finalists.append(start if own is search and not np.isnan(start.loss) else search.measure(start))
+        best = min(finalists, key=lambda trial: trial.loss)
+        if request.biases and cautious and (alone := search.measure(cautious[0])).loss <= AS_GOOD * best.loss:
+            best = alone  # the kernels add nothing that chance would not explain
+        elif request.tunes_biases and self._can_judge:
+            best = search.refine(best, [*self._bias_moves(), *self._moves(best.name)[:1]])
+        return best, search.tried
+
+    def _trial(self, name: str, alpha: float, bias_alpha: tuple[float, float] | None) -> Trial:
+        if name != "two_step":
+            return Trial(name, alpha, bias_alpha=bias_alpha)
+        balance = self.units.col / self.units.row if self.request.alpha is None else 1.0
+        return Trial(name, alpha, col_alpha=self.request.col_alpha or alpha * balance, bias_alpha=bias_alpha)
+
+    def _moves(self, name: str) -> list[Move]:
+        """The path's direction, and then those of its parts."""
+        if self.request.alpha is not None:
+            return []
+        if name != "two_step" or self.request.col_alpha is not None:
+            return [Move(alpha=1)]
+        return [Move(alpha=1, col_alpha=1), *([] if self.problem.sign else [Move(alpha=1), Move(col_alpha=1)])]
+
+    def _bias_moves(self) -> list[Move]:
+        return [Move(row_bias=1, col_bias=1)] if self.problem.sign else [Move(row_bias=1), Move(col_bias=1)]
+
+    def _biases_alone(self) -> tuple[float, float]:
+        """The best strengths while W is zero. A new object gets no bias, so its side starts out heavily shrunk."""
+        problem, new = self.problem, NEW_SIDES[self.request.setting]
+        curvature = self.units.weight * problem.loss.at(np.zeros(len(problem.cells))).curvature
+        typical = [float(curvature.sum()) / n for n in problem.cells.shape]
+        is_new = [side in new or bool(new and problem.sign) for side in (0, 1)]
+        row, col = (
+            total if heavy else (total * curvature.mean()) ** 0.5 for total, heavy in zip(typical, is_new, strict=True)
+        )
+        start = Trial("frobenius", 1.0, bias_alpha=(float(row), float(col)))
+        if self._can_judge:
+            moves = [move for move, heavy in zip(self._bias_moves(), is_new, strict=False) if not heavy]
+            start = Search(lambda trial: self._held_out_loss(trial, alone=True), self.report).refine(
+                start, moves, finely=True
+            )
+        assert start.bias_alpha is not None
+        return start.bias_alpha
+
+    def _exact(self, trial: Trial) -> Search | None:
+        formula = leave_one_out.closed_form(self.problem, self.units.penalty(trial), self.request.setting)
+        if formula is None or self._fold_limit[0] < 2:
+            return None
+        return Search(lambda trial: formula(self.units.penalty(trial)), self.report)
+
+    def _held_out_loss(self, trial: Trial, *, alone: bool = False) -> float:
+        total = sum(fold.held_out_loss("" if alone else trial.name, self.units.penalty(trial)) for fold in self._folds)
+        return total / sum(float(fold.test.loss.weights.sum()) for fold in self._folds)
+
+    @cached_property
+    def _fold_limit(self) -> tuple[int, str]:
+        observed = self.problem.observed
+        return fold_limit(observed.rows, observed.columns, self.request.setting, symmetric=bool(observed.sign))
+
+    @cached_property
+    def _folds(self) -> list[_Fold]:
+        observed, setting, (limit, things) = self.problem.observed, self.request.setting, self._fold_limit
+        folds, pairs = list[_Fold](), (observed.rows, observed.columns)
+        for _ in range(_ROUNDS.get(setting, 1) if limit > 1 else 0):
+            for train, test in split_pairs(
+                *pairs, setting, min(_FOLDS, limit), self.rng, symmetric=bool(observed.sign)
+            ):
+                if sum(len(fold.test) for fold in folds) >= _ENOUGH_HELD_OUT and _has_both_classes(folds):
+                    return folds
+                if train.any() and test.any() and (training := observed.subset(train)).loss.has_minimum:
+                    folds.append(_Fold(self.problem, training, observed.subset(test)))
+        if not folds:
+            raise InputError(
+                f"The labelled pairs ({limit} {things}) leave nothing to hold out for the setting {setting!r}, so the "
+                f"model cannot be tuned. {self._remedy}"
+            )
+        return folds
+
+    @cached_property
+    def _can_judge(self) -> bool:
+        if not (can_judge := _has_both_classes(self._folds)):
+            warn(
+                f"One class is so rare that none of its pairs can be held out for the setting "
+                f'{self.request.setting!r}, so the "auto" choices are cautious, not tuned. {self._remedy}'
+            )
+        return can_judge
+
+    @property
+    def _remedy(self) -> str:
+        strengths = ", an alpha and a bias_alpha" if self.request.biases else " and an alpha"
+        return f"Name a penalty{strengths}, or tune for another setting."
 
 
-def _can_judge(folds: Sequence[_Fold]) -> bool:
+def _has_both_classes(folds: Sequence[_Fold]) -> bool:
     """Held-out pairs of one class alone would reward ever more confidence."""
     losses = [fold.test.loss for fold in folds]
     return replace(losses[0], y=np.concatenate([loss.y for loss in losses])).has_minimum
-
-
-def _walk(
-    problem: Problem, name: str, unit: Penalty, loss_of: Callable[[Penalty], float], length: int, report: Report
-) -> list[HeldOutLoss]:
-    """Lower alpha from where the model is nearly constant until the held-out loss rises or stops falling."""
-    at_zero = problem.loss.at(np.zeros(len(problem.cells)))
-    X, Y = problem.X.curvatures, problem.Y.curvatures
-    # A flat stretch ends the path only below `typical`: above it, weak directions have not had their turn.
-    # The two terms of the elastic penalty have different units, and the stronger one sets the path.
-    starts, typical = [], np.inf
-    if unit.trace:
-        starts.append((gradient_spectral_norm(problem, at_zero.slope) / unit.trace / 2, 2.0))
-        typical = norm(at_zero.slope) / max(1, min(len(X), len(Y))) ** 0.5 / unit.trace
-    if unit.frobenius:
-        strongest = problem.curvature_share(at_zero.curvature) * X.max(initial=0.0) * Y.max(initial=0.0)
-        starts.append((strongest / unit.frobenius, 4.0))
-        typical = min(typical, float(at_zero.curvature.mean()) / unit.frobenius)
-    alpha, ratio = min(starts)
-    alpha = 2.0 ** round(math.log2(alpha)) if alpha > 0 else 1.0
-
-    path, best, stale = [], np.inf, 0
-    for step in range(length):
-        report(f"Tuning the {name} penalty", step, None, f"alpha {alpha:.3g}")
-        loss = loss_of(unit.times(alpha))
-        path.append(HeldOutLoss(name, alpha, loss))
-        stale = 0 if loss < best * (1 - _STALE) else stale + 1
-        best = min(best, loss)
-        if loss > best * _OVERFIT or (stale >= 2 and alpha <= typical):
-            break
-        alpha /= ratio
-    return path
-
-
-def _choose(path: Sequence[HeldOutLoss]) -> HeldOutLoss:
-    """The largest alpha whose interpolated loss is as good as the least, and that least loss."""
-    losses, steps = np.array([tried.loss for tried in path]), np.arange((len(path) - 1) * _GRID + 1) / _GRID
-    curve, k = np.interp(steps, np.arange(len(path)), losses), int(np.argmin(losses))
-    if 0 < k < len(path) - 1:  # a parabola in the logarithm of alpha finds a bottom that lies between two steps
-        (before, best, after), near = losses[k - 1 : k + 2], np.abs(steps - k) < 1
-        shift = steps[near] - k
-        curve[near] = np.maximum(0, best + (after - before) * shift / 2 + (after + before - 2 * best) * shift**2 / 2)
-    step = float(steps[np.argmax(curve <= curve.min() * _AS_GOOD)])
-    ratio = path[1].alpha / path[0].alpha if step else 1.0
-    return HeldOutLoss(path[0].name, path[0].alpha * ratio**step, float(curve.min()))

@@ -15,7 +15,8 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from gramsmith._learn.pairs.cells import times
 from gramsmith._learn.pairs.features import Features
 from gramsmith._learn.pairs.losses import Tangent
-from gramsmith._learn.pairs.problem import Minimiser, Penalty, Problem, Stopping, singular_triplets
+from gramsmith._learn.pairs.penalties import Penalty
+from gramsmith._learn.pairs.problem import Minimiser, Problem, Stopping
 from gramsmith._memory import require_memory
 from gramsmith._numerics.lbfgs import minimise
 from gramsmith._numerics.linalg import EPS, eigh, gram, inner, matmul, orthogonal_to, qr
@@ -43,12 +44,12 @@ class _Point(NamedTuple):
 def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array | None = None) -> Minimiser:
     split, height = len(problem.X.curvatures), len(problem.X.curvatures) + len(problem.Y.curvatures)
     full = min(split, height - split)
-    limit = full if penalty.rank is None else min(penalty.rank, full)
+    limit = problem.rank_limit(penalty.rank)
     factors = np.zeros((height, 0)) if warm_start is None else warm_start
     n_iter, bound, promised = 0, -np.inf, np.inf
     gaps: deque[float] = deque(maxlen=_IDLE_ROUNDS)
     while True:
-        U, values, V = singular_triplets(factors[:split], factors[split:])
+        U, values, V = problem.triplets(factors[:split], factors[split:], limit)
         factors = np.vstack([U, V]) * np.sqrt(values)
         point = _evaluate(problem, penalty, factors)
         room, R = limit - len(values), problem.cells.spread(point.tangent.slope)
@@ -69,7 +70,7 @@ def solve(problem: Problem, penalty: Penalty, stop: Stopping, warm_start: Array 
         if converged or stalled or n_iter >= stop.max_iter:
             A, B = factors[:split], factors[split:]
             gap = np.nan if binds else gap
-            return Minimiser(A, B, point.tangent.intercept, point.objective, gap, n_iter, converged, factors)
+            return Minimiser(A, B, point.tangent, point.objective, gap, n_iter, converged, factors)
 
         if len(useful := useful[:room]):
             size = 8.0 * (2 * _LEAST_HISTORY + 12) * height * (len(values) + len(useful))
