@@ -24,12 +24,14 @@ def minimise(
     least_gain: float = -np.inf,
     least_promise: float = -np.inf,
     round_off: float = 0.0,
+    proceed: Callable[[float, float], bool] | None = None,
 ) -> tuple[Array, float, int]:
     """The last point, the decrease that the last direction promised, and the steps tried.
 
     `objective` gives the value and the gradient, which at x are `start` if they are known; it is last called at the
     result. `backtracks` says how often, and by what factor, a step may be cut. The descent ends at a step that gains or
     promises less than the given share of the value, which is itself known only to the share `round_off`.
+    It also ends before a step if `proceed(value, promised)` says so.
     """
     value, gradient = start or objective(x)
     history: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
@@ -45,6 +47,8 @@ def minimise(
             step += np.multiply(past, shares.pop() - inner(change, step) / curvature, out=scratch)
         slope = inner(step, gradient)
         if (promised := -slope / 2) <= least_promise * value and used > 1:
+            break
+        if proceed is not None and not proceed(value, promised):
             break
         for _ in range(backtracks[0]):
             new_value, new_gradient = objective(trial := x + step)
