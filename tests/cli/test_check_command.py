@@ -29,6 +29,8 @@ def test_the_command_to_run_next_gives_a_matrix_that_passes(cli, fault, text, fl
     run = cli("check", "my risks.csv", "--json", *flags)
     assert run.code == 1 and fault in [finding["code"] for finding in run.json["findings"]]
     words = shlex.split(run.json["next_command"])[1:]
+    if "--kind" in words:
+        words = shlex.split(cli(*words, "--json").json["next_command"])[1:]
     assert cli(*words).code == 0
     assert cli("check", words[words.index("-o") + 1], *flags).code == 0
 
