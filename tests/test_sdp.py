@@ -1,18 +1,20 @@
 import sys
+import warnings
+from contextlib import nullcontext
+from types import SimpleNamespace
 
+import clarabel
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, sparse
+from scipy import linalg, optimize, sparse
 
 import gramsmith as gs
 from gramsmith.sdp import Program, from_completion, from_lp, from_qcqp
+from tests.sdp_families import control, max_cut, symmetric, without_optimum
 
-
-def symmetric(rng, n):
-    B = rng.standard_normal((n, n))
-    return (B + B.T) / 2
+CSDP_VALUES = {0: -187.66267, 4: -290.46419, 7: -560.69077}  # of the control problems, by seed
 
 
 def test_a_program_of_several_blocks_and_its_dual():
@@ -170,6 +172,61 @@ def test_the_sdpa_file_is_exact(tmp_path):
 def test_bad_input_is_named(build, cause):
     with pytest.raises(gs.InputError, match=cause):
         build()
+
+
+@pytest.mark.parametrize("seed", [0, 4, 7])
+def test_a_badly_scaled_control_problem_has_the_value_that_its_dual_proves(seed):
+    objective, constraints = control(seed, size=1e3)
+    solution = Program(objective, constraints).solve()
+    assert solution.status == "optimal" and solution.value == pytest.approx(solution.multipliers[-1], rel=2e-7)
+    for block, X in enumerate(solution.blocks):
+        slack = objective[block] - np.tensordot(solution.multipliers, [A[block] for A, _ in constraints], 1)
+        assert np.linalg.eigvalsh(X)[0] > -1e-9 * X.max() and np.linalg.eigvalsh(slack)[0] > -1e-9 * slack.max()
+    assert solution.value == pytest.approx(CSDP_VALUES[seed], rel=2e-7)
+
+
+@pytest.mark.parametrize("status", ["infeasible", "unbounded"])
+def test_a_planted_ray_is_found(status):
+    assert without_optimum(0, status, n=20).solve().status == status
+
+
+def test_too_few_digits_are_not_called_optimal():
+    """Every feasible matrix has the null vector of ones."""
+    (C,), constraints = max_cut(0, 14, density=0.3)
+    V = linalg.null_space(np.ones((1, 14)))
+    exact = Program([-V.T @ C @ V], [([V.T @ A @ V], b) for (A,), b in constraints]).solve().value
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        solution = Program([-C], [*constraints, ([np.ones((14, 14))], 0)]).solve()
+    assert solution.value == pytest.approx(exact, rel=1e-3 if caught else 3e-7)
+    assert solution.status == ("stalled" if caught else "optimal")
+
+
+def test_sparsity_on_which_clarabels_default_decomposition_panics(capfd):
+    rng = np.random.default_rng(17)
+    n, density = rng.integers(6, 36), rng.uniform(0.02, 0.2)
+    C, kept = symmetric(rng, n), rng.random((n, n)) < density
+    C *= kept | kept.T
+    assert Program([C], [([np.eye(n)], 1)]).solve().value == pytest.approx(np.linalg.eigvalsh(C)[0])
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("lie", ["panic", "Solved", "PrimalInfeasible", "DualInfeasible"])
+@pytest.mark.parametrize("times", [1, 99])
+def test_clarabel_is_not_taken_at_its_word(monkeypatch, lie, times):
+    honest, tries = clarabel.DefaultSolver, iter(range(99))
+
+    def solver(*program):
+        if next(tries) >= times:
+            return honest(*program)
+        if lie == "panic":
+            raise type("PanicException", (BaseException,), {})
+        found = honest(*program).solve()
+        return SimpleNamespace(solve=lambda: SimpleNamespace(status=lie, x=found.x, z=np.multiply(found.z, 1.001)))
+
+    monkeypatch.setattr(clarabel, "DefaultSolver", solver)
+    with pytest.warns(gs.ConvergenceWarning, match="stalled") if times > 1 else nullcontext():
+        solution = from_lp([1, 2], [[1, 1]], [3]).solve()
+    assert solution.status == "stalled" if times > 1 else solution.value == pytest.approx(3)
 
 
 def test_a_limit_is_reported():

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from gramsmith import _inputs
-from gramsmith._errors import ConvergenceWarning, InputError, import_extra, warn
-from gramsmith._memory import require_memory
+from gramsmith._conic import Conic
+from gramsmith._errors import ConvergenceWarning, InputError, warn
 from gramsmith._numerics import linalg
 from gramsmith._repair.problem.definition import round_off
 from gramsmith._repair.problem.options import Constraints, RepairOptions
@@ -27,10 +27,6 @@ __all__ = ["Program", "Solution", "from_completion", "from_lp", "from_qcqp"]
 
 _Recover = Callable[[list[Array], float], tuple[Any, float]]  # from the blocks and <C, X> to `x` and `value`
 _Quadratic = tuple[MatrixLike | None, MatrixLike, float]
-_STATUSES = {  # Clarabel's primal is our dual
-    "Solved": Status.OPTIMAL, "DualInfeasible": Status.INFEASIBLE, "PrimalInfeasible": Status.UNBOUNDED,
-    "MaxIterations": Status.MAX_ITER, "MaxTime": Status.MAX_TIME,
-}  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,41 +101,23 @@ class Program:
         return f"<Program: blocks of sizes {_inputs.list_names(self.block_sizes)}; {self.n_constraints:,} constraints>"
 
     def solve(self, *, tol: float = 1e-8, max_iter: int = 200, max_time: float | None = None) -> Solution:
-        """Solve with Clarabel, which comes with the extra `sdp`. `tol` is its tolerance on gap and feasibility."""
-        clarabel = import_extra("clarabel", "sdp", "Solving a semidefinite program")
-        settings = clarabel.DefaultSettings()
-        settings.verbose, settings.max_iter = False, _inputs.check_integer(max_iter, "max_iter", minimum=1)
-        tol = _inputs.check_positive(tol, "tol")
-        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tol
-        if max_time is not None:
-            settings.time_limit = _inputs.check_number(max_time, "max_time", minimum=0)
-        cones = [clarabel.PSDTriangleConeT(n) if n > 0 else clarabel.NonnegativeConeT(-n) for n in self.block_sizes]
-        dense = sum((n * (n + 1) // 2) ** 2 for n in self.block_sizes if n > 0)
-        require_memory(64.0 * dense, "Clarabel's linear system", "Use a smaller program, or nearest_psd.")
+        """Solve with Clarabel, which comes with the extra `sdp`, and check its answer against the program as stated.
 
-        # Clarabel's form is the dual of ours: maximise b'y with C - sum y_k A_k in the cone. Its multiplier is X,
-        # with the entries off the diagonal times sqrt(2). Its tolerances are absolute below one, hence the units.
-        form, m = self._form, self.n_constraints
-        entry_units, equation_units, objective_unit = form.units(self._c)
-        entry_units /= np.where(form.rows == form.columns, 1.0, np.sqrt(2))
-        A = sparse.csr_array(self._A.multiply(entry_units).multiply(1 / equation_units[:, None]))
-        b, c = self._b / equation_units, self._c * entry_units / objective_unit
-        found = clarabel.DefaultSolver(
-            sparse.csc_matrix((m, m)), -b, sparse.csc_matrix(A.T), c, cones, settings
-        ).solve()
-        status = _STATUSES.get(str(found.status), Status.STALLED)
-        if status == "unbounded" and self._c.any():  # a direction of descent proves nothing without a feasible point
-            feasibility = _program(form, np.zeros_like(self._c), lambda blocks, value: (blocks, value))
-            if feasibility.solve(tol=tol, max_iter=max_iter, max_time=max_time).status == "infeasible":
-                status = Status.INFEASIBLE
+        "optimal" means that the relative errors of the equations, the cones and the value are within ten times `tol`.
+        An answer that fails is sought again with other settings. `max_iter` limits each try, and `max_time` them all.
+        """
+        max_iter, tol = _inputs.check_integer(max_iter, "max_iter", minimum=1), _inputs.check_positive(tol, "tol")
+        seconds = np.inf if max_time is None else _inputs.check_number(max_time, "max_time", minimum=0)
+        status, entries, multipliers, error = Conic(self._form, self._A, self._b, self._c).solve(tol, max_iter, seconds)
         if status in ("infeasible", "unbounded"):
             return Solution(status, np.inf if status == "infeasible" else -np.inf, None, None, None)
         if status != "optimal":
-            warn(f"Clarabel ended with {found.status}. Raise the limits, or tol.", ConvergenceWarning)
-        entries = np.array(found.z) * entry_units
-        blocks = form.blocks(entries)
+            found = f"a relative error of about {error:.1g}" if np.isfinite(error) else "no answer"
+            remedy = "Raise tol, or restate the program" if status == "stalled" else f"Raise {status}"
+            warn(f'The solve ended "{status}", with {found}. {remedy}.', ConvergenceWarning)
+        blocks = self._form.blocks(entries)
         x, value = self._recover(blocks, float(self._c @ entries))
-        return Solution(status, value, x, blocks, np.array(found.x) * objective_unit / equation_units)
+        return Solution(status, value, x, blocks, multipliers)
 
     def write_sdpa(self, path: PathLike) -> None:
         """Write the program in the sparse SDPA format (.dat-s), with every number exact.
