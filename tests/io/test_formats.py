@@ -242,6 +242,7 @@ def test_what_only_looks_like_indexed_values(read, same, refusal):
     same(gs.read_matrix(CASES / "indexed_rows.txt"), [[1, 0.25, 0.1], [0.25, 1, 0.3], [0.1, 0.3, 1]])
     assert "features is not a kernel" in refusal("1 1:1 2:0.5\n-1 1:0.25 2:1\n")
     same(read("1:500 1:900\n1:500 1 0\n1:900 0 1\n"), np.eye(2), ["1:500", "1:900"])
+    assert read("1:500 1:900 0.5\n1:500 1:950 0.2\n1:900 1:950 0.1\n").loc["1:950", "1:900"] == 0.1
 
 
 def test_libsvm_gets_only_what_it_reads(tmp_path):

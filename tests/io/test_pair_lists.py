@@ -268,3 +268,11 @@ def test_absent_pairs_as_zeros(read, same, monkeypatch):
     same(matrix, expected, "acb")
     same(weights, [[5, 5, 0], [5, 1, 1], [0, 1, 1]], "acb")
     same(read(text, absent="zero", sparse=True).toarray(), expected)
+
+
+def test_ids_that_passed_through_floats_on_one_side(read, same):
+    same(read("i,j,value\n1,1.0,1\n1,2.0,0.5\n2,2.0,1\n"), [[1, 0.5], [0.5, 1]], "12")
+
+
+def test_two_linked_pairs_are_not_a_matrix(read, same):
+    same(read("a,b,1\nb,c,2\n"), [[nan, 1, nan], [1, nan, 2], [nan, 2, nan]], "abc")

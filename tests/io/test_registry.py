@@ -29,7 +29,7 @@ def test_what_a_suffix_writes_is_known_by_its_content_and_by_name(suffix, name, 
     assert check_output(path) == name
     gs.write_matrix(path, values)
     unnamed = path.rename(tmp_path / "unnamed")
-    for options in ({}, {"format": name}):
+    for options in [{"format": name}] + [{}] * (not BY_NAME[name].bare):
         np.testing.assert_array_equal(gs.read_matrix(unnamed, **options), values)
 
 

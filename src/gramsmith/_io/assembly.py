@@ -127,11 +127,13 @@ def _positions(table: PairTable, shape: tuple[int, int], *, mirror: bool) -> Spa
 
 
 def _extended(table: PairTable, rows: Array, columns: Array, value: float, weight: float) -> PairTable:
-    new = {"row_codes": rows, "column_codes": columns, "values": value, "weights": weight, "lines": 0}
-    return replace(table, **{
-        name: np.append(part, np.broadcast_to(more, len(rows)).astype(part.dtype))
-        for name, more in new.items() if (part := getattr(table, name)) is not None
-    })  # fmt: skip
+    def longer(part: Array | None, more: Array | float) -> Array | None:
+        return None if part is None else np.append(part, np.broadcast_to(more, len(rows)).astype(part.dtype))
+
+    table = replace(
+        table, row_codes=np.append(table.row_codes, rows), column_codes=np.append(table.column_codes, columns)
+    )
+    return replace(table, values=longer(table.values, value), weights=longer(table.weights, weight), lines=None)
 
 
 def _with_own_diagonal(table: PairTable, n: int, reading: Reading) -> PairTable:

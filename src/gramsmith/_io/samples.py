@@ -109,7 +109,7 @@ def sample_pairs(
     def finish(table: PairTable) -> PairTable:
         table, parts = on_one_axis(table)
         attrs = _attrs(table.rows, [own[0] if families else _NO_FAMILY for own in parts], [own[-1] for own in parts])
-        diagonal = diagonals.get(sample.folded[value])
+        diagonal = next((own for name, own in diagonals.items() if sample.position(name) == value), None)
         return replace(table, diagonal=diagonal, kind="kernel" if diagonal else None, attrs=attrs)
 
     qualifiers = tuple(filter(None, (families, twins("sid"))))

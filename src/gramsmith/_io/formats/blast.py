@@ -52,16 +52,15 @@ def _usual(name: str) -> str:
 
 
 def _is_standard(sample: Sample) -> bool:
-    if sample.width < len(_STANDARD) or not all(map(sample.is_whole, range(3, 10))) or sample.is_text(11):
+    if sample.width < len(_STANDARD) or not sample.are_counts(*range(3, 10)) or sample.is_text(11):
         return False
     if sample.width == len(_STANDARD) and (sample.reading.format == "blast" or all(map(sample.is_text, (0, 1)))):
         return True
-    if not all(sample.is_text(k) or sample.is_whole(k) for k in (0, 1)) or all(map(sample.is_whole, (2, 10, 11))):
+    if not all(sample.is_text(k) or sample.are_counts(k) for k in (0, 1)) or all(map(sample.is_whole, (2, 10, 11))):
         return False
     # With numbers for ids, or further columns, only an alignment's arithmetic tells hits from any other table.
-    cells = [list(map(sample.numbers.rough_value, column)) for column in sample.columns[2:11]]
     with np.errstate(all="ignore"):
-        identity, length, mismatches, gaps, *ends, evalue = np.array(cells)
+        identity, length, mismatches, gaps, *ends, evalue = map(sample.values, range(2, 11))
         fits = (identity > 0) & (identity * length / 100 + mismatches <= length * 1.001 + 1) & (gaps < length)
         return bool((fits & (np.abs(ends[1] - ends[0]) <= 3 * length) & ~(evalue < 0)).all())
 
@@ -142,7 +141,7 @@ def _read(source: Source) -> MatrixFile | PairTable:
     if not sample.rows:
         raise InputError(f"{reading.name} lists no pairs. Each line needs two ids and a value.")
     columns = _hit_columns(sample, [_usual(name.lower()) for name in names])
-    collector, layouts = PairCollector(replace(columns, commented=True), numbers, reading), set()
+    collector, layouts = PairCollector(replace(columns, commented=True), numbers, reading), set[str]()
     for block in source.blocks():
         if len(layouts := layouts | _fields(block[1])) > 1:
             raise InputError(

@@ -20,14 +20,14 @@ _GENOME_FILE = re.compile(r"\.(fna|fa|fas|fasta|fq|fastq)(\.gz)?$", re.IGNORECAS
 
 def _columns(sample: Sample) -> PairColumns | None:
     """Query, reference, identity, the fragments that were matched, and all of the query's fragments."""
-    reading, value_of = sample.reading, sample.numbers.rough_value
+    reading = sample.reading
     if sample.width != 5 or sample.chosen_ids() not in (None, (0, 1)):
         return None
     if reading.format != "fastani":
-        if sample.names or not (sample.is_text(0) and sample.is_text(1) and sample.is_whole(3) and sample.is_whole(4)):
+        if sample.names or not (sample.is_text(0) and sample.is_text(1) and sample.are_counts(3, 4)):
             return None
-        fits = all(float(matched) <= float(total) for matched, total in zip(*sample.columns[3:], strict=True))
-        if not fits or not are_identities(np.array(list(map(value_of, sample.columns[2])))):
+        identities, matched, fragments = map(sample.values, (2, 3, 4))
+        if (matched > fragments).any() or np.isnan(identities).all() or not are_identities(identities):
             return None
     if (value := sample.chosen_value((0, 1)) or 2) != 2:
         return sample.pair_columns((0, 1), value)

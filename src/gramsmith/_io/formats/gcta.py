@@ -22,7 +22,7 @@ from gramsmith._io.packed import from_lower, in_single_precision, read_floats, s
 from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.samples import IdFile, beside, known_samples, write_with_ids
 from gramsmith._io.source import Source, open_source, suffix_of
-from gramsmith._io.table.cells import is_integer
+from gramsmith._io.table.cells import Numbers
 from gramsmith._io.table.pair_columns import PairColumns, Sample
 from gramsmith._types import Array, Index, PathLike
 
@@ -32,9 +32,10 @@ _COUNT, _VALUE = 2, 3
 
 
 def _positions(ids: Index, reading: Reading) -> Array:
-    if bad := next((cell for cell in ids if not is_integer(cell) or len(cell) > 9 or not int(cell)), None):
-        raise InputError(f"{reading.name} has {quoted(bad)} where GCTA gives a position, which counts from 1.")
-    return np.array([int(cell) - 1 for cell in ids], dtype=np.int32)
+    places = np.array(list(map(Numbers(reading).rough_value, ids)))
+    if (bad := ~((places >= 1) & (places < 2**31) & (places == np.floor(places)))).any():
+        raise InputError(f"{reading.name} has {quoted(ids[bad.argmax()])} where GCTA gives a position, from 1.")
+    return places.astype(np.int32) - 1
 
 
 def _as_matrix(table: PairTable, reading: Reading) -> MatrixFile:
@@ -50,14 +51,14 @@ def _as_matrix(table: PairTable, reading: Reading) -> MatrixFile:
 
 def _is_meant(sample: Sample) -> bool:
     """Under another name, only its order and its counts tell this format from a list of values and weights."""
-    reading, pairs = sample.reading, [(float(i), float(j)) for i, j in zip(*sample.columns[:2], strict=True)]
-    counts, values = (np.array(list(map(sample.numbers.rough_value, sample.columns[k]))) for k in (_COUNT, _VALUE))
+    reading, values = sample.reading, sample.values(_VALUE)
+    pairs = list(zip(sample.values(0), sample.values(1), strict=True))
     if suffix_of(reading.name) == ".grm":
         return all(min(pair) >= 1 for pair in pairs) and not sample.is_square_or_triangle()
     in_order = pairs == [(i, j) for i in range(1, 22) for j in range(1, i + 1)][: len(pairs)]
     if len(pairs) < 3 or not in_order or sample.names or reading.options.value_column is not None:
         return False
-    if not ((counts >= 0) & (counts == np.floor(counts))).all() or (values == np.floor(values)).all():
+    if not sample.are_counts(_COUNT) or (values == np.floor(values)).all():
         return False
     if (values < 0).any():
         return True
@@ -70,11 +71,7 @@ def _is_meant(sample: Sample) -> bool:
 
 
 def _columns(sample: Sample) -> PairColumns | None:
-    if (
-        sample.width != 4
-        or not (sample.is_whole(0) and sample.is_whole(1))
-        or sample.chosen_ids() not in (None, (0, 1))
-    ):
+    if sample.width != 4 or not sample.are_counts(0, 1) or sample.chosen_ids() not in (None, (0, 1)):
         return None
     if sample.reading.format != "grm" and not _is_meant(sample):
         return None

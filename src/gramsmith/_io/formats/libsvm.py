@@ -7,6 +7,7 @@ classes and no serial numbers is a kernel only if it is symmetric.
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,11 +24,13 @@ from gramsmith._io.source import Source
 from gramsmith._io.table.cells import SEPARATOR, Numbers, is_integer
 from gramsmith._types import Array
 
-_START = re.compile(r"\s*+(?:[^\s:,;]++\s++\d++:[^\s:]++|\d++:[^\s:,;]++)(?:\s++\d++:[^\s:]|\s*+$)")
+_START = re.compile(r"\s*+[^\s:,;]++\s++\d++:[^\s:]++(?:\s++\d++:[^\s:]|\s*+$)")
+_WITHOUT_CLASS = re.compile(r"(?:\s*+\d++:[^\s:,;]++)++\s*+(?:#.*)?")
 _LINE = re.compile(
     r"\s*+(?:(?P<label>[^\s:]++)\s)?+\s*+(?:0:(?P<serial>[^\s:]++))?+(?P<entries>(?:\s*+[0-9]{1,9}:[^\s:]++)*+)\s*"
 )
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
+_PLAIN = re.compile(f"[-+.0-9eE{SEPARATOR}]*+")
 _MAX_EMPTY_ROWS = 10_000
 _NOT_A_KERNEL = (
     "is not a row of a precomputed LIBSVM kernel, which reads 'class 0:serial 1:value 2:value ...'. A file of "
@@ -49,7 +52,12 @@ def _row(match: re.Match[str], line: int, numbers: Numbers, reading: Reading) ->
     columns = np.array(cells[::2], dtype=np.int64) - 1
     if (np.diff(columns, prepend=-1) <= 0).any():
         raise InputError(f"{where}: the column numbers must ascend from 1.")
-    values = numbers.parse(SEPARATOR.join(cells[1::2]), len(columns), lambda k: f"{where}, entry {cells[2 * k]}")
+    text, values = SEPARATOR.join(cells[1::2]), None
+    if numbers.points_are_plain and _PLAIN.fullmatch(text):
+        with suppress(ValueError):
+            values = numbers.without_markers(np.array(cells[1::2], dtype=float))
+    if values is None:
+        values = numbers.parse(text, len(columns), lambda k: f"{where}, entry {cells[2 * k]}")
     return _Row(line, match["label"], match["serial"], columns, values)
 
 
@@ -134,9 +142,12 @@ def _lines(matrix: Outgoing) -> Iterator[str]:
 
 
 def _resembles(source: Source) -> bool:
-    """Labels such as 1:500, a variant's position, may fill a header but not the rows below it."""
-    top = source.sample[:3]
-    return all(map(_START.match, top)) and any(len(line.split()) > 1 or line.startswith("1:") for line in top)
+    """Ids such as 1:500, a variant's position, look like entries, but have bare numbers beside or below them."""
+    top, reading = source.sample[:3], source.reading
+    if all(map(_START.match, top)):
+        return True
+    may_be = reading.values and reading.options.delimiter is None and any(line.count(":") > 1 for line in top)
+    return may_be and all(map(_WITHOUT_CLASS.fullmatch, top))
 
 
 LIBSVM = Handler(resembles=_resembles, read=_read, write=as_text(_lines))

@@ -35,15 +35,16 @@ def _columns(sample: Sample) -> PairColumns | None:
     if ids is None or default is None or sample.chosen_ids() not in (None, ids):
         return None
     value = default if (chosen := sample.chosen_value(ids)) is None else chosen
-    name, qualifiers = sample.folded[value], (chromosomes, places) if chromosomes and places else ()
-    if name in _SQUARED:
+    qualifiers = (chromosomes, places) if chromosomes and places else ()
+    if value in map(sample.position, _SQUARED):
         reading.note(f"the column {sample.names[value]} holds squared correlations, which have lost their signs.")
 
     def finish(table: PairTable) -> PairTable:
         table, variants = on_one_axis(table, _along_the_genome if qualifiers else None)
         if 2 * len(table.row_codes) < len(variants) * (len(variants) - 1):
             note_absent("PLINK leaves out pairs that are distant or weakly linked, and they", reading)
-        return replace(table, diagonal=1, kind="correlation") if name in _UNIT_DIAGONAL else table
+        is_unit = value in map(sample.position, _UNIT_DIAGONAL)
+        return replace(table, diagonal=1, kind="correlation") if is_unit else table
 
     return replace(sample.pair_columns(ids, value), qualifiers=qualifiers, finish=finish)
 

@@ -19,7 +19,7 @@ def _king(sample: Sample) -> PairColumns | None:
     if (value := sample.position("kinship", "propibd")) is None:
         return None
     # PLINK 2 lists the later sample first, so its second column has the order of the genotypes.
-    columns = sample_pairs(sample, value, _KING, swap=sample.names[0].startswith("#"))
+    columns = sample_pairs(sample, value, _KING, swap=sample.position("iid1") is not None)
     if columns is not None and sample.position("fid1") is not None and sample.position("n_snp") is not None:
         sample.reading.note("KING lists pairs within a family in its .kin file, and not here.")
     return columns

@@ -17,7 +17,7 @@ _SYMMETRIC = (
     "average_containment_ani",
 )  # fmt: skip
 _DIRECTED = ("containment", "f_query_match", "f_match_query", "query_containment_ani", "match_containment_ani")
-_IDS = ((("query_name",), ("match_name", "name")), (("query_filename",), ("match_filename", "filename")))
+_IDS = ((("query_name",), ("match_name", "name")), (("query_filename",), ("match_filename",)))
 
 
 def _ids(sample: Sample) -> tuple[int, int] | None:
@@ -30,7 +30,7 @@ def _ids(sample: Sample) -> tuple[int, int] | None:
 
 
 def _columns(sample: Sample) -> PairColumns | None:
-    measures = [sample.folded.index(name) for name in (*_SYMMETRIC, *_DIRECTED) if name in sample.folded]
+    measures = [k for k in map(sample.position, (*_SYMMETRIC, *_DIRECTED)) if k is not None]
     if not measures or sample.position("query_md5", "match_md5") is None:
         return None
     if (ids := sample.chosen_ids() or _ids(sample)) is None:
@@ -41,7 +41,7 @@ def _columns(sample: Sample) -> PairColumns | None:
         sample.reading.note(f"read the column {sample.names[value := measures[0]]}.")
     if value not in measures:
         return sample.pair_columns(ids, value)
-    sample.reading.search_hits, mirrored = True, False if sample.folded[value] in _DIRECTED else None
+    sample.reading.search_hits, mirrored = True, False if value in map(sample.position, _DIRECTED) else None
     finish = partial(replace, diagonal=1, kind="kernel", mirrored=mirrored)
     return replace(sample.pair_columns(ids, value), finish=finish)
 

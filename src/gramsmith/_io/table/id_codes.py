@@ -9,7 +9,7 @@ import numpy as np
 from gramsmith._io.labels import as_index, tidy
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import PairTable
-from gramsmith._io.table.cells import SEPARATOR
+from gramsmith._io.table.cells import SEPARATOR, is_integer
 from gramsmith._types import Array
 
 _WORD = 8
@@ -99,6 +99,16 @@ def on_one_axis(
         labels = as_index([repr(tuple(parts)) for parts in ids])
     table = replace(table, row_codes=rows[table.row_codes], column_codes=columns[table.column_codes])
     return replace(table, rows=labels, columns=labels), ids
+
+
+def spelled_alike(rows: list[str], columns: list[str], reading: Reading) -> tuple[list[str], list[str]]:
+    """A table that passed through floats may have 7.0 on one side for the 7 on the other."""
+    for floats, whole in ((rows, columns), (columns, rows)):
+        if all(label.endswith(".0") and is_integer(label[:-2]) for label in floats) and all(map(is_integer, whole)):
+            reading.note(f"read ids such as {quoted(floats[0])} as whole numbers, like those of the other column.")
+            floats = [label[:-2] for label in floats]
+            return (floats, columns) if whole is columns else (rows, floats)
+    return rows, columns
 
 
 def note_near_twins(labels: Collection[str], reading: Reading) -> None:

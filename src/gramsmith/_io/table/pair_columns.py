@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import numpy as np
+
 from gramsmith._errors import InputError
 from gramsmith._inputs import list_names
 from gramsmith._io.options import Reading
@@ -13,6 +15,7 @@ from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.table.cells import Numbers, is_integer, is_padded
 from gramsmith._io.table.layout import glance, is_rule, is_units_row, looks_symmetric, without_margin
 from gramsmith._io.table.rows import Row
+from gramsmith._types import Array
 
 _MAX_COLUMNS = 64  # a wider table is taken for a list of pairs only if the format says so
 _FIRST_ID = re.compile(r"(i|rows?|source|src|from|query|qseqid|drug|compound|ligand|user|first|left)([ _.]?id)?")
@@ -187,9 +190,20 @@ class Sample:
     def is_whole(self, k: int) -> bool:
         return all(map(is_integer, self.columns[k]))
 
+    def values(self, k: int) -> Array:
+        """Roughly what a column holds, with NaN for text. A row of totals, which lacks its second id, is left out."""
+        cells = zip(self.columns[k], self.columns[1], strict=True)
+        return np.array([self.numbers.rough_value(cell) for cell, second in cells if second])
+
+    def are_counts(self, *columns: int) -> bool:
+        """Whether columns hold whole numbers, even if they were saved as 12.0."""
+        counts = map(self.values, columns)
+        return all(len(column) and ((column >= 0) & (column == np.floor(column))).all() for column in counts)
+
     def position(self, *names: str) -> int | None:
         """The column of the first of these names that the header has."""
-        return next((self.folded.index(name) for name in names if name in self.folded), None)
+        header = [name.replace(" ", "_") for name in self.folded]
+        return next((header.index(name) for name in names if name in header), None)
 
     def name_of(self, k: int) -> str | int:
         """What an option calls a column."""

@@ -92,7 +92,7 @@ def _lists_pairs(sample: Sample, ids: tuple[int, int]) -> bool:
     repeated_names = sample.is_mostly_text(first) and len(set(sample.columns[first])) < len(side)
     if not repeated_names and sample.is_square_or_triangle():
         return False
-    fractional = any(any(map(numbers.is_fraction, sample.columns[k])) for k in ids)
+    fractional = any(any(map(numbers.is_fraction, sample.columns[k])) and not sample.are_counts(k) for k in ids)
     valued = any(VALUE_NAME.fullmatch(name) or _WEIGHT.fullmatch(name) for name in sample.folded)
     if named_ids(sample.folded) == ids and valued and not fractional:
         return True
@@ -158,7 +158,9 @@ def guess_columns(sample: Sample) -> PairColumns | None:
         rivals = [
             twin for twin in twins if set(twin) <= set(texts) or (twin[0] == ids[0] + 1 and sample.is_whole(twin[0]))
         ]
-    if ids is None or not (certain or all(sample.is_text(k) or sample.is_whole(k) for k in ids)):
+    if ids is None or not (
+        certain or all(sample.is_text(k) or sample.is_whole(k) or sample.are_counts(k) for k in ids)
+    ):
         ids, rivals = leading_ids(sample, first), list(combinations(texts[:_MAX_RIVALS], 2))
     if not certain and ((sample.width < 3 and len(texts) < 2) or not _lists_pairs(sample, ids)):
         return None

@@ -12,7 +12,7 @@ from gramsmith._io.labels import as_index
 from gramsmith._io.options import Reading
 from gramsmith._io.records import MatrixFile, PairTable
 from gramsmith._io.table.cells import SEPARATOR, Numbers, read_with_pandas
-from gramsmith._io.table.id_codes import IdCodes, joined, note_near_twins
+from gramsmith._io.table.id_codes import IdCodes, joined, note_near_twins, spelled_alike
 from gramsmith._io.table.pair_columns import PairColumns, is_comment
 from gramsmith._io.table.rows import Row, split_rows
 from gramsmith._io.text import Block
@@ -146,10 +146,12 @@ class PairCollector:
             where = self._reading.at(int(lines[np.argmax(nameless)]))
             raise InputError(f"{where}: an id is empty. Each line needs two ids; remove totals and notes.")
         self._require_room()
-        row_ids, column_ids = as_index(list(self._row_ids.labels)), as_index(list(self._column_ids.labels))
+        labels = list(self._row_ids.labels), list(self._column_ids.labels)
+        row_ids, column_ids = map(
+            as_index, labels if self._reading.square is False else spelled_alike(*labels, self._reading)
+        )
         table = PairTable(rows, columns, row_ids, column_ids, values, weights, lines=lines, notes=self._reading.notes)
         table.guessed_weights = self._columns.guessed_weight
-        if self._columns.finish is not None:
-            return self._columns.finish(table)
-        note_near_twins(self._row_ids.labels | self._column_ids.labels, self._reading)
-        return table
+        if not self._columns.qualifiers:
+            note_near_twins(self._row_ids.labels | self._column_ids.labels, self._reading)
+        return table if self._columns.finish is None else self._columns.finish(table)
