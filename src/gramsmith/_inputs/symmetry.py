@@ -61,6 +61,8 @@ def symmetrized(
         own, other = matrix.data, mirror.data
     elif np.array_equal(values, values.T):
         return values
+    elif rule is None and (mean := _mean_of_near_sides(values, round_off)) is not None:
+        return mean
     else:
         matrix = own = np.where(np.isnan(values), values.T, values)
         other = np.ascontiguousarray(own.T)
@@ -76,6 +78,16 @@ def symmetrized(
         )
     chosen = settled(own, other, i < j, rule)
     return sparse.csr_array((chosen, j, matrix.indptr), matrix.shape) if sparse.issparse(matrix) else chosen
+
+
+def _mean_of_near_sides(values: Array, round_off: float) -> Array | None:
+    """The usual case, in three passes: no gaps, and sides that differ by round-off even for the smallest object."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        gaps = values - values.T  # antisymmetric, so its largest entry is its largest in size
+        if not gaps.max() <= round_off * np.abs(values.diagonal()).min():
+            return None
+        mean = np.add(values, values.T, out=gaps)
+    return np.divide(mean, 2, out=mean) if np.isfinite(mean).all() else None
 
 
 def _on_both_sides(matrix: Sparse) -> tuple[Sparse, Sparse]:
