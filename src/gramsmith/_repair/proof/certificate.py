@@ -23,6 +23,7 @@ from gramsmith._types import Array
 _FORCED_SHARE = 1e-3
 _FORCED_VARIANCE = 1e-7  # or if the proof, at its worst, leaves it less than this on the correlation scale
 _CANCELLED = 1e-10  # a proof of infeasibility trusts the equalities' numbers to this share, and no further
+_FADED = 1e-100  # of the largest row of a dual
 
 
 @stored("dual", "multipliers", "unrounded", "lift", face=Key(holds=()))
@@ -104,7 +105,9 @@ def certify(problem: Problem, slack: Array, multipliers: Array | None, variances
         unbounded = np.where(G > 0, upper, -lower) > 2 * np.outer(*[np.sqrt(np.abs(variances))] * 2)
         G = np.where(unbounded & problem.unknown, 0.0, G)
     elif problem.equalities is None and problem.null_space is None:
-        return Certificate(G, y)
+        # Eigenvectors of a sparse matrix decay so far that a square may underflow while the rest of its row does not.
+        kept = G.diagonal() >= _FADED * G.diagonal().max()
+        return Certificate(G if kept.all() else G * np.outer(kept, kept), y)
     certificate = Certificate(G if G is not slack else G.copy(), y)
     S = slack_of(problem, certificate)
     involved = np.flatnonzero(S.any(axis=0) | G.any(axis=0) | (problem.null_space is not None))

@@ -80,6 +80,8 @@ class NormScaling:
         self.axis = axis / np.sqrt(2 + 2 * linalg.inner(u, v) / size_u / size_v)
         self.compliance = size_u / size_v
         self._scaled, self._determinant = self._rotated(v, 1) * np.sqrt(self.compliance), size_u * size_v
+        if not (self._scaled[0] > 0 and self._determinant > 0):  # both are, but for cancellation at the cone's edge
+            raise Breakdown
         self._u, self._inverse_v = u, _reflected(v) / size_v**2
 
     def target(self, mu: float, second_order: tuple[Array, Array] | None) -> Array:

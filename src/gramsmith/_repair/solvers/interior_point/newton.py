@@ -13,6 +13,7 @@ import numpy as np
 
 from gramsmith._numerics import linalg
 from gramsmith._repair.solvers.interior_point.cones import (
+    Breakdown,
     NormScaling,
     SemidefinitePair,
     barrier_step,
@@ -214,6 +215,8 @@ class Newton:
         dz = (bounded - rows.signs * (q - self._compliance * dy)[rows.bounded]) * point.z / point.p
         dv = np.concatenate([[0.0], dv])
         du = norm_target - norm.compliance * dv - coupling * norm.axis if len(rows.weighted) else dv
+        if not np.isfinite(dX.sum() + du.sum() + dy.sum()):
+            raise Breakdown
         return Step(dX, cone_target - dX, du, dv, bound_target - dz * point.p / point.z, dz, dy[rows.exact])
 
     def _uncoupled(
