@@ -70,6 +70,10 @@ class Scaling:
         y = np.zeros(len(self._equality_units)) if y is None else y
         return S * (self._products() * unit * unit), y * unit * unit / self._equality_units
 
+    def round_off_sizes(self) -> Array:
+        """The sizes to which round-off in the user's units is relative, for each scaled diagonal entry."""
+        return np.minimum(self.problem.magnitudes, self.problem.box.diagonal()[1])
+
     def _squares(self) -> Array:
         return np.asarray(self.d * self.d)
 

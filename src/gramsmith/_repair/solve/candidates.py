@@ -66,8 +66,8 @@ class Judge:
     ) -> Iterator[Candidate]:
         """A valid restoration for each margin that is wanted and can be reached, the widest first."""
         for share, floor in self.margins(scaling.unscale(iterate.product)):
-            for Z in restorations(scaling.problem, iterate, True, self.deadline, floor * scaling.d**2):
-                found = self.judged(self._in_users_units(scaling, Z), certificate, solver, iterate.centred, share)
+            for X in self._matrices(scaling, iterate, floor):
+                found = self.judged(X, certificate, solver, iterate.centred, share)
                 if found.verdict.valid and found.verdict.margin:
                     yield found
                     break
@@ -101,16 +101,18 @@ class Judge:
         centred, margin = verdict.optimal and solution.centred, verdict.optimal * verdict.margin
         return verdict.valid, verdict.optimal, self.is_usable(solution), centred, margin, -verdict.distance
 
-    def _matrices(self, scaling: Scaling, iterate: Iterate) -> Iterator[Array]:
-        for Z in restorations(scaling.problem, iterate, self.definite, self.deadline):
-            yield (X := self._in_users_units(scaling, Z))
-        sizes = np.maximum(Z.diagonal(), scaling.problem.magnitudes)
-        if sizes.max() > _UNLIKE_ROWS * sizes.min():
-            scaling = Scaling(self.problem, 1 / np.sqrt(np.maximum(X.diagonal(), self.problem.magnitudes)), self.lift)
-            for Z in restorations(
-                scaling.problem, Iterate(iterate.slack, matrix=scaling.scale(X)), self.definite, self.deadline
-            ):
-                yield self._in_users_units(scaling, Z)
+    def _matrices(self, scaling: Scaling, iterate: Iterate, floor: float = 0.0) -> Iterator[Array]:
+        problem, sizes = scaling.problem, scaling.round_off_sizes() if self.definite else None
+        floors = floor * scaling.d**2 if floor else None
+        for Z in restorations(problem, iterate, sizes, self.deadline, floors):
+            yield self._in_users_units(scaling, Z)
+        diagonal = np.maximum(Z.diagonal(), problem.magnitudes)
+        if diagonal.max() > _UNLIKE_ROWS * diagonal.min():
+            even = Scaling(problem, 1 / np.sqrt(diagonal))
+            sizes, floors = (None if part is None else part * even.d**2 for part in (sizes, floors))
+            iterate = Iterate(iterate.slack, matrix=even.scale(Z))
+            for Z in restorations(even.problem, iterate, sizes, self.deadline, floors):
+                yield self._in_users_units(scaling, even.unscale(Z))
 
     def _in_users_units(self, scaling: Scaling, Z: Array) -> Array:
         X, target = scaling.unscale(Z), self.problem.target

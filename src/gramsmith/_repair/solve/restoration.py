@@ -19,11 +19,12 @@ _TINY_SHARE = 1e-6  # of the largest eigenvalue
 
 
 def restorations(
-    problem: Problem, iterate: Iterate, definite: bool, deadline: float, floors: Array | None = None
+    problem: Problem, iterate: Iterate, sizes: Array | None, deadline: float, floors: Array | None = None
 ) -> Iterator[Array]:
     """Matrices to try, the cheapest first, for a scaled problem. The last clip to the box is left to the caller.
 
-    They aim to stay semidefinite when `floors` is taken from their diagonal.
+    They aim to be definite beyond the round-off of a diagonal of these `sizes`, if any, and to stay semidefinite when
+    `floors` is taken from their diagonal.
     """
     if iterate.matrix is not None:
         clipped = _meeting_constraints(problem, iterate.matrix.astype(np.float64))
@@ -36,8 +37,8 @@ def restorations(
     squares = row_squares(F)
     lower, upper = problem.box.diagonal()
     margin = np.zeros(problem.n)
-    if definite and problem.null_space is None:
-        margin = CHOLESKY_MARGIN * round_off(problem.n) * np.minimum(np.maximum(squares, problem.magnitudes), upper)
+    if sizes is not None and problem.null_space is None:
+        margin = CHOLESKY_MARGIN * round_off(problem.n) * np.maximum(np.minimum(squares, upper), sizes)
     if floors is not None:
         margin = np.maximum(margin, floors)
     if problem.box.is_diagonal and problem.equalities is None:

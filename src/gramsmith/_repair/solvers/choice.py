@@ -10,6 +10,7 @@ import numpy as np
 from gramsmith._errors import InputError
 from gramsmith._inputs import check_choice
 from gramsmith._repair.problem.definition import Problem
+from gramsmith._repair.problem.rotation import by_blocks
 from gramsmith._repair.problem.scaling import Scaling
 from gramsmith._repair.solvers import newton
 from gramsmith._repair.solvers.admm import solver as admm
@@ -61,7 +62,7 @@ def plan(problem: Problem, solver: str) -> list[Stage]:
 
 
 def _first_order(problem: Problem, max_steps: float) -> list[Stage]:
-    general = Stage("admm", partial(admm.solve, max_steps=max_steps))
+    general = Stage("admm", partial(admm.solve, max_steps=max_steps), by_blocks)
     if problem.unknown is None:
         return [general]
     return [Stage("admm", largest_determinant.solve, Scaling.by_diagonal), general]
