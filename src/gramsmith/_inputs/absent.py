@@ -13,6 +13,14 @@ from gramsmith._types import MatrixLike
 ABSENT = (None, "unknown", "zero")
 
 
+def warn_of_absent(count: int, name: str) -> None:
+    if count:
+        warn(
+            f"{name} is sparse, and the {count:,} entries that it does not store count as unknown, to be filled "
+            'in. If they are zeros, pass absent="zero". absent="unknown" confirms this reading.'
+        )
+
+
 def with_absent(A: MatrixLike, absent: str | None, name: str = "A") -> MatrixLike:
     """A itself, unless it is sparse and `absent` is "zero": then a dense matrix with its labels and precision.
 
@@ -25,11 +33,7 @@ def with_absent(A: MatrixLike, absent: str | None, name: str = "A") -> MatrixLik
     stored, labels = as_square(table, name, keep_sparse=True)
     pattern = sparse.csr_array((np.ones(stored.nnz, bool), stored.indices, stored.indptr), stored.shape)
     if absent is None:
-        if count := pattern.shape[0] ** 2 - (pattern + pattern.T).nnz:
-            warn(
-                f"{name} is sparse, and the {count:,} entries that it does not store count as unknown, to be filled "
-                'in. If they are zeros, pass absent="zero". absent="unknown" confirms this reading.'
-            )
+        warn_of_absent(pattern.shape[0] ** 2 - (pattern + pattern.T).nnz, name)
         return A
     values = as_square(stored, name, unstored=0.0)[0]
     if not (sparse.triu(pattern, 1).nnz and sparse.tril(pattern, -1).nnz):

@@ -61,7 +61,7 @@ def unwrapped(value: Any) -> Any:
         return getattr(value, "matrix", value)
     if is_frame(table) and is_instance(value, "polars", "DataFrame") and table.shape[1] > 1:
         # polars has no index, so its row labels are a column: the only one of text, or a first that lists the others.
-        texts = [k for k, kind in enumerate(value.dtypes) if kind.to_python() is str]
+        texts = [k for k, kind in enumerate(value.dtypes) if str(kind).startswith(("String", "Categorical", "Enum"))]
         first, *others = value.columns
         if len(texts) == 1 or (not first.isdigit() and sorted(map(str, value[first])) == sorted(others)):
             return table.set_index(table.columns[texts[0] if len(texts) == 1 else 0]).rename_axis(None)

@@ -7,6 +7,7 @@ from gramsmith._repair.proof.certificate import Certificate
 from gramsmith._repair.proof.verification import Verification, recheck
 from gramsmith._repair.result import Repair
 from gramsmith._repair.run import repair
+from gramsmith._repair.structured.statement import recheck_structured
 from gramsmith._types import MatrixLike
 
 
@@ -153,6 +154,8 @@ def verify(
     decimals: int | None = None,
     symmetrize: str | None = None,
     absent: str | None = None,
+    max_condition: float | None = None,
+    rank: int | None = None,
     tol: float = 1e-6,
     solver: object = None,
     max_iter: object = None,
@@ -175,6 +178,8 @@ def verify(
         As they were given to `nearest_psd`.
     absent
         Likewise. Nothing is filled in, so there is no warning.
+    max_condition, rank
+        For a result of `conditioned_correlation` or `low_rank_correlation`, which takes two decompositions.
     solver, max_iter, max_time, progress
         Ignored, so that one dictionary of keywords serves both calls.
 
@@ -193,4 +198,7 @@ def verify(
         standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
         tol=tol, unit_diagonal=unit_diagonal,
     )  # fmt: skip
-    return recheck(with_absent(A, "unknown" if absent is None else absent), X, certificate, options)
+    A = with_absent(A, "unknown" if absent is None else absent)
+    if max_condition is None and rank is None:
+        return recheck(A, X, certificate, options)
+    return recheck_structured(A, X, certificate, options, max_condition, rank)

@@ -11,6 +11,7 @@ from gramsmith._cli.files import ReadingFlags
 from gramsmith._cli.flags import flag, given
 from gramsmith._cli.problem import OF_VERIFY, MatrixArgument, ProblemFlags, read_problem
 from gramsmith._cli.records import verified_as_record
+from gramsmith._cli.structure import STRUCTURES_OF_VERIFY, StructureFlags
 from gramsmith._display import Summary
 from gramsmith._errors import InputError
 
@@ -31,6 +32,7 @@ def verify(
     ),
     *,
     problem: Annotated[ProblemFlags, OF_VERIFY],
+    structure: Annotated[StructureFlags, STRUCTURES_OF_VERIFY],
     reading: ReadingFlags,
 ) -> None:
     """Recheck a repair, or a proof that none exists, without running a solver.
@@ -45,9 +47,10 @@ def verify(
     ```
     """
     from gramsmith._repair.proof.verification import recheck
+    from gramsmith._repair.structured.statement import recheck_structured
 
     if result is None and certificate is None:
-        if verified_as_record(source, given(problem)):
+        if verified_as_record(source, given(problem) | given(structure)):
             return
         raise InputError(
             "There is nothing to verify. Name the repaired matrix, a --certificate, or both. "
@@ -57,7 +60,10 @@ def verify(
     file, options = read_problem(source, problem, reading)
     if result is not None:
         answer = _io.read_companion(result, reading.options()).matrix
-    verdict = recheck(file.matrix, answer, proof, options)
+    if structure.chosen(problem) is None:
+        verdict = recheck(file.matrix, answer, proof, options)
+    else:
+        verdict = recheck_structured(file.matrix, answer, proof, options, structure.max_condition, structure.rank)
 
     confirmed = bool(verdict) if proof is not None else verdict.valid
     reasons = [] if confirmed else [in_flags(reason) for reason in verdict.reasons]
@@ -93,7 +99,7 @@ def _open_proof(path: Path) -> tuple["Certificate", "MatrixLike | None"]:
         return stored, None
     of_the_input = getattr(stored, "method", None) == "sdp" and stored.gamma is None
     repair = stored.repair if of_the_input else stored
-    if not isinstance(repair, Repair):
+    if not isinstance(repair, Repair) or repair.certificate is None:
         raise InputError(
             f"{path} holds a {type(stored).__name__}, which makes no claim to be nearest to the input. Name a file "
             "that --certificate wrote, or run `gramsmith check` on the matrix."
