@@ -1,6 +1,6 @@
 """What `repair` and `complete` do around their solver: check the outputs, read, write, and say what was done."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,10 +49,13 @@ class Delivery:
     """One run of either command. Making it checks the outputs, and then reads `file` and `options`."""
 
     def __init__(
-        self, source: str, output: Path | None, problem: ProblemFlags, extra: OutputFlags, reading: ReadingFlags
-    ) -> None:
-        self._inputs, self._output, self._extra = [source, *problem.files()], output, extra
-        self._for_verify = {name: value for name, value in given(problem).items() if name in OF_VERIFY} | given(reading)
+        self, source: str, output: Path | None, problem: ProblemFlags, extra: OutputFlags, reading: ReadingFlags,
+        inputs: Sequence[str] = (), for_verify: Mapping[str, object] | None = None,
+    ) -> None:  # fmt: skip
+        """`inputs` are further files that the command reads, and `for_verify` further flags that state its problem."""
+        self._inputs, self._output, self._extra = [source, *problem.files(), *inputs], output, extra
+        self._for_verify = {name: value for name, value in given(problem).items() if name in OF_VERIFY}
+        self._for_verify |= {**(for_verify or {}), **given(reading)}
         self._outputs = Outputs(
             self._inputs,
             output=Output("matrix", output, pipes=True, format=extra.output_format),
@@ -110,12 +113,14 @@ class Delivery:
                 original=self.file.matrix, classes=self.file.classes,
             )  # fmt: skip
 
-        proof = {} if repair is None else {"certificate": repair.certificate.save}
+        proof = {} if repair is None or self._extra.certificate is None else {"certificate": repair.certificate.save}
         self._outputs.write(**proof, save=result.save, report=write_report, **others, output=write_matrix)
 
     def finish(self, summary: Summary, record: dict[str, object], repair: "Repair | None") -> None:
         """End the command. Its exit code says how `repair` ended."""
-        code = ExitCode.DONE if repair is None or repair.status == "optimal" else ExitCode.NOT_CONVERGED
+        from gramsmith._display.account import FINISHED
+
+        code = ExitCode.DONE if repair is None or repair.status in FINISHED else ExitCode.NOT_CONVERGED
         self._outputs.finish(replace(summary, closing=self._recheck and f"Recheck: {self._recheck}"), record, code)
 
 

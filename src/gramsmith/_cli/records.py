@@ -34,7 +34,7 @@ def verified_as_record(source: str, flags: object) -> bool:
     elif options.decimals is None:
         headline = "Confirmed: the result is valid, and no valid matrix is nearer, within the tolerance"
     else:
-        headline = "Confirmed: the result is valid, and is the rounding of the solution that the record proves"
+        headline = "Confirmed: the result is valid, and at least as near as the rounding of the proven solution"
     columns = ("part", "claim", "confirmed", "distance", "lower_bound")
     if "" in claims:
         facts = [("distance", outcomes[0]["distance"]), ("proven at least", outcomes[0]["lower_bound"]), *facts]  # type: ignore[list-item]

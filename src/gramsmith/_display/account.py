@@ -56,7 +56,7 @@ def _shown(result: Any) -> tuple[Array | None, Labels, int]:
         n, labels = result.shape[0], axes_of(result.residual_diagonal)[0]
         shown = shown_positions(n)
         values = result.entries(shown[:, None], shown)
-    elif np.ndim(matrix := getattr(result, "matrix", None)) == 2:
+    elif getattr(matrix := getattr(result, "matrix", None), "ndim", 0) == 2:
         assert matrix is not None
         n, labels = matrix.shape[0], axes_of(matrix)[0]
         shown = shown_positions(n) if sparse.issparse(matrix) else np.arange(n)

@@ -9,6 +9,7 @@ import numpy as np
 from gramsmith._display import Account, counted, summary_of
 from gramsmith._display.account import FINISHED
 from gramsmith._inputs import with_labels
+from gramsmith._repair.problem.margin import remarks_on_use
 from gramsmith._repair.problem.options import HARD, RepairOptions
 from gramsmith._repair.problem.statement import state_problem
 from gramsmith._repair.record import Terms, proof_sheets
@@ -98,7 +99,7 @@ def _proven(result: "Repair", settings: Mapping[str, Any], weighted: bool, start
     if decimals is not None:
         sentences.append(
             f"The distance includes the rounding to {counted(decimals, 'decimal')}, after which the matrix is still "
-            "valid. Another valid matrix with as many decimals may be slightly closer."
+            "valid. Another valid matrix with as many decimals may be closer."
         )
     if result.status != "optimal":
         sentences.append(f"The solver {_STOPPED[result.status]} before it could prove that this matrix is the nearest.")
@@ -111,6 +112,4 @@ def _proven(result: "Repair", settings: Mapping[str, Any], weighted: bool, start
                 else "This is one of them: the solver did not reach the one of largest determinant."
             )
         )
-    if result.singular:
-        sentences.append("The result is singular, so it has no inverse and Cholesky factorisation may refuse it.")
-    return sentences
+    return sentences + remarks_on_use(details_of(result).values, result.singular, details_of(result).labels)

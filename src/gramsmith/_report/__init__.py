@@ -7,6 +7,4 @@ __all__ = ["Provenance", "report", "write_report"]
 
 
 # Until the commands that name these have dropped them.
-from gramsmith._report.pages import diagnosis_page as diagnosis_report  # noqa: F401
-
 repair_report = completion_report = print

@@ -31,14 +31,15 @@ def read_record(path: Path) -> tuple[dict[str, Claim], list[str]] | None:
     if not prefixes or "Original" not in sheets:
         raise InputError(f"{path} is a record without a proof. Its first sheet has the command that checks its matrix.")
     with damage_reported(str(path), "record"):
-        said, settings = (dict(row[:2] for row in sheets.pop(title) if row[1:]) for title in ("Summary", "Options"))
+        said, settings = ({row[0]: row[1] for row in sheets.pop(name) if row[1:]} for name in ("Summary", "Options"))
         labels = sheets["Original"][0][1:]
         tables = {title: sheets.pop(title)[1:] for title in list(sheets) if title.endswith(_TABLES)}
         matrices = {title: _matrix(rows, labels, f"Sheet {title!r} of {path}") for title, rows in sheets.items()}
         names = {f"{found[1]} ": found[0] for name in said if (found := re.fullmatch(r"(\d+): .*", str(name)))}
         claims, index = {}, pd.Index(labels)
         for prefix in sorted({*prefixes, *names}, key=lambda prefix: int(prefix or 0)):
-            own, own_tables = ({t.removeprefix(prefix): c for t, c in kind.items()} for kind in (matrices, tables))
+            own = {title.removeprefix(prefix): values for title, values in matrices.items()}
+            own_tables = {title.removeprefix(prefix): rows for title, rows in tables.items()}
             claims[names[prefix] if prefix else ""] = restated(
                 own, own_tables, settings, index if index.is_unique else None
             )

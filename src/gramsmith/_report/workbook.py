@@ -192,7 +192,8 @@ class _Book(_Sheet):
             yield from [([], 1), ([self._label(line, bold=True)], 1)]
         elif isinstance(line, Table):
             pairs = ((str(row[0]), ", ".join(map(formatted, row[1:]))) for row in (line.columns, *line.rows))
-            yield from (row for part in (line.title, *pairs) for row in self._summary_rows(part))
+            parts: list[str | tuple[str, object]] = [line.title, *pairs]
+            yield from (row for part in parts for row in self._summary_rows(part))
         else:
             (name, value), bold = line, line[0] in (SIGNATURE, "Outcome")
             is_figure = isinstance(value, float) and math.isfinite(value)

@@ -9,8 +9,6 @@ from gramsmith._diagnose.result import Diagnosis
 from gramsmith._display import Account, Displayed, account_of, summary_of
 from gramsmith._errors import InputError
 from gramsmith._inputs import with_labels
-from gramsmith._repair.account import repair_account
-from gramsmith._repair.result import Repair
 from gramsmith._report import workbook
 from gramsmith._report.completion import completion_account
 from gramsmith._report.pages import diagnosis_page, result_page
@@ -44,8 +42,6 @@ def write_report(
         account, found = _diagnosis_account(result), result
     elif isinstance(result, Completion):
         account = completion_account(result, found, symmetrize)
-    elif type(result) is Repair:
-        account = repair_account(result, getattr(result, "_terms", None))
     else:
         account = account_of(result)
     if workbook.is_named(name):
@@ -69,5 +65,5 @@ def _diagnosis_account(found: Diagnosis) -> Account:
     return Account(
         kind="Check", headline=summary.headline, good=found.valid, original=checked.shown, labels=checked.labels,
         n_total=checked.n * (len(checked.shown) < checked.n), figures=summary.facts, tables=summary.tables,
-        settings={"unit_diagonal": checked.unit_diagonal},
+        settings={"unit_diagonal": checked.kind == "correlation"},
     )  # fmt: skip
