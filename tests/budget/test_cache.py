@@ -190,9 +190,11 @@ def test_files_that_are_not_this_versions_cache_are_refused_and_left_alone(tmp_p
             run(range(20), path, budget=0.5)
 
 
-def test_a_cache_of_format_1_still_serves(cache):
+@pytest.mark.filterwarnings("error::gramsmith.DataWarning")
+@pytest.mark.parametrize("format", ["format1", "format2"])
+def test_a_released_cache_still_serves(cache, format):
     """It holds 0.5 ** |i - j| for these items, with the landmarks of seed 0."""
-    shutil.copyfile(ROOT / "tests" / "fixtures" / "format1" / "pair_cache.sqlite", cache)
+    shutil.copyfile(ROOT / "tests" / "fixtures" / format / "pair_cache.sqlite", cache)
     items = [
         "é",
         b"b",

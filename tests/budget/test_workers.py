@@ -1,6 +1,10 @@
 import multiprocessing
+import subprocess
+import sys
 import threading
+import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -72,19 +76,87 @@ def test_a_worker_that_cannot_see_our_files_is_sent_the_bytes(tmp_path, serial, 
     assert len(kernel.lines("arrivals")) == 1
 
 
-@pytest.fixture
-def client():
+def test_a_worker_ends_with_its_run_whatever_getppid_says():
+    """On Windows it goes on naming a parent that has ended."""
+    script = "import os, time; os.getppid = lambda: {0}\nfrom gramsmith._budget.evaluate import calls\n"
+    script += (
+        "calls._PARENT_CHECK_SECONDS = 0.01; calls.start_worker({0}, 'token', b''); print(flush=True); time.sleep(60)"
+    )
+    with (
+        subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as run,
+        subprocess.Popen([sys.executable, "-c", script.format(run.pid)], stdout=subprocess.PIPE) as worker,
+    ):
+        worker.stdout.readline()
+        assert worker.poll() is None
+        run.kill()
+        assert worker.wait() == 1
+
+
+@contextmanager
+def local_client(**shape):
     distributed = pytest.importorskip("distributed")
     patience = {f"distributed.{name}": "10 minutes" for name in ("comm.timeouts.connect", "comm.timeouts.tcp")}
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
     with (
         pytest.importorskip("dask").config.set(patience),
         distributed.LocalCluster(
-            n_workers=2, scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False}, **settings
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False}, **settings, **shape
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture
+def client():
+    with local_client(n_workers=2) as client:
+        yield client
+
+
+def traces(scheduler):
+    return [name for name in [*scheduler.plugins, *scheduler.worker_plugins, *scheduler.tasks] if "gramsmith" in name]
+
+
+def comes_true(condition):
+    return any(condition() or time.sleep(0.05) for _ in range(1200))
+
+
+def test_an_adaptive_cluster_grows_to_its_full_size(serial):
+    """Its workers are threads here, which start in no time. The run would take a minute on one, until it has four."""
+    with local_client(n_workers=0, processes=False, protocol="tcp") as client:
+        sizes = [0]
+        client.cluster.adapt(minimum=0, maximum=4, interval="50 ms")
+
+        def kernel(a, b):
+            time.sleep(0.04 * (sizes[-1] < 4))
+            return cauchy(a, b)
+
+        def note(*_):
+            sizes.append(max(sizes[-1], len(client.cluster.scheduler.workers)))
+
+        result = gs.approximate_kernel(ITEMS, kernel, budget=BUDGET, executor=client, progress=note)
+        assert sizes[-1] == 4 and np.array_equal(result.matrix, serial[0].matrix)
+        assert comes_true(lambda: not traces(client.cluster.scheduler))
+
+
+def test_a_killed_run_leaves_nothing_on_the_scheduler():
+    script = (
+        "import sys, distributed, gramsmith as gs\n"
+        "gs.approximate_kernel(range(99), lambda a, b: 1.0, executor=distributed.Client(sys.argv[1]))"
+    )
+    with local_client(n_workers=0, processes=False, protocol="tcp") as client:
+        scheduler = client.cluster.scheduler
+        with subprocess.Popen([sys.executable, "-c", script, scheduler.address]) as run:
+            has_begun = comes_true(lambda: scheduler.tasks)
+            run.kill()
+        assert has_begun and comes_true(lambda: not traces(scheduler))
+
+
+def test_a_worker_that_joins_and_cannot_load_the_kernel_says_so(monkeypatch):
+    monkeypatch.setattr(calls, "held_jobs", {})  # as in another process
+    calls.hold("token", b"cabsent_module\nkernel\n.")
+    with pytest.raises(gs.InputError, match=r"cannot load the kernel.*absent_module"):
+        calls.run_batch("token", np.zeros(1), np.zeros(1))
 
 
 def test_dask_from_python_and_the_shell_and_with_a_worker_killed(tmp_path, serial, client):
