@@ -25,6 +25,14 @@ from ._repair.api import verify as verify
 from ._repair.entry_range.api import entry_range as entry_range
 from ._repair.proof.verification import Verification as Verification
 from ._repair.result import Repair as Repair
+from ._repair.structured.api import conditioned_correlation as conditioned_correlation
+from ._repair.structured.api import factor_correlation as factor_correlation
+from ._repair.structured.api import low_rank_correlation as low_rank_correlation
+from ._repair.structured.api import shrink as shrink
+from ._repair.structured.result import ConditionedRepair as ConditionedRepair
+from ._repair.structured.result import FactorRepair as FactorRepair
+from ._repair.structured.result import LowRankRepair as LowRankRepair
+from ._repair.structured.result import Shrinkage as Shrinkage
 from ._results import Status as Status
 
 __version__: str

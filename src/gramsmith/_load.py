@@ -11,6 +11,10 @@ from gramsmith._types import PathLike
 # A file names its kind, never a class, so classes can move and a file cannot choose what is imported.
 _CLASS_OF_KIND = {
     "repair": "_repair.result:Repair",
+    "shrinkage": "_repair.structured.result:Shrinkage",
+    "conditioned_repair": "_repair.structured.result:ConditionedRepair",
+    "low_rank_repair": "_repair.structured.result:LowRankRepair",
+    "factor_repair": "_repair.structured.result:FactorRepair",
     "certificate": "_repair.proof.certificate:Certificate",
     "completion": "_complete.result:Completion",
     "approximation": "_budget.result:Approximation",
