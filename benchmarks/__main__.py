@@ -6,7 +6,7 @@ from importlib import import_module, metadata
 
 import psutil
 
-SUITES = ("repair", "interior_point", "completion", "budget", "pairs", "online", "files")
+SUITES = ("repair", "interior_point", "structured", "estimation", "completion", "budget", "pairs", "online", "files")
 
 
 def main() -> None:
