@@ -234,11 +234,12 @@ def test_writing_from_python(read, saved, tmp_path):
     part = pd.DataFrame(np.eye(2), ["007", "2"], ["007", "2"])
     with warnings.catch_warnings(action="error"):
         gs.write_matrix(tmp_path / "b.grm.bin", part, original=found)
+        gs.write_matrix(tmp_path / "b.grm.bin", 2 * part)  # in place, which loses nothing
     assert (tmp_path / "b.grm.id").read_text() == "f2\t007\nf0\t2\n"
     assert list(np.fromfile(tmp_path / "b.grm.N.bin", "<f4")) == [14, 11, 2]
     with pytest.warns(gs.DataWarning, match="without family ids .* or marker counts"):
-        gs.write_matrix(tmp_path / "b.grm.bin", part)
-    assert (tmp_path / "b.grm.id").read_text() == "007\t007\n2\t2\n"
+        gs.write_matrix(tmp_path / "e.grm.bin", part)
+    assert (tmp_path / "e.grm.id").read_text() == "007\t007\n2\t2\n"
     with pytest.warns(gs.DataWarning, match="underscores"):
         gs.write_matrix(tmp_path / "c.rel", part.rename(index={"2": "a b"}, columns={"2": "a b"}))
     assert list(gs.read_matrix(tmp_path / "c.rel").index) == ["007", "a_b"]

@@ -6,7 +6,7 @@ cheaply, so that a writer can give it back to the tool.
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import IO
 
@@ -51,7 +51,7 @@ class IdFile:
     def __init__(self, reading: Reading, path: str | None = None) -> None:
         self._reading, self.path = reading, path or beside(reading.name, ".id")
         self.labels: Index | None = None
-        self._attrs: dict[str, str] = {}
+        self.attrs: dict[str, str] = {}
         if not os.path.isfile(self.path):
             return
         own = Reading(self.path, ReadOptions(encoding=reading.options.encoding), notes=reading.notes)
@@ -73,7 +73,7 @@ class IdFile:
         self.labels = as_index(labels_of([[*row[:individual], *row[individual + 1 :], row[individual]] for row in ids]))
         require_distinct(self.labels, [row.line for row in rows], "sample", own)
         families = [row[0] if individual else _NO_FAMILY for row in ids]
-        self._attrs = _attrs(self.labels, families, [row[individual] for row in ids])
+        self.attrs = _attrs(self.labels, families, [row[individual] for row in ids])
 
     def mismatch(self, found: str) -> InputError:
         assert self.labels is not None
@@ -84,8 +84,9 @@ class IdFile:
 
     def label(self, found: MatrixFile) -> MatrixFile:
         if self.labels is None:
-            self._reading.note(f"there is no {os.path.basename(self.path)} beside it, so the objects have no labels.")
-        return replace(found, rows=self.labels, columns=self.labels, attrs=self._attrs | found.attrs)
+            name = os.path.basename(self.path) if os.path.exists(self._reading.name) else "id file"
+            self._reading.note(f"there is no {name} beside it, so the objects have no labels.")
+        return replace(found, rows=self.labels, columns=self.labels, attrs=self.attrs | found.attrs)
 
 
 def sample_pairs(
@@ -119,6 +120,8 @@ def sample_pairs(
 def _id_lines(labels: list[str], attrs: dict[str, str], lacking: list[str]) -> str:
     known, spelled = known_samples(attrs), ["_".join(label.split()) for label in labels]
     ids = [known.get(label) or [name, name] for label, name in zip(labels, spelled, strict=True)]
+    if len(set(map(tuple, ids))) < len(ids):  # samples of one individual, which only their labels tell apart
+        ids = [[family, name] for (family, _), name in zip(ids, spelled, strict=True)]
     lines = ["\t".join(map("_".join, map(str.split, own))) + "\n" for own in ids]
     if changed := next((label for label, name in zip(labels, spelled, strict=True) if label != name), None):
         if len(set(lines)) < len(lines):
@@ -134,6 +137,17 @@ def _id_lines(labels: list[str], attrs: dict[str, str], lacking: list[str]) -> s
     return "".join(lines)
 
 
+def attrs_at(path: PathLike, matrix: Outgoing) -> dict[str, str]:
+    """For a matrix that came without its families: those of the file that it replaces, if that has the same objects."""
+    if known_samples(matrix.attrs) or matrix.rows is None:
+        return {}
+    with suppress(InputError):
+        ids = IdFile(Reading(os.fsdecode(path), ReadOptions()))
+        if ids.labels is not None and list(ids.labels) == matrix.rows:
+            return ids.attrs
+    return {}
+
+
 def write_with_ids(
     path: PathLike, matrix: Outgoing, writers: dict[str, Callable[[IO[bytes]], object]], lacking: Sequence[str] = ()
 ) -> None:
@@ -143,7 +157,7 @@ def write_with_ids(
         warn("The format keeps its ids in a further file, which cannot go down a stream. Name a file to keep them.")
         writers = {"": writers[""]}
     else:
-        ids = _id_lines(labels, matrix.attrs, list(lacking)).encode()
+        ids = _id_lines(labels, matrix.attrs | attrs_at(path, matrix), list(lacking)).encode()
         writers = writers | {".id": lambda file: file.write(ids)}
     with ExitStack() as stack:
         for ending, write in writers.items():

@@ -33,9 +33,9 @@ if TYPE_CHECKING:
     from openpyxl.worksheet.worksheet import Worksheet
 
 _MAX_COLUMNS = 2**14
-_MAX_TEXT = 2**15 - 1
+MAX_TEXT = 2**15 - 1
 _GLANCED_ROWS = 100
-_CHANGED, _FILLED = "FFFFD9A0", "FFBDD7EE"  # orange and blue, which colour-blind readers can tell apart
+CHANGED, FILLED = "FFFFD9A0", "FFBDD7EE"  # orange and blue, which colour-blind readers can tell apart
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format: text, an escaped character, padding
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -149,7 +149,7 @@ def _read(source: Source) -> MatrixFile | PairTable:
     return read_rows(sheet_rows(source), source.reading)
 
 
-class _Sheet:
+class NewSheet:
     """A new workbook with one sheet, in which text is always text and numbers keep every digit."""
 
     def __init__(self, title: str, n_rows: int, n_columns: int, decimals: int | None) -> None:
@@ -161,7 +161,7 @@ class _Sheet:
         self.sheet = self.book.create_sheet(title)
         self._number_format = None if decimals is None else f"0.{'0' * decimals}".rstrip(".")
         self._bold = self._openpyxl.styles.Font(bold=True)
-        self._fills = {colour: self._openpyxl.styles.PatternFill("solid", colour) for colour in (_CHANGED, _FILLED)}
+        self._fills = {colour: self._openpyxl.styles.PatternFill("solid", colour) for colour in (CHANGED, FILLED)}
 
     def _cell(self, text: str, kind: str, colour: str | None) -> "Cell":
         cell = self._openpyxl.cell.WriteOnlyCell(self.sheet, text)
@@ -188,7 +188,7 @@ class _Sheet:
 
 def _require_storable(texts: Iterable[object]) -> None:
     for text in texts:
-        if isinstance(text, str) and (len(text) > _MAX_TEXT or _NOT_XML.search(text)):
+        if isinstance(text, str) and (len(text) > MAX_TEXT or _NOT_XML.search(text)):
             raise InputError(f"A workbook cannot hold the label {quoted(text)}. Rename it, or write CSV.")
 
 
@@ -212,7 +212,7 @@ def _write(path: PathLike, matrix: Outgoing) -> None:
     """Entries that differ from the original are orange, and those that were unknown in it blue."""
     header, labels, (n_rows, n_columns) = matrix.header(), matrix.rows, matrix.values.shape
     _require_storable([*(header or ()), *(labels or ())])
-    out = _Sheet("Matrix", n_rows + 1, n_columns + 1, matrix.decimals)
+    out = NewSheet("Matrix", n_rows + 1, n_columns + 1, matrix.decimals)
     values, before = matrix.dense(), _original(matrix)
     unknown = np.isnan(values)
     marks = np.zeros(values.shape, dtype=np.int8)
@@ -225,7 +225,7 @@ def _write(path: PathLike, matrix: Outgoing) -> None:
         out.sheet.freeze_panes = "B2"
         out.sheet.column_dimensions["A"].width = min(40, 2 + max(8, *map(len, labels or [""])))
         out.sheet.append([out.text(name, bold=True) if name else None for name in header])
-    colours = (None, _CHANGED, _FILLED)
+    colours = (None, CHANGED, FILLED)
     for i, row in enumerate(values):
         cells = [out.number(value, colours[mark]) for value, mark in zip(row.tolist(), marks[i].tolist(), strict=True)]
         if labels is not None:
@@ -251,7 +251,7 @@ def _write_table(path: PathLike, table: dict[str, Array], decimals: int | None) 
     ]
     for texts in (table, *columns):
         _require_storable(texts)
-    out = _Sheet("Table", len(columns[0]) + 1, len(table), decimals)
+    out = NewSheet("Table", len(columns[0]) + 1, len(table), decimals)
     out.sheet.freeze_panes = "A2"
     out.sheet.append([out.text(name, bold=True) for name in table])
     for row in zip(*columns, strict=True):
@@ -267,3 +267,5 @@ def _claims(source: Source) -> bool:
 
 
 XLSX = Handler(claims=_claims, read=_read, write=_write, write_table=_write_table)
+
+_Sheet, _CHANGED, _FILLED, _MAX_TEXT = NewSheet, CHANGED, FILLED, MAX_TEXT

@@ -20,7 +20,7 @@ from gramsmith._io.options import Reading, ReadOptions, quoted
 from gramsmith._io.outgoing import Outgoing
 from gramsmith._io.packed import from_lower, in_single_precision, read_floats, side_of_triangle, size_of, write_lower
 from gramsmith._io.records import MatrixFile, PairTable
-from gramsmith._io.samples import IdFile, beside, known_samples, write_with_ids
+from gramsmith._io.samples import IdFile, attrs_at, beside, known_samples, write_with_ids
 from gramsmith._io.source import Source, open_source, suffix_of
 from gramsmith._io.table.cells import Numbers
 from gramsmith._io.table.pair_columns import PairColumns, Sample
@@ -108,6 +108,8 @@ def _marker_counts(matrix: Outgoing) -> Array | None:
 def _write(path: PathLike, matrix: Outgoing) -> None:
     labels = as_index(matrix.object_names("GCTA's format"))
     values = symmetrized(matrix.dense(), "The matrix", labels, remedy="GCTA's format holds one triangle. Write .rel.")
+    if replaced := attrs_at(path, matrix):
+        matrix = replace(matrix, attrs=replaced | {_COUNTS: beside(path, _COUNTS_ENDING)})
     values, counts = in_single_precision(values), _marker_counts(matrix)
     lacking = ["marker counts (all are written as 1)"] if counts is None else []
     counts = np.broadcast_to(1, values.shape) if counts is None else counts

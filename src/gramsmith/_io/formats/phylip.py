@@ -1,6 +1,7 @@
 """PHYLIP distance matrices: a count, then each object's name and values, as a square or either triangle."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _LEAST_IDENTITY = 60  # programs that estimate it report nothing far below 80
 _NAME_WIDTH = 10
 _RESERVED = set("():;,[]")  # the punctuation of a tree
 _MAX_DIGITS = 18
+_LINES_AT_ONCE = 1000
 # A name ends at white space, at a tab, or after ten characters as in PHYLIP's own programs.
 _NAME_ENDS: tuple[Callable[[str], int], ...] = (
     lambda line: len(line) - len(line.lstrip()) + len(line.split(None, 1)[0]),
@@ -67,14 +69,15 @@ def _records(lines: list[Row], counts: list[int], name_end: Callable[[str], int]
 
 def read_layout(source: Source) -> tuple[MatrixFile, bool]:
     """The matrix, and whether its diagonal is left out."""
-    reading, blocks = source.reading, source.blocks()
-    batches = ([Row(k, line) for k, line in enumerate(lines, first) if line.strip()] for first, lines in blocks)
-    lines = gather_rows(batches, reading)
-    if not lines or not is_integer(count := lines[0].head) or len(count) > _MAX_DIGITS:
-        where = reading.at(lines[0].line if lines else None)
+    reading = source.reading
+    rows = (Row(k, line) for first, lines in source.blocks() for k, line in enumerate(lines, first) if line.strip())
+    if (top := next(rows, None)) is None or not is_integer(top.head) or len(top.head) > _MAX_DIGITS:
+        where = reading.at(top.line if top else None)
         raise InputError(f"{where}: a PHYLIP matrix starts with the number of objects, alone on its line.")
-    n, numbers = int(count), Numbers(reading)
+    n, numbers = int(top.head), Numbers(reading)
     limits.require_dense(n, n, reading.name)
+    enough = islice(rows, n * (n + 1) + 1)  # a line for each name and value, and one too many
+    lines = [top, *gather_rows(iter(lambda: list(islice(enough, _LINES_AT_ONCE)), []), reading)]
     below = list(range(n))  # the number of values in each row of a triangle without its diagonal
     whole = list(range(1, n + 1))
     best: list[Row] = []

@@ -5,8 +5,9 @@ The suffix says what they are and whether a triangle has the diagonal. The ids a
 
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import starmap
 from typing import IO
 
 import numpy as np
@@ -21,7 +22,7 @@ from gramsmith._io.records import MatrixFile
 from gramsmith._io.samples import IdFile, beside, write_with_ids
 from gramsmith._io.source import Source, unpacked_name
 from gramsmith._io.table.cells import Numbers
-from gramsmith._io.table.grid import gather_rows, parse_rows, ragged_error
+from gramsmith._io.table.grid import parse_rows, ragged_error
 from gramsmith._io.table.rows import Row, find_delimiter, split_rows
 from gramsmith._numerics.linalg import mirror_lower
 from gramsmith._types import Array, PathLike
@@ -47,6 +48,7 @@ _CONTENTS = {
     ".vcor1": _LINKAGE,
     ".vcor2": _LINKAGE,
 }
+_JUDGED = 1000  # rows and columns that stand for the whole
 _PLAUSIBLE = (1e-30, 1e12)  # the bytes of numbers of the other size fall outside, sooner or later
 
 
@@ -102,7 +104,10 @@ def _read_text(source: Source) -> MatrixFile:
     reading, content, ids = source.reading, _content(source), IdFile(source.reading, _id_path(source))
     delimiter = find_delimiter(source.sample, reading)
     numbers = Numbers(reading, delimiter=delimiter)
-    every = gather_rows((split_rows(block, delimiter, reading) for block in source.blocks()), reading)
+    every: list[Row] = []
+    for block in source.blocks():
+        every += split_rows(block, delimiter, reading)
+        limits.require_dense(len(every), len(every), reading.name, bytes_each=16)
     if not (rows := _numeric_rows(every, numbers)):
         raise InputError(f"{reading.name} has no rows of bare numbers, as a PLINK matrix has.")
     reading.note_skipped([row.line for row in every if row.filled and row.line < rows[0].line], "values")
@@ -113,7 +118,7 @@ def _read_text(source: Source) -> MatrixFile:
             raise InputError(f"{reading.at(row.line)} has {row.filled:,} values, where a triangle has {count:,}.")
         if not row.filled <= count <= row.width:
             raise ragged_error(row, count, rows[0].line, reading)
-    limits.require_dense(m, counts[-1], reading.name, bytes_each=16)
+    limits.require_dense(m, counts[-1], reading.name)
     flat = parse_rows(rows, 0, counts, numbers, reading)
     omitted = is_triangle and "text" in content.omitted_in
     if omitted and (ids.labels is None or len(ids.labels) == m):  # unless another program wrote it after all
@@ -131,32 +136,39 @@ def _read_text(source: Source) -> MatrixFile:
 
 def _is_plausible(values: Array, content: _Content) -> bool:
     with np.errstate(invalid="ignore"):
-        sizes, diagonal = np.abs(values), values.diagonal()
-        if (((sizes < _PLAUSIBLE[0]) & (sizes > 0)) | (sizes > _PLAUSIBLE[1])).any() or (diagonal < 0).any():
+        corner, diagonal = values[:_JUDGED, :_JUDGED], values.diagonal()
+        sizes, least = np.abs(corner), 0 if content.of_variants else _PLAUSIBLE[0]  # R2 may be round-off squared
+        if (((sizes < least) & (sizes > 0)) | (sizes > _PLAUSIBLE[1])).any() or (diagonal < 0).any():
             return False
         if content.diagonal is not None and (np.abs(diagonal - content.diagonal) > 1e-3).any():
             return False
-        return bool(np.allclose(values, values.T, equal_nan=True))
+        return bool(np.allclose(corner, corner.T, equal_nan=True))
+
+
+def _shapes(size: int, content: _Content) -> Iterator[tuple[int, int, bool]]:
+    """What that many bytes can be: the number of objects, the bytes of a number, and whether it is a square."""
+    for itemsize in (8, 4):
+        if (side := math.isqrt(size // itemsize)) ** 2 * itemsize == size:
+            yield side, itemsize, True
+        if (rows := side_of_triangle(size / itemsize)) is not None:
+            yield rows + ("binary" in content.omitted_in), itemsize, False
 
 
 def _read_binary(source: Source) -> MatrixFile:
+    """Nothing but the file's size tells its shape and precision; without the ids, its numbers must help."""
     reading, content, ids = source.reading, _content(source), IdFile(source.reading, _id_path(source))
-    size, omitted = size_of(source), "binary" in content.omitted_in
-    readings = []
-    for itemsize in (8, 4):  # nothing but the size tells the precision and the shape
-        side, m = math.isqrt(size // itemsize), side_of_triangle(size / itemsize)
-        shapes = {side: True} if side * side * itemsize == size else {}
-        for n, is_square in chain(shapes.items(), [(m + omitted, False)] if m is not None else []):
-            if ids.labels is None or len(ids.labels) == n:
-                flat = read_floats(source, n, itemsize)
-                with np.errstate(invalid="ignore"):
-                    values = _from_square(flat.reshape(n, n), content) if is_square else None
-                values = from_lower(flat, n, content.diagonal if omitted else None) if values is None else values
-                if ids.labels is not None:
-                    return _finished(values, ids, content, reading)
-                readings += [values] if _is_plausible(values, content) else []
+    size, diagonal = size_of(source), content.diagonal if "binary" in content.omitted_in else None
+
+    def read(n: int, itemsize: int, is_square: bool) -> Array:
+        flat = read_floats(source, n, itemsize)
+        with np.errstate(invalid="ignore"):
+            return _from_square(flat.reshape(n, n), content) if is_square else from_lower(flat, n, diagonal)
+
     if ids.labels is not None:
-        raise ids.mismatch(f"has {size:,} bytes")
+        if (shape := next((shape for shape in _shapes(size, content) if shape[0] == len(ids.labels)), None)) is None:
+            raise ids.mismatch(f"has {size:,} bytes")
+        return _finished(read(*shape), ids, content, reading)
+    readings = [values for values in starmap(read, _shapes(size, content)) if _is_plausible(values, content)]
     if len({values.shape for values in readings}) != 1:
         fault = "could be matrices of several sizes" if readings else "are no whole symmetric matrix"
         raise InputError(
