@@ -1,11 +1,14 @@
 """Small files that declare or unpack to huge matrices, pickles, and random damage."""
 
+import contextlib
 import gzip
 import io
+import os
 import random
 import tracemalloc
 import warnings
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -13,9 +16,10 @@ import pandas as pd
 import pytest
 
 import gramsmith as gs
-from gramsmith._io import ReadOptions, read_companion, read_pairs, stream_rows
+from gramsmith._io import FORMATS, ReadOptions, read_companion, read_observations, read_pairs, stream_rows
 from gramsmith._io.options import Reading
 from gramsmith._io.table.cells import SEPARATOR, Numbers
+from tests.io import printers
 
 
 def npy_header(shape):
@@ -47,6 +51,9 @@ HUGE = {
     "gzip": lambda: gzip.compress(b"0,0,0,0\n" * 2**18) * 500,
     "one wide row": lambda: "1.5," * 50_000 + "1\n" + "1\n" * 50_000,
     "xlsx": far_cell,
+    "gzip of short lines": lambda: gzip.compress(b"# a,b\n" * 2**17) * 150,
+    "long label": lambda: ",{0},b\n{0},1,0\nb,0,1\n".format("-" + "1" * 10**6 + "x"),
+    "long rule": lambda: "|{0},b\n|{0},1,0\nb,0,1\n".format("-" * 10**6 + "x"),
 }
 
 
@@ -96,7 +103,7 @@ SEEDS = [
     b"%%MatrixMarket matrix array real symmetric\n2 2\n1\n0\n1\n",
 ]
 PIECES = [
-    *',;\t \n\r"#:%.-|01a',
+    *",;\t \n\r\"#:%.-|01a[]()*=!'",
     "",
     "\n\n",
     ",,",
@@ -112,6 +119,7 @@ PIECES = [
     "\x1c",
 ]
 OPTIONS = [{}] * 12 + [{"format": name} for name in ("long", "blast", "phylip", "libsvm", "mtx", "matrix", "tsv")]
+OPTIONS += [{"table": 2}, {"diagonal": 1}, {"triangle": "below"}]
 OPTIONS += [{"labels": name} for name in ("both", "rows", "columns", "none")]
 OPTIONS += [{"skip_rows": 1}, {"triangle": "upper"}, {"percent": True}, {"sparse": True}, {"duplicates": "mean"}]
 OPTIONS += [{"labels_from": "columns"}, {"value_column": 4}, {"decimal_mark": ","}, {"encoding": "utf-16"}]
@@ -122,6 +130,7 @@ READERS = [
     lambda file, options: read_pairs(file, ReadOptions(**options), values=False),
     lambda file, options: read_companion(file, ReadOptions(**options), vector=True).matrix,
     lambda file, options: list(stream_rows(file, ReadOptions(**options))),
+    lambda file, options: read_observations(file, ReadOptions(**options)),
 ]
 
 
@@ -147,6 +156,41 @@ def fuzz(seeds, rounds, rng):
 @pytest.mark.parametrize("seed", range(len(SEEDS)))
 def test_damaged_text_fails_only_with_input_error(seed):
     assert 0 < fuzz(SEEDS[seed : seed + 1], 250, random.Random(seed)) < 250
+
+
+def samples():
+    cases = sorted((Path(__file__).parents[1] / "fixtures" / "cases").iterdir())
+    table, every = printers.correlations(["a", "bb", "c"]), printers.OF_ANY_LABELS + printers.OF_ONE_WORD
+    return [path.read_bytes() for path in cases] + [printer(table).encode() for printer in every]
+
+
+def test_damaged_named_formats_fail_only_with_input_error():
+    """GRAMSMITH_FUZZ=100 runs a hundred times as many."""
+    rounds = 600 * int(os.environ.get("GRAMSMITH_FUZZ", "1"))
+    assert 0 < fuzz(samples(), rounds, random.Random(0)) < rounds
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_file_of_another_format_fails_only_with_input_error(format):
+    for content in random.Random(format).sample(samples(), 12):
+        with contextlib.suppress(gs.InputError):
+            gs.read_matrix(io.BytesIO(content), format=format)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_piece_repeated_many_times_does_not_hold_up_a_reader(seed):
+    """Work that grows with the square of the length would take hours here."""
+    rng = random.Random(seed)
+    for content in rng.sample(samples(), 8):
+        at = rng.randrange(len(content))
+        with contextlib.suppress(gs.InputError):
+            gs.read_matrix(io.BytesIO(content[:at] + rng.choice(b"1- a.(*").to_bytes() * 10**6 + content[at:]))
+
+
+def test_endless_comments_are_refused(read, refusal, monkeypatch):
+    assert "comments and blank lines" in refusal(gzip.compress(b"# nothing but a comment line\n" * 2**15) * 100)
+    monkeypatch.setattr("gramsmith._io.text._MAX_IDLE_LINES", 100)
+    assert read("#a,#b,0.5\n#b,#c,0.2\n" * 200).shape == (3, 3)  # ids may start as comments do
 
 
 @pytest.mark.parametrize("suffix", ["npz", "xlsx", "parquet", "csv.gz"])

@@ -1,5 +1,7 @@
 """What a table of numbers means as a square matrix: shared labels, a single triangle, percentages."""
 
+from pathlib import PurePath
+
 import numpy as np
 from scipy import sparse
 
@@ -11,7 +13,7 @@ from gramsmith._io.diagonal import restore_bare, restore_labelled, set_diagonal
 from gramsmith._io.labels import TOTAL, TOTAL_SLACK, describe_difference, require_distinct, share_labels
 from gramsmith._io.options import STRICT_TRIANGLES, Reading, quoted
 from gramsmith._io.records import MatrixFile
-from gramsmith._io.source import STANDARD_STREAM
+from gramsmith._io.source import STANDARD_STREAM, unpacked_name
 from gramsmith._types import Array
 
 _PERCENT_SLACK = 1e-4  # how far from 100 a diagonal in single precision, or a rounded one, may lie
@@ -70,7 +72,8 @@ def not_square_error(found: MatrixFile, reading: Reading) -> InputError:
     has_objects = found.rows is not None and found.columns is not None and found.rows.isin(found.columns).any()
     if not has_objects and not sparse.issparse(found.values):
         file = STANDARD_STREAM if reading.name == "standard input" else reading.name
-        command = options.command("estimate", file, "-o", "covariance.csv") if options.as_flags else None
+        output = "covariance.csv" if file == STANDARD_STREAM else f"{PurePath(unpacked_name(file)).stem}-covariance.csv"
+        command = options.command("estimate", file, "-o", output) if options.as_flags else None
         seems = what_it_seems(found.values.shape, f"gramsmith.read_matrix({file!r})", command)
         error.args = (f"{error} {seems}".strip(),)
     return error

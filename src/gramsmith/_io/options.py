@@ -2,11 +2,11 @@
 
 import csv
 import math
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
 from gramsmith._errors import InputError
+from gramsmith._shell import command_line
 
 LABELS = ("both", "rows", "columns", "none")
 LABELS_FROM = ("rows", "columns")
@@ -119,9 +119,7 @@ class ReadOptions:
             value = ",".join(f'"{part}"' if "," in str(part) else str(part) for part in value)
         if isinstance(value, bool):
             return self.name(option if value else f"no_{option}")
-        plain = str(value).replace("_", "").replace("-", "").replace(",", "").isalnum()
-        text = str(value) if plain else "'" + str(value).replace("'", "'\\''") + "'"
-        return f"{self.name(option)} {text}"
+        return command_line([self.name(option), str(value)])
 
     def command(self, *words: str) -> str:
         """A command for the user to run next, which reads its file with these options."""
@@ -132,7 +130,7 @@ class ReadOptions:
             if option not in ("as_flags", "diagonal", "triangle")
             for item in (value if option == "missing" else [value])
         ]
-        return " ".join([shlex.join(["gramsmith", *words]), *flags])
+        return " ".join([command_line(["gramsmith", *words]), *flags])
 
     def ask(self, option: str, cause: str, *answers: tuple[object, str]) -> NeedsOption:
         """The error for an ambiguous file. Each answer is a value of the option and when to choose it."""

@@ -33,6 +33,7 @@ _MAGIC_BYTES = 6
 _SAMPLE_CHARACTERS = 2**19
 GLANCED_CHARACTERS = 500
 _MAX_PRINTED_CHARACTERS = 2**28
+_MAX_LINES_PER_BYTE, _ANY_RATIO_LINES = 25, 2**21  # of a compressed file
 _UNPACKERS: dict[bytes, Callable[[Any], io.BufferedIOBase]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -102,7 +103,7 @@ class Source:
             self.head += more
 
     def _open(self, stream: IO[bytes]) -> None:
-        self._counted, self._unpacked = _Counted(stream), 0
+        self._counted, self._unpacked, self._n_lines = _Counted(stream), 0, 0
         unpackers = [unpack for magic, unpack in _UNPACKERS.items() if self._counted.start.startswith(magic)]
         if self.reading.bare and unpacked_name(self.reading.name) == self.reading.name:
             unpackers = []
@@ -121,6 +122,12 @@ class Source:
             raise InputError(f"Cannot read {self.reading.name}, which is damaged or cut short: {error}.") from error
         self._unpacked += len(chunk)
         limits.require_modest_packing(self._counted.count, self._unpacked, self.reading.name)
+        self._n_lines += chunk.count(b"\n") if self._packed else 0  # each costs far more than its bytes
+        if self._n_lines > max(_ANY_RATIO_LINES, _MAX_LINES_PER_BYTE * self._counted.count):
+            raise InputError(
+                f"{self.reading.name} unpacks to over {_MAX_LINES_PER_BYTE} lines for each of its bytes, which is the "
+                "limit. If it is meant to, store it without compression."
+            )
         return chunk
 
     def chunks(self) -> Iterator[bytes]:

@@ -18,8 +18,8 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _CONTROL = re.compile("[\0-\x08\x0e-\x19]")
 _NOISE = "\0\x01\x1a\ufeff"  # padding, our own cell separator, DOS's end of file, byte-order marks
 _LONG_LINE = 500
-_MAX_IDLE_LINES = 1_000_000  # comments and blank lines, beyond ten for each other line
-_IDLE_STARTS = frozenset(("", "#"))
+_MAX_IDLE_LINES = 500_000  # comments and blank lines, beyond ten for each other line
+_IDLE = re.compile(r"\s*+($|[#%][ #%]|[#%][^\s,;|]*+$|[#%][^\d,;|\t]*+$)")  # not a pair whose ids start with #
 
 
 def _unreadable(reading: Reading, kind: str = "") -> NeedsOption:
@@ -90,9 +90,9 @@ def _split_lines(text: str) -> list[str]:
 def _count_idle(lines: list[str]) -> int:
     """The comments and blank lines, unless a sample shows that they are few."""
     sample = lines[::61]
-    if 2 * sum(line.lstrip()[:1] in _IDLE_STARTS for line in sample) < len(sample):
+    if 2 * sum(_IDLE.match(line) is not None for line in sample) < len(sample):
         return 0
-    return sum(count for line, count in Counter(lines).items() if line.lstrip()[:1] in _IDLE_STARTS)
+    return sum(count for line, count in Counter(lines).items() if _IDLE.match(line))
 
 
 def text_blocks(chunks: Iterator[bytes], reading: Reading) -> Iterator[Block]:

@@ -182,10 +182,8 @@ def _settle_diagonal(values: Array, table: _Table, is_said: bool, reading: Readi
     """Set it to 1 if the entries are correlations, and say whether they are."""
     options, diagonal = reading.options, values.diagonal()
     is_enclosed = np.array([bool(_ENCLOSED.fullmatch(cell)) for cell in table.diagonal])
-    is_said = (
-        is_said or bool(table.statistics) or is_enclosed.any() or any(map(_BOUNDED.match, table.side(operator.ne)))
-    )
-    if not is_said or (np.abs(values[~np.eye(len(values), dtype=bool)]) > 1).any():
+    signs = is_said, table.statistics, is_enclosed.any(), any(map(_BOUNDED.match, table.side(operator.ne)))
+    if not any(signs) or (np.abs(values[~np.eye(len(values), dtype=bool)]) > 1).any():
         return False
     if options.diagonal is not None or (diagonal == 1).all():
         return options.diagonal in (None, 1)

@@ -45,7 +45,7 @@ def _indent(line: str) -> int:
 def _without_corner(text: str, below: list[Line], numbers: Numbers) -> str:
     """The name of an axis may stand before the columns' names, the first of which is the first row's too."""
     corner, gap, names = text.partition("  ")
-    if gap and corner and numbers.is_text(names.rsplit(None, 1)[-1]):
+    if gap and corner.strip() and numbers.is_text(names.rsplit(None, 1)[-1]):
         first = names.split(None, 1)[0]
         if first != corner.split()[0] and any(row.split(None, 1)[0] == first for _, row in below):
             return " " * len(corner + gap) + names
@@ -93,8 +93,10 @@ def _runs(lines: list[Line], numbers: Numbers) -> Iterator[tuple[str, Line, list
     title, k, is_aligned = "", 0, False
 
     def starts_panel(k: int, may_be_bare: bool) -> bool:
-        pair = [text for _, text in lines[k : k + 2]]
-        return len(pair) == 2 and (_is_aligned_header(*pair) or (may_be_bare and _is_bare_header(*pair, numbers)))
+        if k + 1 >= len(lines):
+            return False
+        line, below = lines[k][1], lines[k + 1][1]
+        return _is_aligned_header(line, below) or (may_be_bare and _is_bare_header(line, below, numbers))
 
     while k < len(lines):
         header, rows, k = lines[k], list[_Row](), k + 1

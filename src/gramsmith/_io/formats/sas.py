@@ -65,7 +65,7 @@ def _panel(title: str, lines: list[Line], numbers: Numbers) -> Panel:
 
 
 def _panels(lines: list[Line], numbers: Numbers) -> Iterator[Panel]:
-    titles = [(k, title[1]) for k, (_, text) in enumerate(lines) if (title := _TITLE.fullmatch(text.strip()))]
+    titles = [(k, match[1]) for k, (_, text) in enumerate(lines) if (match := _TITLE.fullmatch(text.strip()))]
     for (start, title), (stop, _) in pairwise([*titles, (len(lines), "")]):
         yield _panel(title, lines[start + 1 : stop], numbers)
 

@@ -12,10 +12,12 @@ from gramsmith._io.items.observations import joined
 from gramsmith._io.items.streams import as_table, batches_of
 from gramsmith._io.items.text import Entry, fasta_records, json_values, table_column
 from gramsmith._io.options import Reading, ReadOptions, quoted
-from gramsmith._io.source import split_part, suffix_of
-from gramsmith._io.text import numbered
+from gramsmith._io.source import Source, split_part, suffix_of
+from gramsmith._io.text import Block, numbered
+from gramsmith._memory import require_memory
 from gramsmith._types import Array, DataFrame
 
+_BYTES_PER_ITEM = 200  # a string, its entry and its line number
 _KINDS = ("lines", "fasta", "json", "rows")
 _KIND_OF_SUFFIX = {
     **dict.fromkeys((".fa", ".fasta", ".faa", ".fna", ".fas"), "fasta"),
@@ -39,7 +41,7 @@ def read_items(path: str, options: ReadOptions, kind: str | None, column: str | 
     if column is None and kind == "rows":
         return _numeric_rows(path, options)
     with opened(path, options, square=False) as source:
-        reading, text = source.reading, (source.opening[0], [line for _, lines in source.blocks() for line in lines])
+        reading, text = source.reading, _all_text(source)
     if not source.sample:
         entries: list[Entry] = []
     elif column is not None:
@@ -53,6 +55,15 @@ def read_items(path: str, options: ReadOptions, kind: str | None, column: str | 
     for note in reading.notes:
         warn(note)
     return _collected(entries, reading)
+
+
+def _all_text(source: Source) -> Block:
+    whole, size = list[str](), 0
+    for _, lines in source.blocks():
+        whole += lines
+        size += sum(map(len, lines))
+        require_memory(2 * size + _BYTES_PER_ITEM * len(whole), f"Reading {source.reading.name}", "Take a sample.")
+    return source.opening[0], whole
 
 
 def _collected(entries: list[Entry], reading: Reading) -> Items:

@@ -16,7 +16,7 @@ from gramsmith._io.items.totals import without_totals
 from gramsmith._io.labels import TOTAL, tidy
 from gramsmith._io.options import Reading, ReadOptions, quoted
 from gramsmith._io.records import MatrixFile, RowBatch
-from gramsmith._io.source import SAMPLE_LINES, Readable, Source
+from gramsmith._io.source import GLANCED_CHARACTERS, SAMPLE_LINES, Readable, Source
 from gramsmith._io.table.cells import SEPARATOR, Numbers
 from gramsmith._io.table.grid import parse_rows, ragged_error
 from gramsmith._io.table.rows import Row, find_delimiter, split_rows
@@ -73,7 +73,9 @@ def _whole(source: Source, ignore: Sequence[str], size: int) -> Iterator[_Headed
 
 def _can_start(lines: list[str]) -> bool:
     top = lines[:SAMPLE_LINES]
-    numeric = sum(line.rstrip(' "\t,;')[-1:].isdigit() or bool(_NUMBER_CELL.search(line)) for line in top)
+    numeric = sum(
+        line.rstrip(' "\t,;')[-1:].isdigit() or bool(_NUMBER_CELL.search(line, 0, GLANCED_CHARACTERS)) for line in top
+    )
     return numeric >= _LINES_TO_START or len(lines) >= SAMPLE_LINES
 
 

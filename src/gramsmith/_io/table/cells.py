@@ -48,6 +48,7 @@ _MARKED = re.compile(
 _BOTH_MARKS = re.compile(r"\.\d{3},\d")
 # Below this many cells, Python is done before pandas has started.
 _BULK_CELLS = 2_000
+_LONGEST = 10_000  # a longer cell is text at a glance
 _Wording = Callable[[int], str]  # part of a message about the cell at a position
 
 
@@ -102,9 +103,11 @@ class Numbers:
         self.is_continental = delimiter == ";"  # as in countries where 1.200 is twelve hundred
 
     def is_unknown(self, cell: str) -> bool:
-        return cell.translate(_PLAIN).strip().lower() in self._unknown
+        return len(cell) < _LONGEST and cell.translate(_PLAIN).strip().lower() in self._unknown
 
     def is_number(self, cell: str) -> bool:
+        if len(cell) >= _LONGEST:
+            return False
         cell = cell.translate(_PLAIN).strip().lower()
         return cell in _WORDS or _NUMBER.fullmatch(cell) is not None
 
