@@ -15,7 +15,7 @@ from gramsmith._display.changes import CHANGE_COLUMNS, change_in_words, changed_
 from gramsmith._display.text import display_width, formatted, printable
 from gramsmith._errors import InputError, import_extra
 from gramsmith._inputs import label_of
-from gramsmith._io.formats.excel import _CHANGED, _FILLED, _MAX_TEXT, _Sheet
+from gramsmith._io.formats.excel import CHANGED, FILLED, MAX_TEXT, NewSheet
 from gramsmith._repair.record import MEANINGS
 from gramsmith._report.provenance import Provenance
 from gramsmith._types import Array, Labels
@@ -145,8 +145,8 @@ def _summary(
         yield from (table for table in account.tables if table.rows and "Changes" not in sheets)
 
 
-class _Book(_Sheet):
-    COLOURS = (None, _CHANGED, _FILLED, _HELD)
+class _Book(NewSheet):
+    COLOURS = (None, CHANGED, FILLED, _HELD)
 
     def __init__(self) -> None:
         super().__init__("Summary", 1, 1, None)
@@ -166,7 +166,7 @@ class _Book(_Sheet):
             self.sheet.sheet_properties.pageSetUpPr.fitToPage, self.sheet.page_setup.fitToHeight = True, 0
 
     def _label(self, label: object, *, bold: bool = False, right: bool = False) -> "Cell":
-        cell = self.text(printable(str(label))[:_MAX_TEXT], bold=bold)
+        cell = self.text(printable(str(label))[:MAX_TEXT], bold=bold)
         if right:
             cell.alignment = self._right
         return cell
