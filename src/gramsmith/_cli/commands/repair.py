@@ -1,20 +1,24 @@
 """`gramsmith repair`: the nearest valid matrix, with its proof."""
 
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from gramsmith import _io
+from gramsmith._cli.common import in_flags
 from gramsmith._cli.delivery import MATRIX_HELP, NOT_WRITTEN, Delivery, OutputFlags, repair_record
 from gramsmith._cli.files import ReadingFlags
 from gramsmith._cli.flags import Subset, flag
 from gramsmith._cli.problem import MatrixArgument, ProblemFlags
-from gramsmith._display import Summary, summary_of
+from gramsmith._cli.structure import StructureFlags
+from gramsmith._display import Summary, counted, summary_of
 from gramsmith._results import details_of
 
 if TYPE_CHECKING:
     from gramsmith._repair.result import Repair
+    from gramsmith._types import Array, DataFrame
 
-_VISIBLE_CHANGE = 1e-9  # above the margin that is added for Cholesky
+_VISIBLE_CHANGE = 1e-4  # above the margin that is added for SciPy
 
 
 def repair(
@@ -22,10 +26,11 @@ def repair(
     output: Path = flag("--output -o OUT", MATRIX_HELP, default=...),
     *,
     problem: ProblemFlags,
+    structure: StructureFlags,
     extra: Annotated[OutputFlags, Subset(without=("factor",))],
     reading: ReadingFlags,
 ) -> None:
-    """Find the nearest valid matrix, and prove that none is nearer.
+    """Find the nearest valid matrix, with a proof of how near it is.
 
     Valid means symmetric and positive semidefinite, under your constraints. Unknown entries get the filling of
     largest determinant. Exit code 3 means that no matrix meets the constraints. Exit code 4 means that the solver
@@ -34,25 +39,50 @@ def repair(
     ```
     gramsmith repair in.csv -o out.csv --correlation --decimals 4
     gramsmith repair in.xlsx -o out.xlsx --fixed keep.csv --report r.html
+    gramsmith repair in.csv -o out.csv --factors 3 --loadings loadings.csv
     ```
     """
     from gramsmith._display.changes import count_unknown
     from gramsmith._repair import run
-    from gramsmith._report import repair_report
+    from gramsmith._repair.structured.run import Job
 
-    delivery = Delivery(source, output, problem, extra, reading)
-    with delivery.saving_infeasibility():
-        result = run.repair(delivery.file.matrix, delivery.options, progress=True)
-    delivery.write(result, result, partial(repair_report, result, weighted=delivery.options.weights is not None))
+    chosen = structure.chosen(problem, extra.certificate is not None)
+    problem = replace(problem, correlation=problem.correlation or (chosen is not None and not structure.shrink))
+    delivery = Delivery(
+        source, output, problem, replace(extra, factor=structure.loadings), reading,
+        inputs=[structure.target] if structure.target else [], for_verify=structure.certified(),
+    )  # fmt: skip
+    matrix, options, notes = delivery.file.matrix, delivery.options, delivery.file.notes
+    if chosen is None:
+        with delivery.saving_infeasibility():
+            result = run.repair(matrix, options, progress=True, advise=True)
+    else:
+        target = None if structure.target is None else _io.read_companion(structure.target, reading.options())
+        notes += target.notes if target else []
+        result = Job.of(matrix, chosen, options, True, "unknown").solved(target and target.matrix)
+    loadings = getattr(result, "factor", getattr(result, "loadings", None))
+    delivery.write(result, result, factor=lambda path: _write_loadings(path, loadings))
 
-    original, notes, (changes,) = details_of(result).original, delivery.file.notes, summary_of(result).tables
-    n, n_filled = len(original), count_unknown(original)
+    original, own = details_of(result).original, summary_of(result)
+    n, n_filled, (changes,) = len(original), count_unknown(original), own.tables
+    figures = {name: getattr(result, name) for name in ("alpha", "condition") if hasattr(result, name)}
     facts: list[tuple[str, object]] = [("size", f"{n:,} by {n:,}"), *([("filled in", n_filled)] if n_filled else [])]
-    facts += [("distance", f"{result.distance:.8g}"), ("proven at least", f"{result.lower_bound:.8g}")]
+    facts += [*figures.items(), ("distance", f"{result.distance:.8g}")]
+    facts += [] if structure.shrink else [("proven at least", f"{result.lower_bound:.8g}")]
     facts += [("solver", f"{result.solver}, iterations: {result.n_iter:,}")]
     largest = [dict(zip(("row", "column", "before", "after"), row[:4], strict=True)) for row in changes.rows]
-    record = repair_record(result) | {"n": n, "n_filled": n_filled, "largest_changes": largest, "notes": notes}
-    delivery.finish(Summary(_headline(result, problem), facts, [changes], notes + _remarks(result)), record, result)
+    record = (
+        repair_record(result) | figures | {"n": n, "n_filled": n_filled, "largest_changes": largest, "notes": notes}
+    )
+    remarks = [in_flags(note).replace("estimate_covariance", "`gramsmith estimate`") for note in own.notes]
+    headline = _headline(result, problem) if chosen is None else own.headline
+    remarks = _remarks(result) + remarks if result.feasible else [NOT_WRITTEN]
+    delivery.finish(Summary(headline, facts, [changes], notes + remarks), record, result)
+
+
+def _write_loadings(path: Path, loadings: "Array | DataFrame") -> None:
+    rename = getattr(loadings, "rename", None)
+    _io.write_matrix(path, rename(columns=lambda k: f"factor {k + 1}") if rename else loadings)
 
 
 def _headline(result: "Repair", problem: ProblemFlags) -> str:
@@ -61,6 +91,8 @@ def _headline(result: "Repair", problem: ProblemFlags) -> str:
         found = f"a valid {kind}, not proven to be the nearest" if result.feasible else f"no valid {kind} yet"
         return f"Not converged ({result.status}): {found}"
     if (repaired.original != repaired.values).any():
+        if problem.decimals is not None:
+            return f"Repaired: a valid {kind} with {counted(problem.decimals, 'decimal')}"
         return f"Repaired: the nearest valid {kind} (optimal)"
     if problem.symmetrize is not None:
         return f"A valid {kind} once made symmetric: nothing else was changed"
@@ -68,13 +100,7 @@ def _headline(result: "Repair", problem: ProblemFlags) -> str:
 
 
 def _remarks(result: "Repair") -> list[str]:
-    if not result.feasible:
-        return [NOT_WRITTEN]
     repaired, remarks = details_of(result), []
     if (repaired.original.diagonal() == 1).all() and abs(repaired.values.diagonal() - 1).max() > _VISIBLE_CHANGE:
         remarks.append("The diagonal was 1 and has moved. Add --correlation to keep it.")
-    if repaired.settings.get("decimals") is not None:
-        remarks.append("The distance includes the rounding, and the rounded matrix is itself valid.")
-    if result.singular:
-        remarks.append("The result is singular: it has no inverse, and Cholesky factorisation may refuse it.")
     return remarks

@@ -143,4 +143,6 @@ def _answer(point: _Point, cap: float) -> tuple[Array, Array]:
         X *= (cap - 1) / (excess + cap - 1)
     diagonal_of(X)[...] = 1
     up, down = change > 0, change < 0
+    # The dual needs tr S+ = c tr S-, and under a large cap the negative part is lost in the subtraction above.
+    change[down] *= change[up].sum() / cap / (-change[down].sum() or 1.0)
     return X, gram(P[:, up] * np.sqrt(change[up])) - gram(P[:, down] * np.sqrt(-change[down]))

@@ -52,7 +52,7 @@ def row_scales(problem: Problem) -> Array | None:
     return np.full(problem.n, np.sqrt(least)) if least > _LEAST_WEIGHT * most else None
 
 
-def rank_bound(problem: Problem, S: Array | None, L: Array, *, factors: bool = False) -> float:
+def rank_bound(problem: Problem, S: Array | None, L: Array, tol: float, *, factors: bool = False) -> float:
     """For the rank that L has columns. The bound holds whatever L is, and is quickest if L L' is the minimum.
 
     With `factors` the rank is that of the common part, whose diagonal may lie anywhere from 0 to 1.
@@ -78,22 +78,25 @@ def rank_bound(problem: Problem, S: Array | None, L: Array, *, factors: bool = F
         total, size = total + terms.sum(), size + np.abs(terms).sum() + linalg.inner(b, b)
     if not 0 < total < size < np.inf:
         return forced
-    leading = np.maximum(_leading_at_most(B, L * d[:, None]), 0)
+    leading = np.maximum(_leading_at_most(B, L * d[:, None], total, tol), 0)
     return float(np.hypot(forced, unit * _distance((total - leading @ leading - 2 * SPECTRAL_NOISE * size) / 2)))
 
 
-def _leading_at_most(B: Array, guess: Array) -> Array:
+def _leading_at_most(B: Array, guess: Array, total: float, tol: float) -> Array:
     """Upper bounds on the largest eigenvalues of B, as many as `guess` has columns that may span their vectors.
 
-    If they do, B <= V diag(values) V' + rest (I - V V'), which one Cholesky factorisation shows.
+    If they do, B <= V diag(values) V' + rest (I - V V'), which one Cholesky factorisation shows. That
+    serves if it takes little of `tol` from the squared distance, which is `total` less the squares of the values.
     """
     Q = linalg.qr(guess)[0]
     image = linalg.matmul(B, Q)
     values, turn = linalg.eigh(linalg.matmul(Q.T, image))
     V = linalg.matmul(Q, turn)
     residuals = linalg.row_squares((linalg.matmul(image, turn) - V * values).T)
-    if (rest := (1 - _GAP) * values[0]) > 0 and residuals.sum() < (_GAP * rest) ** 2:
-        values += len(values) * residuals / (values - rest) + round_off(len(B)) * values[-1]
+    rest = (1 - _GAP) * values[0]
+    errors = len(values) * residuals / max(_GAP * rest, EPS) + round_off(len(B)) * values[-1]
+    if rest > 0 and (10 * values @ errors) ** 2 <= tol**2 * total * (total - values @ values):
+        values += errors
         room = linalg.gram(V * np.sqrt(values - rest))
         room -= B
         if linalg.cholesky(room, shift=rest) is not None:

@@ -74,9 +74,10 @@ class Job:
         settings = self.options.settings() | {self.structure.name: np.asarray(self.structure.value).item()}
         if self.options.unit_diagonal:
             warn_of_doubts(self.statement, self.options, X)
+        is_thin = self.structure.name == "rank" and self.structure.value < len(X)
         return {
             "status": status, "feasible": found.valid, "centred": problem.unknown is None,
-            "singular": (self.structure.name == "rank" and self.structure.value < len(X)) or not clears_floor(X, 0.0), "distance": found.distance, "lower_bound": found.lower_bound,
+            "singular": is_thin or not clears_floor(X, 0.0), "distance": found.distance, "lower_bound": found.lower_bound,
             "certificate": None if S is None else Certificate(S, np.zeros(0)), "solver": solver,
             "n_iter": self.control.n_iter, "_terms": Terms.of(problem),
             "_details": Repaired(X, self.statement.original, problem.labels, settings),
@@ -170,7 +171,8 @@ class Job:
                 if descent.value < _LOWER * least:
                     least, settled, L = descent.value, descent.settled, principal_axes(descent.factor)
                     L, X = self._matrix_of(L, factors)
-                    bound = proofs.rank_bound(problem, S := dual_at(problem, L, X), L, factors=factors)
+                    S = dual_at(problem, L, X)
+                    bound = proofs.rank_bound(problem, S, L, self.control.tol, factors=factors)
                     found = verdict(problem, X, bound, self.control.tol, [])  # a product of factors is valid
                 if found.optimal or self.control.limit_reached:
                     break

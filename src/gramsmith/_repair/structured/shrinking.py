@@ -39,7 +39,10 @@ def solve(A: Array, T: Array, floor: float, wants_margin: bool, control: Control
     for margin in [*wide, CHOLESKY_MARGIN * noise] if wants_margin else []:
         if linalg.cholesky(T, shift=-margin) is not None:
             alpha, least = _climb(A, T, sizes, 0.0, margin, margin / HEADROOM, least, control)
-            yield Step(alpha, least, _on_line(A, T, alpha))
+            X = _on_line(A, T, alpha)
+            if not clears(X, FOR_SCIPY) and clears(T, FOR_SCIPY):  # as when T is itself a repair
+                yield Step(1.0, least, T.copy())
+            yield Step(alpha, least, X)
     alpha, least = _climb(A, T, sizes, floor, floor, floor - noise / 2, least, control)
     yield Step(alpha, least, _on_line(A, T, alpha))
 

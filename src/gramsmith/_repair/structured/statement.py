@@ -76,7 +76,7 @@ def judged(problem: Problem, structure: Structure, X: Array, S: Array | None, to
         bound = proofs.condition_bound(problem, np.zeros_like(X) if S is None else S, structure.value)
     else:
         L, flaw = proofs.thin_factor(X, int(structure.value))
-        bound = proofs.rank_bound(problem, S, L)
+        bound = proofs.rank_bound(problem, S, L, tol)
     return verdict(problem, X, bound, tol, reasons or ([] if flaw is None else [flaw]))
 
 
