@@ -276,3 +276,7 @@ def test_ids_that_passed_through_floats_on_one_side(read, same):
 
 def test_two_linked_pairs_are_not_a_matrix(read, same):
     same(read("a,b,1\nb,c,2\n"), [[nan, 1, nan], [1, nan, 2], [nan, 2, nan]], "abc")
+
+
+def test_weights_added_to_a_tools_columns_are_kept(read):
+    assert read("SNP_A,SNP_B,R,weight\na,b,0.5,3\nb,c,0.1,4\n", return_weights=True)[1].loc["b", "c"] == 4

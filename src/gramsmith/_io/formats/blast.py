@@ -90,7 +90,7 @@ def _unnamed_columns(sample: Sample) -> PairColumns | None:
 
 def _columns(sample: Sample) -> PairColumns | None:
     names = list(map(_usual, sample.folded))
-    if not ({"qseqid", "sseqid"} <= set(names) and {"bitscore", "evalue", "pident"} & set(names)) or "weight" in names:
+    if not ({"qseqid", "sseqid"} <= set(names) and {"bitscore", "evalue", "pident"} & set(names)):
         if not _is_standard(sample):
             return _unnamed_columns(sample)
         names = [*_STANDARD, *(f"column {k + 1}" for k in range(len(_STANDARD), sample.width))]

@@ -13,7 +13,7 @@ from gramsmith._io.records import entries_of
 from gramsmith._io.source import SAMPLE_LINES, suffix_of
 from gramsmith._io.table.cells import Numbers
 from gramsmith._io.table.pair_columns import PairColumns, Sample
-from gramsmith._io.table.pair_guess import LONG_HEADER, guess_columns
+from gramsmith._io.table.pair_guess import LONG_HEADER, guess_columns, has_weights
 from gramsmith._io.table.rows import Row
 from gramsmith._types import Array, PathLike
 
@@ -33,7 +33,8 @@ def find_pair_columns(
             needed = "two ids and a value" if reading.values else "two ids"
             raise InputError(f"{reading.name} lists no pairs. Each line needs {needed}.")
         return None
-    claimed = (find(sample) for name, find in finders.items() if name == reading.format or not named)
+    may_claim = not named and not has_weights(sample)  # which no tool writes, and none of their readers would keep
+    claimed = (find(sample) for name, find in finders.items() if name == reading.format or may_claim)
     found = next(filter(None, claimed), None) if reading.values else None
     if found is None and reading.values and reading.format in finders and reading.format != "blast":
         cause = f"{reading.at(sample.rows[0].line)} does not have the columns of the format {reading.format}."

@@ -124,6 +124,10 @@ def _numbers_list_pairs(sample: Sample, ids: tuple[int, int]) -> bool:
     )
 
 
+def has_weights(sample: Sample) -> bool:
+    return any(map(_WEIGHT.fullmatch, sample.folded))
+
+
 def _value_and_weight(sample: Sample, names: list[str], ids: tuple[int, int]) -> tuple[int, int | None]:
     reading, first = sample.reading, int(bool(names) and not names[0])
     others = [k for k in range(first, sample.width) if k not in ids]
