@@ -231,7 +231,7 @@ def test_degenerate_input_still_gives_a_valid_kernel(given, method):
         ({"method": "svd"}, "method must be one of"),
         ({"rank": 0}, "rank must be"),
         ({"ridge": -1}, "ridge must be"),
-        ({"absent": "zero"}, "absent must be"),
+        ({"absent": "none"}, "absent must be"),
         ({"random_state": "a"}, "random_state"),
         ({"gamma": 1.0}, "distances=True"),
         ({"distances": True}, r"distance at \(0, 0\) is 1"),

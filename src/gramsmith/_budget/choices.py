@@ -4,6 +4,7 @@ Each choice is a prefix of a seeded order, so a larger budget extends a smaller 
 chosen and puts it first, so that adding items does not abandon what has been paid for.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,8 @@ from gramsmith._budget.evaluate.evaluator import Evaluator
 from gramsmith._types import Array
 
 _SHUFFLED_UP_TO = 3000  # objects; beyond, listing every pair costs more than drawing with repeats
-_STREAMS = {"order": 0, "landmarks": 1, "pivots": 2, "pairs": 3, "rows": 4}
+_STREAMS = {"order": 0, "landmarks": 1, "pivots": 2, "pairs": 3, "rows": 4, "turns": 5}
+_OF_PAIRS = ("pairs", "adaptive")
 
 
 def stream(seed: int, purpose: str) -> np.random.Generator:
@@ -24,6 +26,15 @@ def distinct(values: Array) -> Array:
     return np.asarray(values[np.sort(np.unique(values, return_index=True)[1])])
 
 
+def in_turns(columns: Array, is_valid: Array, head_starts: Array, order: Array) -> Array:
+    """The codes of each object's first choice among its `columns`, in this `order`; then of their second, and so on."""
+    ranks, places = np.nonzero(is_valid[order].T)
+    turns = np.argsort(ranks - head_starts[order[places]], kind="stable")
+    i = order[places[turns]].astype(np.int64)
+    j = columns[i, ranks[turns]]
+    return distinct(np.minimum(i, j) * len(columns) + np.maximum(i, j))
+
+
 class Choices:
     """The choices of one seed. A pair (i, j), with i < j, is known by its code i n + j."""
 
@@ -32,7 +43,7 @@ class Choices:
         self._chosen: dict[str, Array] = {}
 
     def chosen(self, role: str) -> Array:
-        """The "landmarks", "pivots" or "pairs" chosen so far, here or by an earlier run."""
+        """The "landmarks", "pivots", "pairs" or "adaptive" pairs chosen so far, here or by an earlier run."""
         if role not in self._chosen:
             self._chosen[role] = self._recall(role)
         return self._chosen[role]
@@ -40,7 +51,7 @@ class Choices:
     def add(self, role: str, new: Array) -> None:
         self._chosen[role] = np.concatenate([self.chosen(role), new])
         if self._evaluator.cache is not None and len(new):
-            positions = np.stack(np.divmod(new, self.n), axis=1) if role == "pairs" else new
+            positions = np.stack(np.divmod(new, self.n), axis=1) if role in _OF_PAIRS else new
             self._evaluator.cache.remember(f"{role} {self.seed}", self._evaluator.ids[positions])
 
     def _recall(self, role: str) -> Array:
@@ -50,7 +61,7 @@ class Choices:
         position_of = np.full(int(max(ids.max(), recalled.max(initial=0))) + 1, -1, dtype=np.int64)
         position_of[ids] = np.arange(self.n)
         positions = position_of[recalled]
-        if role != "pairs":
+        if role not in _OF_PAIRS:
             return distinct(positions[positions >= 0])
         i, j = np.sort(positions.reshape(-1, 2), axis=1).T
         return distinct((i * self.n + j)[i >= 0])
@@ -75,6 +86,27 @@ class Choices:
             drawn = np.concatenate([np.delete(drawn, replaced), drawn[replaced]])
             self.add("pairs", drawn[~np.isin(drawn, earlier)][: count - len(earlier)])
         return self.chosen("pairs")[:count]
+
+    def adaptive(
+        self,
+        count: int,
+        is_paid: Callable[[Array], Array],
+        is_used: Callable[[Array], Array],
+        ranked: Callable[[Array, int], Array],
+    ) -> Array:
+        """Unused pairs, `count` of them not yet paid for: an earlier run's, and then `ranked(those, how many more)`."""
+
+        def leading(codes: Array, wanted: int) -> Array:
+            return codes[: np.searchsorted(np.cumsum(~is_paid(codes)), wanted) + 1]
+
+        recalled = leading((earlier := self.chosen("adaptive"))[~is_used(earlier)], count)
+        if not (wanted := count - int(np.count_nonzero(~is_paid(recalled)))):
+            return recalled
+        self.add("adaptive", fresh := leading(ranked(recalled, wanted), wanted))
+        return np.concatenate([recalled, fresh])
+
+    def turn_order(self, round_number: int) -> Array:
+        return np.random.default_rng([self.seed, _STREAMS["turns"], round_number]).permutation(self.n)
 
     @cached_property
     def _shuffled_pairs(self) -> Array:

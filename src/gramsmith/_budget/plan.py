@@ -7,18 +7,24 @@ from dataclasses import dataclass, replace
 
 from gramsmith._errors import InputError
 
-STRATEGIES = ("auto", "landmarks", "pivoted_cholesky", "entries")
+STRATEGIES = ("auto", "landmarks", "pivoted_cholesky", "entries", "adaptive")
 SCALES = ("auto", "linear", "log")
 # Scattered pairs that check the result, as a share of the landmarks' columns. Pivots have no other estimate.
 _VALIDATION_SHARE = {"landmarks": 0.02, "pivoted_cholesky": 0.05}
 _RESERVE = 0.05  # of the calls, for repeating batches that raise; a batch is about a fiftieth of a run at most
 _FIRST_ROUND = 8  # landmarks, or pairs for each object; fewer give no estimate worth stopping on
 _ROUND_GROWTH = 1.3
+_PROBE = 300  # pairs: their median is within a few percent, and a helpful proxy shows on them
+_NEIGHBOUR_PAIRS = 48  # for each object, which with the others' gives it a hundred candidates
 _SOME_LANDMARKS = 10  # the fewest worth recommending
 
 
 def all_pairs(n: int) -> int:
     return n * (n + 1) // 2
+
+
+def reserve_of(calls: int) -> int:
+    return math.ceil(_RESERVE * calls)
 
 
 def calls_allowed(budget: object, n: int) -> int:
@@ -48,6 +54,27 @@ class Plan:
     normalize: bool
     seed: int
     is_dense: bool
+    distances: str | None = None  # how they become a kernel, if the function gives them
+    gamma: float | None = None
+    probe: int = 0  # uniform pairs that are bought first, to scale distances or to try a proxy
+
+    @property
+    def n_pairs(self) -> int:
+        """What the budget buys off the diagonal."""
+        return min(self.calls, all_pairs(self.n)) - self.n
+
+    @property
+    def with_probe(self) -> "Plan":
+        return replace(self, probe=min(_PROBE, -(-self.n_pairs // 4)))
+
+    @property
+    def for_neighbours(self) -> int:
+        """The calls that a thin, adaptive run does not spend on landmarks."""
+        return min(self.n_pairs // 2, _NEIGHBOUR_PAIRS * self.n)
+
+    @property
+    def for_landmarks_alone(self) -> "Plan":
+        return replace(self, calls=min(self.calls, all_pairs(self.n)) - self.for_neighbours)
 
     @property
     def covers_all_pairs(self) -> bool:
@@ -56,12 +83,12 @@ class Plan:
     @property
     def with_reserve(self) -> "Plan":
         """The plan that holds calls back for repeating batches, as far as that leaves its strategy something to buy."""
-        least = self.cost(1, "pivoted_cholesky") if self.strategy != "entries" else self.n + 1
-        return replace(self, calls=max(self.calls - math.ceil(_RESERVE * self.calls), min(least, self.calls)))
+        least = self.cost(1, "pivoted_cholesky") if self.strategy != "entries" else self.n + max(1, self.probe)
+        return replace(self, calls=max(self.calls - reserve_of(self.calls), min(least, self.calls)))
 
     def validation_pairs(self, landmarks: int, strategy: str) -> int:
         """It depends on the landmarks alone and grows with them, so a larger budget keeps every pair of a smaller."""
-        return min(math.ceil(_VALIDATION_SHARE[strategy] * landmarks * self.n), all_pairs(self.n - 1))
+        return min(max(math.ceil(_VALIDATION_SHARE[strategy] * landmarks * self.n), self.probe), all_pairs(self.n - 1))
 
     def cost(self, landmarks: int, strategy: str) -> int:
         """The most calls that so many landmarks take, diagonal and validation included."""

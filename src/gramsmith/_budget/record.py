@@ -7,13 +7,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from gramsmith._budget.building import Built
 from gramsmith._budget.evaluate.calls import Kernel
 from gramsmith._budget.evaluate.evaluator import Failure, Source
 from gramsmith._budget.evaluate.identity import kernel_name
 from gramsmith._budget.evaluate.items import DIGEST_BYTES, Items, ItemsLike, as_items
-from gramsmith._budget.strategies import Built
 from gramsmith._errors import InputError, warn
+from gramsmith._kernels.evidence import Evidence
 from gramsmith._kernels.factored import FactoredKernel
+from gramsmith._results import details_of
 from gramsmith._schema import Key, stored
 from gramsmith._storage import is_storable
 from gramsmith._types import Array, Labels
@@ -34,6 +36,8 @@ def _unpacked(digests: Array) -> list[bytes | None]:
     inline={"built": Built},
     given=("kernel", "items"),
     batch="source.batch",
+    batch_size=Key("source.batch_size", default=None),
+    had_proxy=Key(default=False),
     digests=Key(write=_packed, read=_unpacked),
     anchors=Key(
         write=lambda held: held.objects if sparse.issparse(held.objects) or is_storable(held.objects) else None,
@@ -57,14 +61,23 @@ class Approximated:
     n_evaluations: int
     n_cached: int
     failures: list[Failure]
+    had_proxy: bool  # whether or not it was used
+
+    @property
+    def evidence(self) -> Evidence:
+        completion = self.built.placer.completion
+        return self.built.evidence if completion is None else details_of(completion).evidence
 
     @cached_property
     def kernel(self) -> FactoredKernel:
         return self.built.kernel.with_copies(self.inverse, self.labels)
 
     @classmethod
-    def _restore(cls, kernel: Kernel | None, items: ItemsLike | None, batch: bool, **parts: Any) -> Self:
-        self = cls(source=Source(absent_kernel if kernel is None else kernel, batch), items=None, **parts)
+    def _restore(
+        cls, kernel: Kernel | None, items: ItemsLike | None, batch: bool, batch_size: int | None, **parts: Any
+    ) -> Self:
+        source = Source(absent_kernel if kernel is None else kernel, batch, batch_size=batch_size)
+        self = cls(source=source, items=None, **parts)
         firsts, anchors = np.unique(self.inverse, return_index=True)[1], self.built.placer.anchors
         if items is not None:
             held = _original_items(items, len(self.inverse), firsts, self.digests)

@@ -8,6 +8,7 @@ import numpy as np
 from gramsmith._budget.choices import stream
 from gramsmith._budget.model import Comparison, Core, LandmarkModel, Places, Scale, Truncation, centred
 from gramsmith._budget.sample import Sample, inverse_or_zero
+from gramsmith._kernels.calibration import Calibration, HeldOut, calibrate
 from gramsmith._numerics.linalg import inner, matmul
 from gramsmith._types import Array
 
@@ -28,6 +29,14 @@ class Fit:
     landmarks: Array
     places: Places
     rmse: float
+    scattered: HeldOut
+    left_out: HeldOut | None  # the columns of landmarks, if those are typical objects
+    doubts: list[Array]
+
+    def calibration(self) -> Calibration | None:
+        counts = np.ones(len(self.places.z))
+        found = None if self.left_out is None else calibrate(self.left_out, counts, self.doubts)
+        return calibrate(self.scattered, counts, self.doubts) if found is None else found.levelled(self.scattered)
 
 
 def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool, is_thin: bool) -> Fit:
@@ -50,7 +59,7 @@ def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool, i
     lengths = sample.lengths / unit
     weights = np.outer(lengths[rows], lengths[landmarks])
 
-    finalists: list[tuple[float, LandmarkModel]] = []
+    finalists: list[tuple[float, LandmarkModel, _LeftOutLandmarks]] = []
     for is_log in _scales_to_try(scale, typical, len(landmarks)):
         mapping = Scale.fit(typical, is_log=is_log)
         block, others = np.split(mapping.apply(typical), [len(landmarks)])
@@ -58,23 +67,28 @@ def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool, i
         judge = _LeftOutLandmarks(block, others, cosines[rows], weights, is_log=is_log)
         truncation = judge.best_truncation(_candidates(core.eigenvalues))
         error, share, decay = judge.best_local_term(truncation, () if is_thin else _DECAYS)
-        finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(truncation), share, decay)))
+        finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(truncation), share, decay), judge))
         if not are_uniform:
-            finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(Truncation()))))
+            finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(Truncation())), judge))
 
     i, j, values = sample.scattered()
     if are_uniform or not len(values):
         finalists = [min(finalists, key=lambda finalist: finalist[0])]
     best: Fit | None = None
-    for left_out_error, model in finalists:
+    for left_out_error, model, judge in finalists:
         places = model.place(cosines)
         estimates = [left_out_error] if are_uniform or not len(values) else []
+        predictions = model.cosines(places.pairs(i, j)) * lengths[i] * lengths[j]
         if len(values):
-            misses = model.cosines(places.pairs(i, j)) * lengths[i] * lengths[j] - values / unit / unit
-            estimates.append(float(np.mean(misses**2)))
+            estimates.append(float(np.mean((predictions - values / unit / unit) ** 2)))
         rmse = float(np.sqrt(np.mean(estimates))) * unit * unit
         if best is None or rmse < best.rmse:
-            best = Fit(model, landmarks, places, rmse)
+            held = HeldOut(i, j, predictions * unit * unit, predictions * unit * unit - values)
+            unexplained, left_out = places.unexplained.copy(), None
+            if are_uniform:
+                left_out, unexplained[landmarks[judge.scored]] = judge.held_out(model, rows, landmarks, unit)
+            doubts = [np.hypot(unexplained, np.median(unexplained) + 1e-8), lengths + np.median(lengths) + 1e-8]
+            best = Fit(model, landmarks, places, rmse, held, left_out, doubts)
     assert best is not None
     return best
 
@@ -113,8 +127,8 @@ class _LeftOutLandmarks:
         ]
         known = ~np.isnan(truth)
         self._truth, self._weights = np.where(known, truth, 0.0), np.where(known, weights, 0.0)
-        self._scored = folds.ravel()
-        self._n_scored = max(1, int(known[:, self._scored].sum()))
+        self.scored = folds.ravel()
+        self._n_scored = max(1, int(known[:, self.scored].sum()))
 
     def best_truncation(self, candidates: list[Truncation]) -> Truncation:
         """`Places` and `Comparison` for all candidates at once, since they share each fold's eigenvectors."""
@@ -142,14 +156,15 @@ class _LeftOutLandmarks:
 
     def best_local_term(self, truncation: Truncation, decays: Sequence[float]) -> tuple[float, float, float]:
         """The least mean square error, and the share and the decay that give it."""
-        parts = []
+        parts, self._unexplained = [], []
         for fold, rest, core in self._folds:
             projection = core.projection(truncation)
             left_out = Places.of(self._block[np.ix_(fold, rest)], core.centre, projection)
             parts.append(Places.of(self._rows[:, rest], core.centre, projection).against(left_out))
-        pairs = Comparison(*(np.concatenate(columns, axis=1) for columns in zip(*parts, strict=True)))
-        weights = self._weights[:, self._scored]
-        misses = (self._truth[:, self._scored] - pairs.explained) * weights
+            self._unexplained.append(left_out.unexplained)
+        pairs = self._compared = Comparison(*(np.concatenate(columns, axis=1) for columns in zip(*parts, strict=True)))
+        weights = self._weights[:, self.scored]
+        misses = (self._truth[:, self.scored] - pairs.explained) * weights
         options = [(inner(misses, misses) / self._n_scored, 0.0, 0.0)]
         width = float(np.median(pairs.distances)) if misses.size else 0.0
         for decay in decays if width > _LEAST_WIDTH else decays[:1]:
@@ -160,3 +175,11 @@ class _LeftOutLandmarks:
                 left = misses - share * term
                 options.append((inner(left, left) / self._n_scored, share, rate))
         return min(options)
+
+    def held_out(self, model: LandmarkModel, rows: Array, landmarks: Array, unit: float) -> tuple[HeldOut, Array]:
+        """The pairs that `best_local_term` scored, and what the others left unexplained of each left-out landmark."""
+        weights = self._weights[:, self.scored]
+        r, c = np.nonzero(weights)
+        sizes, cosines = weights[r, c] * unit * unit, model.cosines(self._compared)[r, c]
+        errors = (cosines - self._truth[:, self.scored][r, c]) * sizes
+        return HeldOut(rows[r], landmarks[self.scored[c]], cosines * sizes, errors), np.concatenate(self._unexplained)

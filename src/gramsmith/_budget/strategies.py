@@ -1,80 +1,60 @@
-"""Spending the budget, and turning what it bought into a valid kernel."""
+"""Spending the budget."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from gramsmith._budget import adaptive, shortlists
+from gramsmith._budget.building import Builder, Built
 from gramsmith._budget.choices import Choices, stream
 from gramsmith._budget.evaluate.evaluator import Evaluator
 from gramsmith._budget.pivots import Pivots
-from gramsmith._budget.placement import Placer
-from gramsmith._budget.plan import Plan, all_pairs
-from gramsmith._budget.sample import Sample, inverse_or_zero
-from gramsmith._budget.selection import Fit, fit_landmarks
-from gramsmith._complete.api import complete
-from gramsmith._errors import InputError, warn
-from gramsmith._kernels.factored import FactoredKernel
+from gramsmith._budget.plan import Plan, all_pairs, reserve_of
+from gramsmith._budget.sample import Sample
+from gramsmith._budget.selection import fit_landmarks
+from gramsmith._complete.proxy.inputs import SideData
+from gramsmith._complete.proxy.rows import require_room
+from gramsmith._complete.proxy.views import FEWEST_TO_TEST, Proxy, assess, blank_proxy
+from gramsmith._errors import warn
 from gramsmith._memory import available_memory, require_memory
-from gramsmith._numerics.linalg import norm, row_squares
 from gramsmith._progress import Report
-from gramsmith._repair.api import nearest_psd
-from gramsmith._results import details_of
-from gramsmith._schema import stored
 from gramsmith._types import Array
 
 _TARGET_MARGIN = 0.9  # stopping at the first estimate below the target would favour those that are too low
 _UNEVEN_DIAGONAL = 1 / 3  # the effective share of objects that carry the trace, below which uniform draws miss them
-_PAIRS_FOR_NORM = 20_000
+_FEWEST_TO_ADAPT = 20  # pairs
+_SECOND_LOOK = 4  # times the pairs on which a proxy was neither shown to help nor to be useless
 # Peak memory, with room to spare: in copies of the landmarks' columns, in n by n matrices, and for a pair.
 _COLUMN_COPIES, _DENSE_MATRICES, _BYTES_A_PAIR = 6, 14, 120
-
-
-@stored("strategy", "scale", "heldout_rmse", "relative_error", kernel=FactoredKernel, placer=Placer)
-@dataclass(frozen=True)
-class Built:
-    """A valid kernel of the distinct objects, and how it came about."""
-
-    kernel: FactoredKernel
-    placer: Placer
-    strategy: str
-    scale: str
-    heldout_rmse: float | None
-    relative_error: float | None
-
-    def meets(self, target_error: float | None) -> bool:
-        return target_error is None or (self.relative_error is not None and self.relative_error <= target_error)
-
-    @classmethod
-    def _restore(cls, kernel: FactoredKernel, placer: Placer, **facts: Any) -> Self:
-        if placer.completion is not None:
-            kernel, factor = details_of(placer.completion).kernel, kernel.factor
-            kernel.factor = factor
-        return cls(kernel, placer, **facts)
 
 
 class Run:
     """One approximation. `counts` says how often each distinct object occurs among the user's items."""
 
-    def __init__(self, plan: Plan, evaluator: Evaluator, counts: Array, report: Report) -> None:
-        self._plan, self._evaluator, self._counts, self._report = plan, evaluator, counts.astype(float), report
+    def __init__(self, plan: Plan, evaluator: Evaluator, counts: Array, side: SideData | None, report: Report) -> None:
+        self._plan, self._evaluator, self._side, self._report = plan, evaluator, side, report
+        self._proxy: Proxy | None = None
         self._require_memory()
         evaluator.planned = min(plan.calls, all_pairs(plan.n))
         if plan.max_landmarks is not None:
             evaluator.planned = min(evaluator.planned, plan.cost(plan.landmarks("landmarks"), "pivoted_cholesky"))
-        self._cautious = plan.with_reserve if evaluator.is_batched else plan
         self._spends_reserve = False
         evaluator.spare = plan.calls - min(self._cautious.calls, all_pairs(plan.n))
         evaluator.guards_spare = evaluator.is_batched and evaluator.spare > 0
-        self._sample = Sample(evaluator, plan.n, plan.seed, normalize=plan.normalize)
+        self._sample = Sample(evaluator, plan.n, plan.seed, normalize=plan.normalize, is_distance=bool(plan.distances))
         self._choices = Choices(plan.n, plan.seed, evaluator)
+        self._builder = Builder(plan, self._sample, counts, report)
+
+    @property
+    def _cautious(self) -> Plan:
+        return self._plan.with_reserve if self._evaluator.is_batched else self._plan
 
     def _require_memory(self) -> None:
         """Before the first call, not after the last."""
         plan, n = self._plan, self._plan.n
+        if plan.is_dense and not plan.covers_all_pairs and (self._side is not None or plan.strategy == "adaptive"):
+            require_room(n, self._side or blank_proxy(n).data)
         if plan.target_error is not None:
             needed = 0.0  # the budget is only a ceiling, and each round checks for itself
         elif plan.covers_all_pairs and plan.strategy != "pivoted_cholesky":
@@ -96,13 +76,38 @@ class Run:
 
     def _spend(self) -> Built:
         plan = self._plan
-        strategy = self._automatic_strategy() if plan.strategy == "auto" else plan.strategy
+        if plan.distances is not None:
+            self._sample.add_pairs(self._choices.pairs(plan.probe))
+            self._evaluator.require_mostly_values()
+            self._sample.settle_decay(plan.distances, plan.gamma)
         may_stop_early = plan.target_error is not None or plan.strategy == "pivoted_cholesky"
         if plan.covers_all_pairs and (not may_stop_early or plan.n <= 2):
             return self._from_all_pairs()
-        return self._from_entries() if strategy == "entries" else self._from_landmarks(strategy)
+        if self._side is not None:
+            self._proxy = self._proxy_if_useful(self._side)
+        strategy = self._automatic_strategy() if plan.strategy == "auto" else plan.strategy
+        if strategy == "adaptive" and not plan.is_dense and self._plan.for_landmarks_alone.landmarks("landmarks"):
+            return self._from_shortlists()
+        if strategy == "adaptive" and plan.is_dense and plan.n_pairs >= _FEWEST_TO_ADAPT:
+            return self._from_rows()
+        return self._from_entries() if strategy in ("entries", "adaptive") else self._from_landmarks(strategy)
+
+    def _proxy_if_useful(self, side: SideData) -> Proxy | None:
+        """It is tried on the pairs that landmarks would be checked on, so that a useless one has cost nothing."""
+        plan, sample = self._plan, self._sample
+        count = plan.validation_pairs(plan.rounds(self._cautious.landmarks("landmarks"))[0], "landmarks")
+        for tried in (count, _SECOND_LOOK * count):
+            self._plan = replace(plan, probe=tried)
+            sample.add_pairs(self._choices.pairs(tried))
+            self._evaluator.require_mostly_values()
+            assessment = assess(side, *sample.scattered(), sample.diagonal)
+            if not assessment.is_undecided or 4 * _SECOND_LOOK * count > plan.n_pairs or count < FEWEST_TO_TEST:
+                break
+        return assessment.proxy_or_warning()
 
     def _automatic_strategy(self) -> str:
+        if self._proxy is not None:
+            return "adaptive"
         diagonal = self._sample.diagonal / self._sample.diagonal.max()
         is_uneven = diagonal.sum() ** 2 < _UNEVEN_DIAGONAL * len(diagonal) * np.sum(diagonal**2)
         if is_uneven and self._plan.landmarks("pivoted_cholesky"):
@@ -144,23 +149,10 @@ class Run:
             sample.add_pairs(self._choices.pairs(plan.validation_pairs(len(sample.landmarks), strategy)))
             self._evaluator.require_mostly_values()
             fit = fit_landmarks(sample, plan.scale, plan.seed, are_uniform=pivots is None, is_thin=not plan.is_dense)
-            error = self._relative_error(fit.rmse, self._predictor(fit))
-            if self._reaches_target(error) or len(sample.landmarks) < count:
+            if self._reaches_target(self._builder.error_of(fit)) or len(sample.landmarks) < count:
                 break
 
-        scale = "linear" if fit.model.centre is None else "log"
-        if not plan.is_dense:
-            factor = fit.places.z * sample.lengths[:, None]
-            residual = np.maximum(sample.diagonal - row_squares(factor), 0.0)
-            kernel = FactoredKernel(factor=factor, residual=residual)
-            error = self._relative_error(fit.rmse, kernel.entries, residual=residual)
-            return Built(kernel, self._placer(fit.landmarks, model=fit.model), strategy, scale, fit.rmse, error)
-
-        predicted = fit.model.cosines(fit.places.against(fit.places)) * np.outer(sample.lengths, sample.lengths)
-        np.fill_diagonal(predicted, sample.diagonal)
-        kernel, damping, error = self._restored(predicted, fit.rmse)
-        placer = self._placer(fit.landmarks, model=fit.model, places=fit.places, damping=damping)
-        return Built(kernel, placer, strategy, scale, fit.rmse, error)
+        return self._builder.from_landmarks(fit, strategy)
 
     def _add_landmarks(self, count: int, pivots: Pivots | None) -> None:
         sample = self._sample
@@ -188,10 +180,62 @@ class Run:
             for step in self._steps_to(count, self._cautious.calls - plan.n, cost):
                 self._sample.add_pairs(self._choices.pairs(step))
             self._evaluator.require_mostly_values()
-            built = self._completed("entries", n_anchors=-(-2 * step // plan.n))
+            built = self._builder.from_entries("entries", -(-2 * step // plan.n), self._proxy)
             if self._reaches_target(built.relative_error) or step < count:
                 break
         return built
+
+    def _from_rows(self) -> Built:
+        plan, sample = self._plan, self._sample
+        buyer = adaptive.Buyer(sample, self._choices, self._proxy or blank_proxy(plan.n), plan.scale, self._report)
+        self._evaluator.planned, rounds = plan.n + plan.n_pairs, adaptive.ROUNDS
+        stages = plan.rounds(plan.n_pairs, unit=plan.n)
+        for count in stages:
+            if count == all_pairs(plan.n - 1):
+                return self._from_all_pairs()
+            uniform = max(int(adaptive.UNIFORM_SHARE * count), plan.probe, min(count // 2, FEWEST_TO_TEST))
+            buyer.add_uniform(uniform, min(count, self._cautious.n_pairs) - sample.n_scattered)
+            self._evaluator.require_mostly_values()
+            self._buy_in_rounds(buyer, count, self._cautious.n_pairs, rounds)
+            held, rounds = buyer.held_out(polished=count == stages[-1]), 2
+            if count != stages[-1] and self._reaches_target(self._builder.reached(buyer.predictions(), held)):
+                break
+        return self._builder.from_rows(buyer.finish(), held)
+
+    def _from_shortlists(self) -> Built:
+        """Landmarks give the factor, as if theirs were the whole budget. The rest is then a budget of its own."""
+        whole, evaluator = self._plan, self._evaluator
+        self._plan = whole.for_landmarks_alone
+        evaluator.spare = self._plan.calls - self._cautious.calls
+        built = self._from_landmarks("landmarks")
+        count = min(whole.for_neighbours, all_pairs(whole.n) - evaluator.n_evaluations)
+        evaluator.planned = evaluator.n_evaluations + count
+        self._plan, self._spends_reserve = replace(whole, calls=evaluator.planned), False
+        reserve = reserve_of(count) if evaluator.is_batched else 0
+        evaluator.spare, evaluator.guards_spare = reserve, reserve > 0
+        buyer = shortlists.Shortlists(
+            self._sample, self._choices, self._proxy, built.kernel.factor, count, self._report
+        )
+        total = self._sample.n_scattered + count
+        self._buy_in_rounds(buyer, total, total - reserve, shortlists.ROUNDS)
+        return self._builder.with_neighbours(built)
+
+    def _buy_in_rounds(
+        self, buyer: adaptive.Buyer | shortlists.Shortlists, count: int, cautious: int, rounds: int
+    ) -> None:
+        """Until the sample has `count` scattered pairs. The last round is chosen whole, and paid for in steps."""
+        sample = self._sample
+        for left in range(rounds, 0, -1):
+            had = sample.n_scattered
+            goal = count if left == 1 else had + (min(count, cautious) - had) // left
+            if goal <= had:
+                continue
+            codes = buyer.choose(goal - had)
+            new = codes[~sample.has(codes)]
+            for step in self._steps_to(goal, cautious, self._evaluator.planned):
+                sample.add_pairs(new[: max(0, step - had)])
+            buyer.learn(codes[sample.has(codes)])
+            self._evaluator.require_mostly_values()
 
     def _from_all_pairs(self) -> Built:
         n, sample = self._plan.n, self._sample
@@ -205,78 +249,6 @@ class Run:
         self._evaluator.require_mostly_values()
         known = sample.dense()
         if np.isnan(known).any():
-            built = self._completed("exact", n_anchors=n)
+            built = self._builder.from_entries("exact", n, None)
             return built if step == len(codes) else replace(built, strategy="entries")
-        kernel, damping, error = self._restored(known, 0.0)
-        rmse = norm(kernel.values - known) / n
-        return Built(kernel, self._placer(np.arange(n), damping=damping), "exact", "linear", rmse, error)
-
-    def _completed(self, strategy: str, n_anchors: int) -> Built:
-        plan, sample = self._plan, self._sample
-        if plan.is_dense or strategy == "exact":
-            known = sample.dense()
-        else:
-            i, j, values = sample.scattered()
-            ends = tuple(np.concatenate([side, np.arange(plan.n)]) for side in (i, j))
-            known = sparse.coo_array((np.concatenate([values, sample.diagonal]), ends), shape=(plan.n, plan.n))
-        try:
-            completion = complete(known, scale=plan.scale, random_state=plan.seed, progress=self._report)
-        except InputError as refusal:
-            if plan.scale != "log":
-                raise
-            # The calls are paid for by now, so a result is worth more than an error.
-            warn(f"The linear scale is used instead: {refusal}")
-            completion = complete(known, scale="linear", random_state=plan.seed, progress=self._report)
-        kernel, error = details_of(completion).kernel, None
-        rmse = None if completion.heldout_rmse is None else self._with_unlinked(completion.heldout_rmse)
-        if rmse is not None and kernel.dense is not None:
-            error = self._restored_error(kernel.dense, sample.dense(), rmse)
-        elif rmse is not None:
-            error = self._relative_error(rmse, kernel.entries, residual=kernel.residual)
-        anchors = np.sort(stream(plan.seed, "landmarks").permutation(plan.n)[:n_anchors])
-        placer = self._placer(anchors, completion=completion)
-        return Built(kernel, placer, strategy, completion.scale or "linear", rmse, error)
-
-    def _with_unlinked(self, rmse: float) -> float:
-        """Between objects that no chain of known pairs joins, the whole entry is the error."""
-        n, (i, j, values) = self._plan.n, self._sample.scattered()
-        if len(self._sample.landmarks) or not (gaps := all_pairs(n - 1) - len(values)):
-            return rmse
-        _, groups = connected_components(sparse.coo_array((np.ones(len(i), bool), (i, j)), (n, n)), directed=False)
-        share = (n**2 - np.sum(np.bincount(groups) ** 2)) / 2 / gaps
-        return float(np.hypot(np.sqrt(1 - share) * rmse, np.sqrt(share / len(values)) * norm(values)))
-
-    def _placer(self, anchors: Array, **parts: object) -> Placer:
-        sample = self._sample
-        return Placer(anchors, sample.lengths, sample.divisors, sample.typical_length, **parts)  # type: ignore[arg-type]
-
-    def _restored(self, predicted: Array, rmse: float) -> tuple[FactoredKernel, float, float]:
-        """The valid kernel nearest to the known entries and the predicted others, its move, and its error."""
-        known = self._sample.dense()
-        merged = np.where(np.isnan(known), predicted, known)
-        values = nearest_psd(merged, keep_diagonal=True, min_eigenvalue=0, progress=self._report).matrix
-        divisors = inverse_or_zero(np.sqrt(self._sample.diagonal))
-        damping = norm((values - predicted) * divisors[:, None] * divisors) / np.sqrt(len(values))
-        return FactoredKernel(dense=values), damping, self._restored_error(values, known, rmse)
-
-    def _restored_error(self, values: Array, known: Array, rmse: float) -> float:
-        """The relative Frobenius error: as it is where the kernel is known, and as estimated elsewhere."""
-        unknown, weights = np.isnan(known), np.sqrt(np.outer(self._counts, self._counts))
-        error = norm(np.where(unknown, rmse, values - known) * weights)
-        return error / norm(np.where(unknown, np.hypot(values, rmse), known) * weights)
-
-    def _predictor(self, fit: Fit) -> Callable[[Array, Array], Array]:
-        lengths = self._sample.lengths
-        return lambda i, j: fit.model.cosines(fit.places.pairs(i, j)) * lengths[i] * lengths[j]
-
-    def _relative_error(
-        self, rmse: float, predict: Callable[[Array, Array], Array], residual: Array | None = None
-    ) -> float:
-        """The relative Frobenius error without the matrix. Copies of an object do not share its `residual`."""
-        counts = self._counts
-        i, j = stream(self._plan.seed, "rows").choice(len(counts), (2, _PAIRS_FOR_NORM), p=counts / counts.sum())
-        typical = norm(predict(i[i != j], j[i != j])) / np.sqrt(max(1, np.sum(i != j)))
-        root_pairs = np.sqrt(counts.sum() ** 2 - np.sum(counts**2))
-        among_copies = 0.0 if residual is None else norm(residual * np.sqrt(counts * (counts - 1)))
-        size = np.hypot(norm(counts * self._sample.diagonal), root_pairs * np.hypot(typical, rmse))
-        return float(np.hypot(root_pairs * rmse, among_copies) / size)
+        return self._builder.from_all_pairs(known)

@@ -5,7 +5,7 @@ from typing import Any
 from gramsmith._complete import methods
 from gramsmith._complete.automatic import by_prediction
 from gramsmith._complete.observed import warn_of_unlinked
-from gramsmith._complete.request import check_request
+from gramsmith._complete.request import UNSAID, check_request
 from gramsmith._complete.result import Completion
 from gramsmith._numerics.seeds import as_generator
 from gramsmith._progress import Report, reporter
@@ -19,11 +19,13 @@ def complete(
     rank: int | None = None,
     ridge: float | None = None,
     scale: str = "auto",
-    absent: str = "unknown",
+    absent: str = UNSAID,
     weights: MatrixLike | None = None,
     distances: bool | str = False,
     gamma: float | None = None,
     symmetrize: str | None = None,
+    proxy: MatrixLike | None = None,
+    features: MatrixLike | None = None,
     random_state: RandomState = 0,
     progress: bool | Report = False,
     **repair_options: Any,
@@ -47,7 +49,8 @@ def complete(
         The factor model's penalty, for entries scaled to unit spread. By default it is chosen.
     scale : {"auto", "linear", "log"}
         Whether the factor model describes the entries or their logarithms.
-    absent : {"unknown", "small"}
+    absent : {"unknown", "zero", "small"}
+        What a sparse K does not store is unknown, with a warning unless you say so, or it is zero.
         "small" is for the output of a search tool, where a pair is unlisted because it is weak. It counts as zero.
     weights : (n, n) or (n,), optional
         They multiply the errors of the observed entries, as in `nearest_psd`. Weight zero makes a gap.
@@ -57,6 +60,12 @@ def complete(
         By default the median observed distance becomes 1/e.
     symmetrize : {None, "mean", "upper", "lower", "max"}
         What to do with an asymmetric K, which is otherwise an error.
+    proxy : (n, n), optional
+        A cheap, complete similarity or distance of the same objects, in any units. With it the result keeps the large
+        entries that neighbours and classifiers depend on, and an object with no observed pair is still placed. One
+        that says nothing about the observed entries is left out, with a warning.
+    features : (n, d) array, table or sparse matrix, optional
+        A row of numbers for each object. The distances between the rows serve as a proxy.
     random_state : int, Generator or None
         Seeds the choice of held-out entries and the start of the fit.
     progress : bool or function
@@ -68,7 +77,7 @@ def complete(
     Returns
     -------
     Completion
-        With `matrix`, `factor`, `entries`, `extend`, `method` and `heldout_rmse`.
+        With `matrix`, `factor`, `entries`, `neighbors`, `interval`, `extend`, `method` and `heldout_rmse`.
 
     Raises
     ------
@@ -87,9 +96,10 @@ def complete(
     rng = as_generator(random_state)
     request = check_request(
         K, method=method, rank=rank, ridge=ridge, scale=scale, absent=absent, weights=weights, distances=distances,
-        gamma=gamma, symmetrize=symmetrize, repair_options=repair_options,
+        gamma=gamma, symmetrize=symmetrize, proxy=proxy, features=features, repair_options=repair_options,
     )  # fmt: skip
-    warn_of_unlinked(request.observed, absent_is_small=request.absent_is_small)
+    if request.proxy is None:
+        warn_of_unlinked(request.observed, absent_is_small=request.absent_is_small)
     with reporter(progress) as report:
         if request.absent_is_small or request.method == "spectral":
             return methods.by_zero_fill(request, rng, report)

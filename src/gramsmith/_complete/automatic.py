@@ -1,21 +1,24 @@
-"""Completion by prediction: the factor model, its contest with "sdp" on small problems, and the error estimate."""
+"""Completion by prediction: the factor model, the proxy's part, and the contest with "sdp" on small problems."""
 
 import warnings
-from functools import partial
 
 import numpy as np
 
 from gramsmith._complete import methods
+from gramsmith._complete.estimate import Trialled
 from gramsmith._complete.holdout import Holdout, hold_out
 from gramsmith._complete.model import FactorModel
 from gramsmith._complete.observed import Observed
+from gramsmith._complete.proxy.blend import Blend, fit_blend
+from gramsmith._complete.proxy.thin import FactorPrior, refit_with_proxy
 from gramsmith._complete.request import Request
-from gramsmith._complete.result import Completion, Estimate
-from gramsmith._complete.selection import Scorer, fit_factor_model, relative_standard_error
-from gramsmith._errors import ConvergenceWarning, warn
+from gramsmith._complete.result import Completion
+from gramsmith._complete.selection import Scorer, fit_factor_model
+from gramsmith._errors import ConvergenceWarning
 from gramsmith._numerics.linalg import eigvalsh, norm
 from gramsmith._progress import Report
-from gramsmith._repair.api import nearest_psd
+from gramsmith._repair import run
+from gramsmith._repair.problem.options import RepairOptions
 from gramsmith._repair.result import Repaired
 from gramsmith._results import details_of
 from gramsmith._types import Array
@@ -28,29 +31,36 @@ _CONTEST_FOLDS, _CONTEST_ENTRIES = 4, 500  # either is enough
 _CONTEST_ITERATIONS = 200
 _CONVINCING = 2.0  # standard errors by which the factor model must beat "sdp", the method without settings
 _EXACT = 1e-4  # relative size of a misfit or an eigenvalue that is only the solver's tolerance
-_STEADY = 0.125  # relative standard error of an estimate that is within a quarter of the truth 19 times in 20
-_MOST_UNLINKED = 0.01  # share of the gaps that may lie between disconnected groups
 
 
 def by_prediction(request: Request, rng: np.random.Generator, report: Report) -> Completion:
-    observed = request.observed
+    observed, proxy = request.observed, request.proxy
     holdout, is_thin = hold_out(observed, rng), request.values is None
     may_use_sdp = request.method == "auto" and not is_thin and not np.isnan(observed.diagonal).any()
+    may_use_sdp &= proxy is None or (holdout is not None and observed.n_gaps > 0 and not observed.groups.any())
     if holdout is None and may_use_sdp:
         return methods.by_sdp(request, report)
     is_small = observed.n <= _SMALL_OBJECTS and observed.n_pairs <= _SMALL_PAIRS
     if holdout is not None and may_use_sdp and is_small and _is_determined(request):
-        return methods.by_sdp(request, report, _estimate(observed, *_sdp_errors(request, holdout, report)))
+        return methods.by_sdp(request, report, Trialled(observed, *_sdp_errors(request, holdout, report)))
 
     model, tested = fit_factor_model(observed, holdout, request.choices, rng, report, thin=is_thin)
+    aid: Blend | FactorPrior | None = None
+    if proxy is not None and is_thin:
+        model, aid, tested = refit_with_proxy(observed, proxy, model, tested, report)
+    elif proxy is not None:
+        aid, tested = fit_blend(observed, proxy, request.choices.scale, tested, report)
     if tested is None:
-        return methods.from_factor_model(request, model, None, report)
-    holdout, errors = tested
+        return methods.from_factor_model(request, model, aid, None, report)
+    holdout, errors, _ = tested
     if may_use_sdp and (is_small or _sdp_may_win(observed, model, holdout, errors)):
         contest, rival_errors = _sdp_errors(request, holdout, report)
-        if not _clearly_smaller(errors[: len(rival_errors)], rival_errors, Scorer(observed, contest)):
-            return methods.by_sdp(request, report, _estimate(observed, contest, rival_errors))
-    return methods.from_factor_model(request, model, partial(_estimate, observed, holdout, errors), report)
+        own_errors, scorer = errors[: len(rival_errors)], Scorer(observed, contest)
+        # Without a proxy "sdp" has the benefit of the doubt, and with one the model that can use it.
+        loses = not _clearly_smaller(own_errors, rival_errors, scorer)
+        if loses and (aid is None or _clearly_smaller(rival_errors, own_errors, scorer)):
+            return methods.by_sdp(request, report, Trialled(observed, contest, rival_errors))
+    return methods.from_factor_model(request, model, aid, Trialled(observed, holdout, errors, model), report)
 
 
 def _sdp_may_win(observed: Observed, model: FactorModel, holdout: Holdout, errors: Array) -> bool:
@@ -68,7 +78,7 @@ def _trial_sdp(request: Request, hidden: Array | None = None) -> Repaired:
     assert request.values is not None
     values = request.values if hidden is None else np.where(request.observed.scattered(hidden), np.nan, request.values)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return details_of(nearest_psd(values, weights=request.weights, max_iter=_CONTEST_ITERATIONS))
+        return details_of(run.repair(values, RepairOptions(weights=request.weights, max_iter=_CONTEST_ITERATIONS)))
 
 
 def _sdp_errors(request: Request, holdout: Holdout, report: Report) -> tuple[Holdout, Array]:
@@ -101,23 +111,3 @@ def _clearly_smaller(errors: Array, rival_errors: Array, scorer: Scorer) -> bool
     return bool(
         scorer.score(errors) < scorer.score(rival_errors) and mean > _CONVINCING * norm(gains - mean) / len(gains)
     )
-
-
-def _estimate(observed: Observed, holdout: Holdout, errors: Array, moved: float = 0.0) -> Estimate:
-    """`moved` is how far the repair then took the predictions, which the errors do not show: for an indefinite kernel
-    it can be the larger part."""
-    weights = Scorer(observed, holdout).weights
-    rmse = float(np.hypot(norm(errors * weights) / norm(weights), moved))
-    if not holdout.gaps_are_random:
-        doubt = "the gaps are not random, so they may differ from anything that can be held out"
-        warn(
-            f"The held-out RMSE, {rmse:.3g}, cannot be trusted: {doubt}. "
-            'If weak pairs were left out, pass absent="small".'
-        )
-        return Estimate(rmse, doubt)
-    sizes = np.bincount(observed.groups).astype(float)
-    if (observed.n**2 - np.sum(sizes**2)) / 2 > _MOST_UNLINKED * observed.n_gaps:
-        return Estimate(rmse, "it does not cover the entries between disconnected objects")
-    if (uncertainty := relative_standard_error(errors * weights)) > _STEADY:
-        return Estimate(rmse, f"its {len(errors):,} entries leave a standard error of {uncertainty:.0%}")
-    return Estimate(rmse, None)

@@ -7,6 +7,11 @@ import numpy as np
 
 from gramsmith._complete.model import FactorModel
 from gramsmith._complete.observed import Observed, row_sums
+from gramsmith._complete.proxy.blend import Blend
+from gramsmith._complete.proxy.inputs import SideData
+from gramsmith._complete.proxy.thin import FactorPrior
+from gramsmith._complete.proxy.views import Proxy
+from gramsmith._inputs import as_real
 from gramsmith._kernels.factored import FactoredKernel
 from gramsmith._numerics.linalg import cholesky, cholesky_solve, eigh, matmul, norm, row_squares
 from gramsmith._repair.result import Repaired
@@ -17,10 +22,13 @@ _MATERIAL_REPAIR = 1e-7  # relative change above which a repair did more than ad
 _CLIPPED = 1e-7  # of the largest eigenvalue: how near to the floor solvers leave a direction that they removed
 _LEAST_NUGGET = 1e-8  # on the correlation scale; eigenvalues below it are the solver's noise
 _SAME_VALUE = 1e-6  # relative; it allows for a round trip through single precision
-_HASHED_ROWS = 256  # at a time, so that the temporaries stay in cache
+_ROWS_AT_A_TIME = 256  # so that the temporaries stay in cache
 
 
-@stored("fill", "fingerprints", "groups", "repair_weights", model=FactorModel, survival=Key(optional=True))
+@stored(
+    "fill", "fingerprints", "groups", "repair_weights", model=FactorModel, survival=Key(optional=True),
+    blend=Key(holds=(Blend,), default=None), prior=Key(holds=(FactorPrior,), default=None),
+)  # fmt: skip
 @dataclass(frozen=True, eq=False)
 class Extension:
     """What a completion keeps, beside its kernel, in order to take in new objects."""
@@ -31,35 +39,49 @@ class Extension:
     groups: Array | None = None  # of the training objects, if the model knows nothing between them
     repair_weights: Array | None = None
     survival: float = 1.0  # the share of an observed entry's departure from the model that outlived the repair
+    blend: Blend | None = None  # what a proxy adds to a dense model
+    prior: FactorPrior | None = None  # and to a thin one
+
+    @property
+    def proxy(self) -> Proxy | None:
+        return self.blend.rows.proxy if self.blend else self.prior.proxy if self.prior else None
 
 
 class Extender:
-    """Applies an `Extension` to CSR rows of observed kernel entries."""
+    """Applies an `Extension` to CSR rows of observed kernel entries, and to their side data if it has a proxy."""
 
     def __init__(self, extension: Extension, kernel: FactoredKernel, repair: Repaired | None) -> None:
         self.extension, self.kernel, self.repair = extension, kernel, repair
 
-    def rows(self, new: Sparse) -> Array:
+    def rows(self, new: Sparse, side: SideData | None) -> Array:
         new_objects, twins = self._twins(new)
         if self.kernel.dense is not None:
-            rows = self._within_range(self._filled(new))
+            rows = self._within_range(self._filled(new, side))
             rows[new_objects] = self.kernel.values[twins]
         else:
-            rows = matmul(self.features(new), self.kernel.factor.T)
+            rows = matmul(self.features(new, side), self.kernel.factor.T)
             rows[new_objects, twins] += self.kernel.residual[twins]
         return rows
 
-    def features(self, new: Sparse) -> Array:
+    def features(self, new: Sparse, side: SideData | None) -> Array:
         factor, model = self.kernel.factor, self.extension.model
         if self.kernel.dense is not None:
-            features = matmul(self.rows(new), self._dual_factor)
+            features = matmul(self.rows(new, side), self._dual_factor)
         elif model is None:
             lengths = row_squares(factor.T)
             features = (new @ factor) / np.where(lengths > 0, lengths, 1.0)
         else:
             features = np.zeros((new.shape[0], factor.shape[1]))
-            for row, (columns, values) in zip(features, _each_row(new), strict=True):
-                row[: model.rank] = model.feature_unit * model.fold_in(columns, self._shared(columns, values))[0]
+            prior = self.extension.prior
+            means = None if prior is None or side is None else prior.means(side)
+            for k, (columns, values) in enumerate(_each_row(new)):
+                values = self._shared(columns, values)
+                if prior is None or means is None:
+                    row = model.fold_in(columns, values)[0]
+                else:
+                    values = values if model.scale.units is None else values / model.scale.units[columns]
+                    row = prior.row(means[k], model.factor[columns], model.scale.targets(values))
+                features[k, : model.rank] = model.feature_unit * row
         new_objects, twins = self._twins(new)
         features[new_objects] = factor[twins]
         return features
@@ -76,8 +98,8 @@ class Extender:
     def _fingerprint_order(self) -> Array:
         return np.argsort(self.extension.fingerprints, kind="stable")
 
-    def _filled(self, new: Sparse) -> Array:
-        model, groups = self.extension.model, self.extension.groups
+    def _filled(self, new: Sparse, side: SideData | None) -> Array:
+        model, groups, blend = self.extension.model, self.extension.groups, self.extension.blend
         filled = np.zeros(new.shape)
         for row, (columns, values) in zip(filled, _each_row(new), strict=True):
             if model is not None and len(columns):
@@ -87,6 +109,13 @@ class Extender:
             elif self.extension.fill == "conditional" and 0 < len(columns) < len(row):
                 row[:] = self._conditional(columns, values)
             row[columns] = values + (1 - self.extension.survival) * (row[columns] - values)
+        if blend is not None and side is not None:
+            for start in range(0, len(filled), _ROWS_AT_A_TIME):
+                span = slice(start, start + _ROWS_AT_A_TIME)
+                known = as_real(new[span], "new_rows")
+                counts = np.count_nonzero(~np.isnan(known), axis=1)
+                mixed = blend.mixed(filled[span], blend.new_rows(known, side.rows(span)), counts, filled[span] != 0)
+                filled[span] = np.where(np.isnan(known), mixed, known)
         return filled
 
     def _shared(self, columns: Array, values: Array) -> Array:
@@ -176,10 +205,10 @@ def fingerprints_of(observed: Observed) -> Array:
 
 def _row_hashes(starts: Array, columns: Array, values: Array) -> Array:
     hashes = np.zeros(len(starts) - 1, np.uint64)
-    for first in range(0, len(hashes), _HASHED_ROWS):
-        part = starts[first : first + _HASHED_ROWS + 1]
+    for first in range(0, len(hashes), _ROWS_AT_A_TIME):
+        part = starts[first : first + _ROWS_AT_A_TIME + 1]
         entries = slice(part[0], part[-1])
-        hashes[first : first + _HASHED_ROWS] = row_sums(
+        hashes[first : first + _ROWS_AT_A_TIME] = row_sums(
             _entry_hashes(columns[entries], values[entries]), part - part[0]
         )
     return hashes

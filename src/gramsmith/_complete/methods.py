@@ -1,20 +1,23 @@
 """The ways to complete a kernel, each from a checked request to a result."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from gramsmith._complete.estimate import Trialled
 from gramsmith._complete.extension import Extension, fingerprints_of
 from gramsmith._complete.model import FactorModel, object_units
 from gramsmith._complete.observed import Observed
 from gramsmith._complete.path import leading_eigenpairs
+from gramsmith._complete.proxy.blend import Blend
+from gramsmith._complete.proxy.thin import FactorPrior
 from gramsmith._complete.request import Request
-from gramsmith._complete.result import Completed, Completion, Estimate
+from gramsmith._complete.result import Completed, Completion
 from gramsmith._complete.selection import MAX_RANK
 from gramsmith._errors import warn
 from gramsmith._inputs import with_labels
+from gramsmith._kernels.evidence import Evidence, are_nonnegative
 from gramsmith._memory import require_memory
 from gramsmith._numerics.linalg import EPS, inner, norm, row_squares
 from gramsmith._progress import Report
@@ -29,10 +32,11 @@ _SPECTRAL_BLOCKS = 6  # of the Krylov space behind a thin spectral truncation
 _MOSTLY_KEPT = 0.5  # of the observed entries' squared norm; a thin truncation that keeps less is worth a warning
 
 
-def by_sdp(request: Request, report: Report, estimate: Estimate | None = None) -> Completion:
+def by_sdp(request: Request, report: Report, trialled: Trialled | None = None) -> Completion:
     assert request.values is not None, '"sdp" is always dense'
     repair = _repaired(request, request.values, report, weights=request.weights)
-    return _completion(request, "sdp", _extension(request, "conditional"), repair=repair, estimate=estimate)
+    estimate = None if trialled is None else trialled.estimate()
+    return _completion(request, "sdp", _extension(request, "conditional"), trialled, repair=repair, estimate=estimate)
 
 
 def by_zero_fill(request: Request, rng: np.random.Generator, report: Report) -> Completion:
@@ -57,23 +61,26 @@ def by_zero_fill(request: Request, rng: np.random.Generator, report: Report) -> 
 
 
 def from_factor_model(
-    request: Request, model: FactorModel, estimator: Callable[[float], Estimate] | None, report: Report
+    request: Request, model: FactorModel, aid: Blend | FactorPrior | None, trialled: Trialled | None, report: Report
 ) -> Completion:
-    """`estimator` is given the root mean square by which the repair moved the filled entries."""
-    observed = request.observed
+    """`aid` is what a proxy has added to the model."""
+    observed, method = request.observed, "low_rank" if aid is None else "proxy"
     if request.values is None:
         factor = np.zeros((observed.n, min(request.choices.rank or model.rank, observed.n)))
         factor[:, : model.rank] = model.factor
         factor *= model.feature_unit * (1.0 if model.scale.units is None else model.scale.units[:, None])
         residual = _residual(_with_predicted_diagonal(observed, row_squares(factor)), factor)
-        extension = _extension(request, "model", model=model)
-        estimate = None if estimator is None else estimator(0.0)
-        return _completion(request, "low_rank", extension, factor=factor, residual=residual, estimate=estimate)
+        extension = _extension(request, "model", model=model, prior=aid)
+        estimate = None if trialled is None else trialled.estimate()
+        return _completion(request, method, extension, trialled, factor=factor, residual=residual, estimate=estimate)
 
     filled = model.predict_all()
     groups = observed.groups if observed.groups.any() else None
-    if groups is not None:
-        filled[groups[:, None] != groups] = 0.0
+    is_linked = True if groups is None else groups[:, None] == groups
+    if isinstance(aid, Blend):
+        filled = aid.mixed(filled, aid.rows.predict_all(), observed.counts, is_linked)
+    elif groups is not None:
+        filled *= is_linked
     pairs = observed.rows, observed.columns
     predictions = filled[pairs]
     filled[pairs] = _restored(observed, predictions)
@@ -86,11 +93,16 @@ def from_factor_model(
     # An estimated diagonal entry is free to move.
     repair = _repaired(request, filled, report, weights=weights, fixed=fixed, keep_diagonal=fixed is None and keep)
     survival = _survival(filled[pairs] - predictions, details_of(repair).values[pairs] - predictions)
-    extension = _extension(request, "model", model=model, groups=groups, repair_weights=weights, survival=survival)
+    if aid is not None:  # the row model reproduces its entries, so the repair's move says nothing of their noise
+        survival = 1.0
+    parts = {"model": model, "blend": aid, "groups": groups, "repair_weights": weights, "survival": survival}
     moves = details_of(repair).values - filled
     moves[pairs] = moves[np.diag_indices(observed.n)] = 0.0
-    estimate = None if estimator is None else estimator(norm(moves) / np.sqrt(max(1, 2 * observed.n_gaps)))
-    return _completion(request, "low_rank", extension, repair=repair, estimate=estimate)
+    estimate = (
+        None if trialled is None else trialled.estimate(filled, norm(moves) / np.sqrt(max(1, 2 * observed.n_gaps)))
+    )
+    extension = _extension(request, "model", **parts)
+    return _completion(request, method, extension, trialled, repair=repair, estimate=estimate)
 
 
 def _repaired(request: Request, values: Array, report: Report, **changes: Any) -> Repair:
@@ -103,8 +115,17 @@ def _extension(request: Request, fill: str, **parts: Any) -> Extension:
     return Extension(fill, fingerprints_of(request.observed), **parts)
 
 
-def _completion(request: Request, method: str, extension: Extension, **parts: Any) -> Completion:
+def _completion(
+    request: Request, method: str, extension: Extension, trialled: Trialled | None = None, **parts: Any
+) -> Completion:
     observed = request.observed
+    evidence = Evidence(
+        measured=None if request.values is None else observed.scattered(np.ones(len(observed.values), bool)),
+        calibration=None if trialled is None else trialled.calibration(),
+        groups=observed.groups if method != "proxy" and observed.groups.any() else None,
+        is_nonnegative=are_nonnegative(observed.values),
+    )
+    parts |= {"held_evidence": evidence, "absent_is_zero": request.absent_is_zero, "had_proxy": request.had_proxy}
     return Completion(Completed(method, observed.n_pairs, extension, observed.labels, request.decay, **parts))
 
 

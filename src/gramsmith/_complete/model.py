@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gramsmith._complete.observed import Observed
-from gramsmith._numerics.linalg import EPS, cholesky, cholesky_solve, gram, matmul, row_products
+from gramsmith._numerics.linalg import EPS, cholesky, cholesky_solve, gram, matmul, row_products, row_squares
 from gramsmith._schema import stored
 from gramsmith._types import Array
 
@@ -118,6 +118,15 @@ class FactorModel:
         offsets, everyone = self.offsets.astype(np.float64), np.arange(len(self.factor))
         targets = gram(self.factor.astype(np.float64)) + (offsets[:, None] + offsets)
         return np.asarray(self.scale.entries(targets) * self.scale.unit_of(everyone[:, None], everyone))
+
+    def unexplained(self, diagonal: Array) -> Array | None:
+        """The root of what the model misses of each self-similarity, on its own scale; None if any is unknown."""
+        if not (diagonal > 0).all():
+            return None
+        scale, everyone = self.scale, np.arange(len(diagonal))
+        units = scale.unit_of(everyone, everyone)
+        missed = scale.spread * np.abs(scale.targets(diagonal / units) - row_squares(self.factor) - 2 * self.offsets)
+        return np.asarray(np.sqrt(missed if scale.name == "log" else missed * scale.typical * units))
 
     def fold_in(self, columns: Array, values: Array) -> tuple[Array, float]:
         """The factor row and the offset of a new object, fitted as a training object's are."""

@@ -66,6 +66,10 @@ class Observed:
     def n_gaps(self) -> int:
         return self.n * (self.n - 1) // 2 - self.n_pairs
 
+    @property
+    def counts(self) -> Array:
+        return np.diff(self.starts)
+
     @cached_property
     def rows(self) -> Array:
         return row_of_each(self.starts)

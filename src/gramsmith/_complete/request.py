@@ -7,18 +7,25 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gramsmith._complete.distances import POWER_OF, Decay, from_distances
+from gramsmith._complete.distances import Decay, check_distances, from_distances
 from gramsmith._complete.observed import Observed
+from gramsmith._complete.proxy.inputs import SideData, as_side_data
+from gramsmith._complete.proxy.rows import require_room
+from gramsmith._complete.proxy.views import Proxy, assess
 from gramsmith._complete.selection import Choices
 from gramsmith._errors import InputError, warn
-from gramsmith._inputs import as_symmetric, as_weight_matrix, check_choice, check_integer, check_positive
+from gramsmith._inputs import as_symmetric, as_weight_matrix, check_choice, check_integer, check_positive, with_absent
+from gramsmith._inputs.absent import warn_of_absent
 from gramsmith._inputs.matrices import as_weights
 from gramsmith._kernels.factored import DENSE_LIMIT
 from gramsmith._repair.problem.options import HARD, OF_THE_SOLVER, RepairOptions
 from gramsmith._types import Array, MatrixLike
 
 METHODS = ("auto", "low_rank", "sdp", "spectral")
+# The default of `absent`. It is a second object of that text, so that a caller who spells it out is not warned.
+UNSAID = "UNKNOWN".lower()
 _PASSED_ON = [name for name in vars(RepairOptions()) if name not in ("unit_diagonal", "weights", "symmetrize")]
+_OWN_KEYWORDS = ("method", "rank", "ridge", "absent", "weights", "distances", "proxy", "features")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +39,9 @@ class Request:
     decay: Decay | None
     options: RepairOptions
     says_keep_diagonal: bool  # either way; otherwise the method chooses
+    absent_is_zero: bool
+    had_proxy: bool
+    proxy: Proxy | None  # if it is worth using
 
 
 def check_request(
@@ -46,24 +56,29 @@ def check_request(
     distances: bool | str,
     gamma: float | None,
     symmetrize: str | None,
+    proxy: MatrixLike | None,
+    features: MatrixLike | None,
     repair_options: dict[str, Any],
 ) -> Request:
     check_choice(method, "method", METHODS)
     check_choice(scale, "scale", ("auto", "linear", "log"))
-    check_choice(absent, "absent", ("unknown", "small"))
-    check_choice(distances, "distances", (False, True, *POWER_OF))
-    if gamma is not None and not distances:
-        raise InputError("gamma says how distances become a kernel. Pass distances=True with it, or leave it out.")
-    gamma = None if gamma is None else check_positive(gamma, "gamma")
+    check_choice(absent, "absent", ("unknown", "zero", "small"))
+    kind, gamma = check_distances(distances, gamma)
     choices = Choices(
         None if rank is None else check_integer(rank, "rank", minimum=1),
         None if ridge is None else check_positive(ridge, "ridge"),
         scale,
     )
     options, is_small = _known_options(repair_options), absent == "small"
+    if proxy is not None or features is not None:
+        _require_prediction("features" if proxy is None else "proxy", method, options, is_small)
+    elif absent == "zero" and _is_large_and_sparse(K) and method != "sdp" and not distances:
+        is_small = not np.isnan(sparse.csr_array(K).data).any()  # the same thing, without an n by n array
+    if absent == "zero" and not is_small:
+        K = with_absent(K, absent, "K")
     method = _settled_method(method, choices, options, is_small, weights is not None)
 
-    stays_sparse = sparse.issparse(K) and np.shape(K)[0] > DENSE_LIMIT and method != "sdp"  # type: ignore[arg-type]
+    stays_sparse = _is_large_and_sparse(K) and method != "sdp"
     given, labels = as_symmetric(K, "K", symmetrize, keep_sparse=stays_sparse)
     if stays_sparse:
         W = None if weights is None else as_weights(weights, given.shape[0], labels, keep_sparse=True)
@@ -71,29 +86,61 @@ def check_request(
     else:
         values, W = given, None if weights is None else as_weight_matrix(weights, len(given), labels)
         observed = Observed.from_dense(given, W, labels)
+    if absent is UNSAID and sparse.issparse(K):
+        warn_of_absent(2 * observed.n_gaps + int(np.isnan(observed.diagonal).sum()), "K")
 
     decay = None
-    if distances:
-        observed, decay = from_distances(observed, distances if isinstance(distances, str) else "gaussian", gamma)
+    if kind is not None:
+        observed, decay = from_distances(observed, kind, gamma)
         if values is not None:
             values = decay(values)
             np.fill_diagonal(values, 1.0)
     elif observed.n_pairs and (observed.diagonal == 0).all() and observed.values.min() >= 0 < observed.values.max():
         warn("K has a zero diagonal and positive entries, as distances have. If they are, pass distances=True.")
 
-    if method == "auto" and values is not None and observed.n_gaps == 0 and not np.isnan(observed.diagonal).any():
-        method = "sdp"
+    side = as_side_data(proxy, features, observed.n, labels, symmetrize)
+    useful = None if side is None else _if_useful(observed, side)
+    if values is not None and observed.n_gaps == 0 and not np.isnan(observed.diagonal).any():
+        method = "sdp" if method == "auto" and useful is None else method
+        if rank is not None and observed.n <= DENSE_LIMIT:
+            warn(
+                f"K has no gaps, so rank={rank} does not change the matrix: it limits the model that fills gaps, and "
+                "observed entries are kept. For a matrix of low rank, use low_rank_correlation."
+            )
     if observed.n > DENSE_LIMIT and method != "sdp":
         _require_fit_for_thin(observed.n, choices, options, is_small and weights is not None)
         values = W = None
     says_keep_diagonal = repair_options.get("keep_diagonal") is not None
-    return Request(observed, values, W, method, choices, is_small, decay, options, says_keep_diagonal)
+    return Request(
+        observed, values, W, method, choices, is_small, decay, options, says_keep_diagonal,
+        absent == "zero" and not is_small, side is not None, useful,
+    )  # fmt: skip
+
+
+def _is_large_and_sparse(K: MatrixLike) -> bool:
+    return bool(sparse.issparse(K) and np.shape(K)[0] > DENSE_LIMIT)  # type: ignore[arg-type]
+
+
+def _require_prediction(name: str, method: str, options: RepairOptions, is_small: bool) -> None:
+    rivals = [f'method="{method}"'] * (method in ("sdp", "spectral")) + ['absent="small"'] * is_small
+    if rivals := rivals + [name for name in HARD if name in options.given()]:
+        raise InputError(
+            f"{name} helps to predict the gaps, and with {rivals[0]} nothing is predicted. Drop one of them."
+        )
+
+
+def _if_useful(observed: Observed, data: SideData) -> Proxy | None:
+    if observed.n <= DENSE_LIMIT:
+        require_room(observed.n, data)
+    once = np.flatnonzero(observed.rows < observed.columns)
+    i, j, values = observed.rows[once], observed.columns[once], observed.values[once]
+    return assess(data, i, j, values, observed.diagonal).proxy_or_warning()
 
 
 def _known_options(options: dict[str, Any]) -> RepairOptions:
     for name in options:
         if name not in _PASSED_ON:
-            close = get_close_matches(name, [*_PASSED_ON, "method", "rank", "ridge", "absent", "weights", "distances"])
+            close = get_close_matches(name, [*_PASSED_ON, *_OWN_KEYWORDS])
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise TypeError(f"complete() got an unexpected keyword argument {name!r}.{hint}")
     return RepairOptions(**{name: value for name, value in options.items() if value is not None})

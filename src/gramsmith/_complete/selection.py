@@ -1,6 +1,7 @@
 """The choice of scale, ridge and rank on held-out entries."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,6 +38,14 @@ class Choices:
     rank: int | None
     ridge: float | None
     scale: str
+
+
+class Tested(NamedTuple):
+    """The folds that were used, the errors of the chosen settings on them, and the model that left out the first."""
+
+    holdout: Holdout
+    errors: Array
+    first_model: FactorModel
 
 
 class Scorer:
@@ -80,8 +89,8 @@ def fit_factor_model(
     report: Report,
     *,
     thin: bool,
-) -> tuple[FactorModel, tuple[Holdout, Array] | None]:
-    """The model of all observed entries; and the folds that were used, with its settings' errors on them."""
+) -> tuple[FactorModel, Tested | None]:
+    """The model of all observed entries, and how its settings did on held-out ones."""
     max_rank = min(choices.rank or _default_max_rank(observed, thin), observed.n)
     n_folds = len(holdout.folds) if holdout else 1
     needed = 4.0 * _FACTOR_COPIES * observed.n * max_rank + (16.0 + 8 * n_folds) * len(observed.values)
@@ -104,7 +113,8 @@ def fit_factor_model(
         best = min(finalists, key=lambda fits: fits.score)
         model = best.models[0]
         report("Fitting all observed entries", 0, None, f"rank {model.rank}")
-        return Path(best.targets, None, rng, model).advance(model.ridge, model.rank), search.steadied(best)
+        final = Path(best.targets, None, rng, model).advance(model.ridge, model.rank)
+        return final, Tested(*search.steadied(best), model)
 
 
 def _default_max_rank(observed: Observed, thin: bool) -> int:

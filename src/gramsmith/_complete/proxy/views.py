@@ -1,0 +1,168 @@
+"""Side data as similarities, and the test of whether they say anything about the kernel."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gramsmith._complete.proxy.inputs import SideData
+from gramsmith._errors import warn
+from gramsmith._numerics.linalg import matmul, norm, row_products, row_squares
+from gramsmith._schema import stored
+from gramsmith._types import Array, Sparse
+
+METRICS = ("euclidean", "standardized", "cosine")
+_CONVINCING = 3.0  # standard errors; a shuffled proxy passes about once in 400 times
+_SUGGESTIVE = 1.8
+FEWEST_TO_TEST = 250  # pairs; on fewer, a helpful proxy would often fail
+_FEWEST_TO_USE = 4
+_CLEARLY_BETTER = 1.03  # times the agreement of plain distance, for another metric to replace it
+_SHARED_BY_OBJECT = 0.1  # of the chance agreement: the part that remains, and does not shrink with more pairs
+_TESTED_PAIRS, _REFERENCE_OBJECTS = 20_000, 256
+
+
+@stored("sign", "metric", data=SideData)
+@dataclass(frozen=True, eq=False)
+class Proxy:
+    """The side data of the kernel's objects, and how each part becomes a view: a number that rises with the kernel."""
+
+    data: SideData
+    sign: float = 1.0  # of the matrix, which may hold distances
+    metric: str = METRICS[0]
+
+    @property
+    def is_blank(self) -> bool:
+        return self.data.features is not None and not self.data.features.shape[1]
+
+    def views(self, of: SideData, columns: Array | slice = slice(None)) -> list[Array]:
+        """Of some objects, old or new, with the kernel's objects."""
+        if self.is_blank:
+            return [np.zeros((of.n, self.data.n))[:, columns]]
+        found = [] if of.matrix is None else [self.sign * of.matrix[:, columns]]
+        if of.features is not None:
+            points, known = self._placed(of.features), self._points[columns]
+            squares = _products(points, known)
+            squares *= -2
+            squares += _squares(points)[:, None]
+            squares += _squares(known)
+            found.append(np.negative(np.sqrt(np.maximum(squares, 0.0, out=squares), out=squares), out=squares))
+        return found
+
+    def at(self, i: Array, j: Array) -> list[Array]:
+        """The same for pairs of the kernel's objects."""
+        found = [] if self.data.matrix is None else [self.sign * self.data.matrix[i, j]]
+        if self.data.features is not None:
+            points = self._points
+            products = (points[i] * points[j]).sum(axis=1) if sparse.issparse(points) else row_products(points, i, j)
+            squares = _squares(points)
+            found.append(-np.sqrt(np.maximum(squares[i] + squares[j] - 2 * products, 0.0)))
+        return found
+
+    @cached_property
+    def _points(self) -> Array | Sparse:
+        return self._placed(self.data.features)
+
+    @cached_property
+    def _frame(self) -> tuple[Array, Array]:
+        """The origin and the units of the features. Distances through inner products need a near origin."""
+        X = self.data.features
+        assert X is not None
+        largest = float(abs(X).max()) or 1.0
+        X = X / largest
+        mean = np.asarray(X.mean(axis=0))
+        units = np.ones(len(mean))
+        if self.metric == "standardized":
+            variances = (X * X).mean(axis=0) - mean**2 if sparse.issparse(X) else X.var(axis=0)
+            units = np.sqrt(np.where(variances > 1e-24 * mean**2, variances, np.inf))
+        return largest * mean * (self.metric != "cosine" and not sparse.issparse(X)), largest * units
+
+    def _placed(self, features: Array | Sparse) -> Array | Sparse:
+        origin, units = self._frame
+        if sparse.issparse(self.data.features):
+            points = sparse.csr_array(features) @ sparse.diags_array(1 / units)
+        else:
+            points = ((features.toarray() if sparse.issparse(features) else features) - origin) / units
+        if self.metric != "cosine":
+            return points
+        lengths = np.sqrt(_squares(points))
+        return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ points
+
+
+def _products(A: Array | Sparse, B: Array | Sparse) -> Array:
+    return np.asarray((A @ B.T).toarray()) if sparse.issparse(A) else matmul(A, B.T)
+
+
+def _squares(points: Array | Sparse) -> Array:
+    return np.asarray((points * points).sum(axis=1)) if sparse.issparse(points) else row_squares(points)
+
+
+def blank_proxy(n: int) -> Proxy:
+    """One by which all objects are alike, for a row model that has none."""
+    return Proxy(SideData(None, np.zeros((n, 0))))
+
+
+class Assessment(NamedTuple):
+    proxy: Proxy
+    evidence: float
+    n_pairs: int
+
+    @property
+    def is_undecided(self) -> bool:
+        return _SUGGESTIVE < self.evidence < _CONVINCING
+
+    def proxy_or_warning(self) -> Proxy | None:
+        if self.evidence >= _CONVINCING or (_FEWEST_TO_USE <= self.n_pairs < FEWEST_TO_TEST and self.evidence > 0):
+            return self.proxy
+        name = "features" if self.proxy.data.matrix is None else "proxy"
+        warn(
+            f"{name} shows no relation to the kernel on {self.n_pairs:,} known pairs, so it is not used. "
+            "Check that its rows are the same objects, in the same order."
+        )
+        return None
+
+
+def assess(data: SideData, i: Array, j: Array, values: Array, diagonal: Array) -> Assessment:
+    """The proxy that agrees best with some known pairs, and the evidence that it does not do so by chance."""
+    i, j, values = (part[:: 1 + len(values) // _TESTED_PAIRS] for part in (i, j, values))
+    if (diagonal > 0).all():
+        values = values / np.sqrt(diagonal[i]) / np.sqrt(diagonal[j])
+    sign, metric, evidence = 1.0, METRICS[0], 0.0
+    if data.matrix is not None:
+        agreement, evidence = _agreement(Proxy(SideData(data.matrix, None)), i, j, values)
+        sign = -1.0 if agreement < 0 else 1.0
+    if data.features is not None:
+        trials = {name: _agreement(Proxy(SideData(None, data.features), metric=name), i, j, values) for name in METRICS}
+        metric = max(METRICS, key=lambda name: trials[name][0] / (1.0 if name == METRICS[0] else _CLEARLY_BETTER))
+        evidence = max(evidence, trials[metric][1])
+    return Assessment(Proxy(data, sign, metric), evidence, len(values))
+
+
+def _agreement(proxy: Proxy, i: Array, j: Array, values: Array) -> tuple[float, float]:
+    """The correlation of a view with the values' ranks; and by how many standard errors it says more than chance.
+
+    For the second, each object's mean is removed: objects recur in the pairs, so their means agree by chance far more
+    often than the number of pairs suggests.
+    """
+    if len(values) < 2:
+        return 0.0, 0.0
+    n, (view,) = proxy.data.n, proxy.at(i, j)
+    reference = np.unique(np.linspace(0, n - 1, _REFERENCE_OBJECTS).astype(int))
+    (block,) = proxy.views(proxy.data, reference)
+    block[reference, np.arange(len(reference))] = np.nan
+    means, ranks = np.nanmean(block, axis=1), _centred_ranks(values)
+    if not ranks.any() or np.ptp(view) <= 1e-12 * np.abs(view).max():
+        return 0.0, 0.0
+    plain, own = _centred_ranks(view), view - means[i] - means[j]
+    own = (own - own.mean()) / (np.abs(own).max() or 1.0)
+    # Ranks find a weak trend in the bulk, and the values themselves a few close pairs.
+    products = _centred_ranks(own) * ranks, own * ranks
+    evidence = max(abs(part.sum()) / (norm(part) or 1.0) for part in products)
+    evidence /= np.sqrt(1 + _SHARED_BY_OBJECT * len(values) / n)
+    return float(plain @ ranks / (norm(plain) * norm(ranks))), float(evidence)
+
+
+def _centred_ranks(values: Array) -> Array:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[places] / len(values) - 0.5)
