@@ -16,7 +16,7 @@ from gramsmith._display import Summary, Table, counted
 from gramsmith._errors import InputError
 from gramsmith._inputs import features_with_labels
 from gramsmith._kernels.factored import FactoredKernel
-from gramsmith._kernels.result import KernelResult
+from gramsmith._kernels.result import PredictedKernel
 from gramsmith._memory import require_memory
 from gramsmith._progress import Report, reporter
 from gramsmith._results import details_of
@@ -27,7 +27,7 @@ _FAILURES_SHOWN = 5
 
 
 @stored(inline={"_details": Approximated})
-class Approximation(KernelResult):
+class Approximation(PredictedKernel):
     """A valid kernel made from some of its pairs: ``matrix = factor @ factor.T + diag(residual_diagonal)``.
 
     `save` stores no code, so `transform` then needs ``load(path, kernel=...)``. It stores the landmarks if they are

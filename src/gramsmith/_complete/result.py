@@ -16,7 +16,7 @@ from gramsmith._inputs import as_real, axes_of, features_with_labels, label_of, 
 from gramsmith._inputs.matrices import as_rows
 from gramsmith._kernels.evidence import Evidence
 from gramsmith._kernels.factored import FactoredKernel
-from gramsmith._kernels.result import KernelResult
+from gramsmith._kernels.result import PredictedKernel
 from gramsmith._memory import require_memory
 from gramsmith._repair.result import Repair
 from gramsmith._results import details_of
@@ -58,7 +58,7 @@ class Completed:
 
 
 @stored(inline={"_details": Completed})
-class Completion(KernelResult):
+class Completion(PredictedKernel):
     """A completed kernel, and how it was found.
 
     Attributes

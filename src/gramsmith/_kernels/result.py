@@ -63,24 +63,6 @@ class KernelResult(Displayed, Stored):
         require_memory(16.0 * n * k, f"{k:,} neighbours of {n:,} objects", "Ask for fewer.")
         return self._details.evidence.neighbors(*self._distinct(), int(k))
 
-    def interval(self, i: ArrayLike, j: ArrayLike, level: float = 0.9) -> tuple[Array, Array]:
-        """Bounds (low, high) on the true entries, which hold for about the share `level` of the unmeasured pairs.
-
-        Positions broadcast as in `entries`, which always lie inside. The bounds are calibrated on held-out pairs, and
-        are wider for objects of which less is known. For a measured pair they are its value and its entry.
-
-        Raises
-        ------
-        InputError
-            If too few pairs were held out for this level.
-        """
-        if not 0 < check_number(level, "level") < 1:
-            raise InputError(f"level must be a share between 0 and 1, such as 0.9, not {level!r}.")
-        (rows, columns), (kernel, objects) = self._pairs(i, j), self._distinct()
-        low, high = self._details.evidence.interval(kernel, objects[rows.ravel()], objects[columns.ravel()], level)
-        entries = self._details.kernel.entries(rows, columns)
-        return np.minimum(low.reshape(rows.shape), entries), np.maximum(high.reshape(rows.shape), entries)
-
     def _distinct(self) -> tuple[FactoredKernel, Array]:
         """The kernel that the evidence is about, and its row for each object."""
         return self._details.kernel, np.arange(self.shape[0])
@@ -114,3 +96,25 @@ class KernelResult(Displayed, Stored):
         if (outside := (positions >= n) | (positions < -n)).any():
             raise InputError(f"{name} holds position {positions[outside][0]}, and there are only {n} objects.")
         return np.asarray(positions.astype(np.intp) % n)
+
+
+class PredictedKernel(KernelResult):
+    """One whose entries were measured for some pairs and predicted for the others."""
+
+    def interval(self, i: ArrayLike, j: ArrayLike, level: float = 0.9) -> tuple[Array, Array]:
+        """Bounds (low, high) on the true entries, which hold for about the share `level` of the unmeasured pairs.
+
+        Positions broadcast as in `entries`, which always lie inside. The bounds are calibrated on held-out pairs, and
+        are wider for objects of which less is known. For a measured pair they are its value and its entry.
+
+        Raises
+        ------
+        InputError
+            If too few pairs were held out for this level.
+        """
+        if not 0 < check_number(level, "level") < 1:
+            raise InputError(f"level must be a share between 0 and 1, such as 0.9, not {level!r}.")
+        (rows, columns), (kernel, objects) = self._pairs(i, j), self._distinct()
+        low, high = self._details.evidence.interval(kernel, objects[rows.ravel()], objects[columns.ravel()], level)
+        entries = self._details.kernel.entries(rows, columns)
+        return np.minimum(low.reshape(rows.shape), entries), np.maximum(high.reshape(rows.shape), entries)

@@ -123,10 +123,10 @@ class Assessment(NamedTuple):
         return None
 
 
-def assess(data: SideData, i: Array, j: Array, values: Array, diagonal: Array) -> Assessment:
+def assess(data: SideData, i: Array, j: Array, values: Array, diagonal: Array | None) -> Assessment:
     """The proxy that agrees best with some known pairs, and the evidence that it does not do so by chance."""
     i, j, values = (part[:: 1 + len(values) // _TESTED_PAIRS] for part in (i, j, values))
-    if (diagonal > 0).all():
+    if diagonal is not None and (diagonal > 0).all():
         values = values / np.sqrt(diagonal[i]) / np.sqrt(diagonal[j])
     sign, metric, evidence = 1.0, METRICS[0], 0.0
     if data.matrix is not None:

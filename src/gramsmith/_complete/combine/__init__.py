@@ -1,0 +1,1 @@
+"""One kernel from several that each cover some of the objects."""
