@@ -267,5 +267,3 @@ def _claims(source: Source) -> bool:
 
 
 XLSX = Handler(claims=_claims, read=_read, write=_write, write_table=_write_table)
-
-_Sheet, _CHANGED, _FILLED, _MAX_TEXT = NewSheet, CHANGED, FILLED, MAX_TEXT
