@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import gramsmith as gs
-from gramsmith._budget.evaluate.cache import claims
+from gramsmith._budget.evaluate.cache import PairCache, claims
 from tests.budget.kernels import cauchy
 
 KEYWORDS = {"budget": 0.2, "kernel_id": "cauchy", "scale": "linear"}
@@ -104,3 +104,9 @@ def test_runs_that_differ_share_what_they_have_in_common(cache, strategy, monkey
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(run, [np.arange(50), np.arange(50), np.arange(60)[::-1]]))
     assert len(bought) == len(set(bought)) and all(result.failures for result in results)
+
+
+def test_a_run_that_is_alone_looks_each_pair_up_once(cache, monkeypatch):
+    read, counts = PairCache._read, []
+    monkeypatch.setattr(PairCache, "_read", lambda *given: counts.append(len(given[-1])) or read(*given))
+    assert gs.approximate_kernel(range(60), cauchy, cache=cache, **KEYWORDS).n_evaluations == sum(counts)

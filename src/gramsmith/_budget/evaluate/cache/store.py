@@ -41,8 +41,9 @@ class PairCache:
         self._is_audited = self._has_claims = False
         self._database = Database(path, self._rebuild)
         try:
-            stored_floats, self._version = self._database.run(self._open)
+            stored_floats = self._database.run(self._open)
             self._database.use_write_ahead_log()
+            self._version = self._database.run(lambda database: _pragma(database, "data_version"), writes=False)
             self._warn_of_changes(stored_floats)
         except BaseException:
             self.close()
@@ -61,7 +62,7 @@ class PairCache:
     def _rebuild(self, file: IO[bytes], database: sqlite3.Connection) -> int:
         return salvage.rebuild(file, database, self._kernel_row, self._items)
 
-    def _open(self, database: sqlite3.Connection) -> tuple[dict[str, float], int]:
+    def _open(self, database: sqlite3.Connection) -> dict[str, float]:
         application, version = _pragma(database, "application_id"), _pragma(database, "user_version")
         columns = [column[1] for column in database.execute("PRAGMA table_info(pairs)")]
         if application == 0 and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -81,7 +82,7 @@ class PairCache:
             # A kernel that never gave a value, and has since been mended, has no claim on the file.
             database.execute("DELETE FROM kernel")
             rows.insert(database, "kernel", [self._kernel_row])
-        return json.loads(self._check_kernel(database)), _pragma(database, "data_version")
+        return dict(json.loads(self._check_kernel(database)))
 
     def _check_kernel(self, database: sqlite3.Connection) -> str:
         """Returns the floats that it captured, as JSON."""
@@ -107,7 +108,8 @@ class PairCache:
 
         def look_up(database: sqlite3.Connection) -> tuple[Array, bool]:
             last = rows.verified(database.execute("SELECT * FROM items ORDER BY id DESC LIMIT 1"))
-            last_id, ids, new = next(last, (0,))[0], {}, []
+            last_id, ids = next(last, (0,))[0], {}
+            new: list[rows.Row] = []
             for digest in dict.fromkeys(digests):
                 held = next(rows.verified(database.execute("SELECT * FROM items WHERE digest = ?", (digest,))), None)
                 if held is None:
