@@ -94,6 +94,7 @@ def test_what_polars_prints(read, refusal, same):
         ("     [,1]  [,2]\n[1,]  1.0  0.42\n[2,] 0.42  1.00\n[3,] 0.31 -0.18\n"
          "      [,3]\n[1,]  0.31\n[2,] -0.18\n[3,]  1.00\n", 1),
         ("     a\nb 0.42\nc 0.31\n      b\nb      \nc -0.18\n", np.nan),  # dist
+        ("     1     2\n2 0.42      \n3 0.31 -0.18\n", np.nan),
         ("a b\na 1 0.42\nb 0.42 1\nc 0.31 -0.18\nc\na 0.31\nb -0.18\nc 1\n", 1),  # the spaces were lost
         ("    a   b     c\na   1 .42   .31\nb       1  -.18\nc             1\n", 1),
         ("          rain  snhrs fog  \nrain      1.00\nsun hours 0.42  1.00\nfog       0.31 -0.18  1.00\n", 1),  # psych

@@ -37,7 +37,9 @@ def _is_rule(line: str, *, is_second: bool = False) -> bool:
     """Elsewhere than under a header, spaced dashes beside empty cells are entries."""
     if line.strip(f" \t-=:+|{_DRAWING}") or not _JOINT.search(line):
         return False
-    if is_second and "-" in line and not _BLANK_CELL.search(line):
+    if line.strip()[0] in _BARS and len(_BAR.findall(line)) == 1:  # an empty cell and a dash
+        return False
+    if is_second and "-" in line and line.strip()[0] == line.strip()[-1] == "|" and not _BLANK_CELL.search(line):
         return True
     return bool(_STROKE.search(line)) and not (_BLANK_CELL.search(line) and " -" in line)
 

@@ -25,7 +25,7 @@ from gramsmith._io.table.rows import Row
 from gramsmith._io.table.sheet import Sheet
 from gramsmith._types import Array
 
-_MOST_CELLS, _MOST_TITLES = 120, 8
+_MOST_CELLS, _MOST_TITLES, _HINTED_CHARACTERS = 120, 8, 200
 _NUMBERED = re.compile(r"[(\[]?(\d{1,3})(?:[.)\]]\s*+(?!\d)|\s++|\.0$|$)(.*)")
 _STATISTIC = re.compile(
     r"(m|mw|means?|mdn|median|s\.?[de]\.?|std?\.? ?(dev\w*\.?)?|standard deviations?|var(iance)?|n|(min|max)(imum)?"
@@ -127,7 +127,8 @@ def _places_filled(variables: list[_Row], places: list[int | None], is_spaced: b
 
 
 def _table(header: Row, body: list[_Row], numbers: Numbers) -> _Table | None:
-    names, numbered = header.cells(), _numbered(body)
+    names = header.cells()
+    numbered = [] if any(row.label in names[1:] for row in body if numbers.is_text(row.label)) else _numbered(body)
     variables = numbered or _unnumbered(body, names, numbers)
     labels, n = {row.label: k for k, row in enumerate(variables)}, len(variables)
     if numbers.is_spaced:  # the corner may have any number of words
@@ -138,7 +139,9 @@ def _table(header: Row, body: list[_Row], numbers: Numbers) -> _Table | None:
     places = [_place(name, labels) for name in names]
     taken = [k for k in places if k is not None]
     others = [name for name, k in zip(names, places, strict=True) if k is None and name]
-    if n < 2 or taken not in (list(range(n)), list(range(n - 1)), list(range(1, n))):
+    if n < 2 or not all(map(numbers.is_text, labels)):
+        return None
+    if taken not in (list(range(n)), list(range(n - 1)), list(range(1, n))):
         return None
     filled = _places_filled(variables, places, numbers.is_spaced)
     if filled is None or not (numbered or all(map(_STATISTIC.fullmatch, others))):
@@ -159,7 +162,7 @@ def _found(rows: list[Row], numbers: Numbers) -> _Table | None:
     return next(filter(None, tables), None)
 
 
-def _is_journals(table: _Table, numbers: Numbers) -> bool:
+def _is_journals(table: _Table, is_said: bool, numbers: Numbers) -> bool:
     lower, upper = (
         [cell for cell in table.side(on) if not numbers.is_unknown(cell)] for on in (operator.lt, operator.gt)
     )
@@ -174,7 +177,7 @@ def _is_journals(table: _Table, numbers: Numbers) -> bool:
     if table.statistics or table.lacks_column:
         return is_styled or is_triangle
     if all(cell and numbers.is_unknown(cell) and not cell[0].isalpha() for cell in diagonal):
-        return is_styled
+        return is_bounded or (is_said and is_styled) or (table.is_numbered and numbers.is_spaced)
     return has_stars and is_bounded and any(numbers.rough_value(cell) != 1 for cell in diagonal)
 
 
@@ -206,11 +209,13 @@ def _settle_diagonal(values: Array, table: _Table, is_said: bool, reading: Readi
 
 def _read(sheet: Sheet) -> MatrixFile | None:
     reading, numbers, is_named = sheet.reading, sheet.numbers, sheet.reading.format == "journal"
-    if not is_named and (reading.square is False or not _HINT.search(sheet.glance)):
-        return None
     if not 2 < len(sheet.top) <= 3 * _MOST_CELLS or any(row.width > _MOST_CELLS for row in sheet.top):
         return None
-    if (table := _found(sheet.top, numbers)) is None or not (is_named or _is_journals(table, numbers)):
+    ends = "\n".join(row.text[:_HINTED_CHARACTERS] for row in sheet.top[: 2 * _MOST_TITLES] + sheet.top[-_MOST_TITLES:])
+    if not is_named and (reading.square is False or not _HINT.search(ends)):
+        return None
+    is_said = "correlation" in sheet.glance.lower()
+    if (table := _found(sheet.top, numbers)) is None or not (is_named or _is_journals(table, is_said, numbers)):
         return None
     if len(sheet.rows) > len(sheet.top):
         raise InputError(f"{reading.name} starts as a table from a journal, but goes on. Keep only that table.")
@@ -225,7 +230,6 @@ def _read(sheet: Sheet) -> MatrixFile | None:
     panels.note_the_rest(sheet.lines, {table.header, *lines}, reading)
     labels, reading.typed = as_index([tidy(row.label, reading) for row in table.rows]), True
     found = MatrixFile(flat.reshape(n, n), labels, labels, lines=lines, header_line=table.header)
-    is_said = any("correlation" in text.lower() for _, text in sheet.lines)
     found.kind = "correlation" if _settle_diagonal(found.values, table, is_said, reading) else None
     return found
 

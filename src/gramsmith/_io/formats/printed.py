@@ -13,13 +13,14 @@ from gramsmith._io.formats.handler import Handler
 from gramsmith._io.labels import counts_up
 from gramsmith._io.options import Reading
 from gramsmith._io.records import MatrixFile
-from gramsmith._io.source import SAMPLE_LINES, Source
+from gramsmith._io.source import Source
 from gramsmith._io.table import panels
 from gramsmith._io.table.cells import Numbers
 from gramsmith._io.table.panels import Panel, Table
 from gramsmith._io.text import Line, numbered
 
 _WIDEST = 10_000  # R's limit on options(width=)
+_FIRST_LINES = 40  # in which the first panel must start
 _MARGINS = ("## ", "#> ")  # what knitr and reprex put before output
 _SPARSE = re.compile(r"\d+ x \d+ (sparse|diagonal) Matrix of class")  # whose dots are zeros
 _SHAPE = re.compile(r"\[\d+ rows x \d+ columns\]")
@@ -32,10 +33,8 @@ class _Row(NamedTuple):
     label: str
     text: str
     start: int  # of the values
-
-    @property
-    def words(self) -> list[str]:
-        return self.text[self.start :].split()
+    words: list[str]
+    is_aligned: bool
 
 
 def _indent(line: str) -> int:
@@ -83,7 +82,7 @@ def _as_row(line: Line, indent: int | None, numbers: Numbers) -> _Row | None:
         start = gap.start()
     else:
         start = len(text) if len(text) < indent else max(text.rfind(" ", 0, indent), 0)
-    row = _Row(number, " ".join(text[:start].split()), text, start)
+    row = _Row(number, " ".join(text[:start].split()), text, start, text[start:].split(), indent is not None)
     is_prose = (words := row.words) and numbers.is_text(words[0]) and numbers.is_text(words[-1])
     return None if is_prose or not row.label or _SHAPE.fullmatch(text) else row
 
@@ -149,38 +148,49 @@ def _tables(lines: list[Line], numbers: Numbers) -> list[Table]:
         is_lower = all(len(row.words) == min(k, len(names)) for k, row in enumerate(rows, 1))
         for row in rows:
             by_count = panels.from_the_left(row.words, len(names)) if is_lower else row.words
-            panel.add(row.line, row.label, panels.in_columns(row.text, row.start, ends) or by_count)
+            placed = row.is_aligned and panels.in_columns(row.text, row.start, ends)
+            panel.add(row.line, row.label, placed or by_count)
     return panels.tables_of(found)
+
+
+def _is_odd(panel: Panel) -> bool:
+    """Whether it has blanks before values, labels of several words, or something under its header."""
+    if panel.names[1:2] == panel.labels[:1] or not any(panel.cells[0]):  # a triangle without its diagonal
+        return True
+    has_blanks = any(any(row[row.index("") :]) for row in panel.cells if "" in row)
+    return has_blanks or any(" " in label for label in (*panel.labels, *panel.names)) or panel.lines[0] > panel.line + 1
 
 
 def _is_beyond_plain(table: Table) -> bool:
     first = table.panels[0]
     if len(table.panels) > 1:
         return len(first.labels) > 1 and table.panels[1].labels[0] == first.labels[0]
-    has_blanks = any(not cell and after for row in first.cells for cell, after in pairwise(row))
-    has_spaces = any(" " in label for label in (*first.labels, *first.names))
-    is_odd = has_blanks or has_spaces or first.lines[0] > first.line + 1
     fits = all(len(cells) == len(first.names) for cells in first.cells)
-    return bool(_SPARSE.match(table.title)) or (table.is_square and is_odd and fits)
+    return bool(_SPARSE.match(table.title)) or (table.is_square and fits and _is_odd(first))
 
 
 def _shortened_at(lines: list[Line]) -> int | None:
     return next((number for number, text in lines if panels.is_shortened(text, text.split())), None)
 
 
+def _first_lines(source: Source, count: int, numbers: Numbers) -> list[Line]:
+    return _tidied(numbered((source.opening[0], source.opening[1][:count])), numbers)
+
+
 def _resembles(source: Source) -> bool:
     sample, numbers = source.sample, Numbers(source.reading)
-    if max(map(len, sample)) > _WIDEST or not any(" " in line for line in sample[:3]):
+    if source.reading.options.labels or max(map(len, sample)) > _WIDEST:
         return False
-    if source.reading.options.labels or sum("\t" in line or line[0] == '"' for line in sample) * 2 > len(sample):
+    if sum(" " not in line or "\t" in line or line[0] == '"' for line in sample) * 3 > 2 * len(sample):
         return False
-    lines = _tidied(numbered((source.opening[0], source.opening[1][: 2 * SAMPLE_LINES])), numbers)
-    if not (tables := _tables(lines, numbers)):
+    if not (tables := _tables(lines := _first_lines(source, _FIRST_LINES, numbers), numbers)):
         return False
     first = tables[-1].panels[0]
     is_start = first.labels[0] in first.names[:2] or counts_up(first.names, ["[,{}]"])
-    if is_start and first.lines[-1] == lines[-1][0] and len(source.opening[1]) > 2 * SAMPLE_LINES > len(first.names):
-        tables = _tables(_tidied(numbered(source.opening), numbers), numbers)  # the first panel is long
+    n_lines, has_ended = len(source.opening[1]), first.lines[-1] < lines[-1][0]
+    may_wrap = is_start and n_lines > first.line + len(first.names)
+    if n_lines > _FIRST_LINES and (has_ended or may_wrap or _is_odd(first)):
+        tables = _tables(lines := _first_lines(source, n_lines, numbers), numbers)
     is_cut = is_start and _shortened_at(lines) is not None
     has_margin = all(line.startswith(_MARGINS) for line in sample)  # or it would be all comments
     return is_cut or has_margin or any(map(_is_beyond_plain, tables)) or sum(table.is_square for table in tables) > 1

@@ -22,7 +22,7 @@ _CORRELATION = re.compile(
 )
 _COVARIANCE = re.compile(r"[ck]ovari[ae]n\w{1,3}", re.IGNORECASE)
 _BELOW = re.compile(r"sig.{0,30}|p-value|n|df", re.IGNORECASE)
-_HINT = re.compile(rf"(^|[ {SEPARATOR}])(Sig|p-value|N *{SEPARATOR})", re.MULTILINE)
+_HINTS = ("Sig", "p-value", f"{SEPARATOR}N{SEPARATOR}", " N ")
 _PASTED = re.compile(r"(?:(.{1,200}?) )??(Pearson Correlation|Correlation Coefficient|Sig\. \(.-tailed\)|N)(?: (.*))?")
 _LEADING_CELLS = 4  # groups, the method, the variable, the statistic
 
@@ -87,7 +87,8 @@ def _panels(sheet: Sheet, table: list[list[str]], column: int) -> list[Panel]:
 
 
 def _read(sheet: Sheet) -> MatrixFile | None:
-    if (found := typed_rows(sheet, "ROWTYPE_", "VARNAME_")) is not None or not _HINT.search(sheet.glance):
+    found = typed_rows(sheet, "ROWTYPE_", "VARNAME_")
+    if found is not None or not any(hint in sheet.glance for hint in _HINTS):
         return found
     if (column := _statistics_column(_cells(sheet.top, sheet.numbers.is_spaced))) is None:
         return None

@@ -76,7 +76,8 @@ def positions_of(ignored: Sequence[str], names: Sequence[str] | None, first: int
 
 def find_columns(rows: list[Row], ignored: Sequence[str], numbers: Numbers, reading: Reading) -> Columns:
     """Judge by the first rows that are not blank."""
-    last = max((k for k, row in enumerate(rows) if has_number(row, numbers)), default=len(rows))
+    is_note = (not has_number(row, numbers) and any(map(numbers.is_text, row.cells())) for row in reversed(rows))
+    last = len(rows) - 1 - next((k for k, skipped in enumerate(is_note) if not skipped), 0)
     rows = [row for k, row in enumerate(rows[: last + 1]) if k < 2 or not TOTAL.fullmatch(row.head)]
     texts, by_line = _text_columns(rows, numbers), {row.line: row for row in rows}
 

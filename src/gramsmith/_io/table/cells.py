@@ -52,6 +52,10 @@ _LONGEST = 10_000  # a longer cell is text at a glance
 _Wording = Callable[[int], str]  # part of a message about the cell at a position
 
 
+def _folded(cell: str) -> str:
+    return (cell if cell.isascii() else cell.translate(_PLAIN)).strip().lower()
+
+
 def is_integer(cell: str) -> bool:
     return cell.isascii() and cell.isdigit()
 
@@ -103,12 +107,14 @@ class Numbers:
         self.is_continental = delimiter == ";"  # as in countries where 1.200 is twelve hundred
 
     def is_unknown(self, cell: str) -> bool:
-        return len(cell) < _LONGEST and cell.translate(_PLAIN).strip().lower() in self._unknown
+        return len(cell) < _LONGEST and _folded(cell) in self._unknown
 
     def is_number(self, cell: str) -> bool:
         if len(cell) >= _LONGEST:
             return False
-        cell = cell.translate(_PLAIN).strip().lower()
+        if cell.isascii() and cell.removeprefix("-").replace(".", "", 1).isdigit():  # most are, and this is quicker
+            return True
+        cell = _folded(cell)
         return cell in _WORDS or _NUMBER.fullmatch(cell) is not None
 
     def is_fraction(self, cell: str) -> bool:
@@ -185,7 +191,7 @@ class Numbers:
         return self.without_markers(np.asarray(table[0])[1:]) if table.shape == (count + 1, 1) else None
 
     def _value(self, cell: str, position: int, place: _Wording, hint: _Wording | None) -> float:
-        plain = (cell if cell.isascii() else cell.translate(_PLAIN)).strip().lower()
+        plain = _folded(cell)
         if plain in self._unknown:
             return np.nan
         if (match := _NUMBER.fullmatch(plain)) is None:

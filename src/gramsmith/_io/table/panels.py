@@ -1,6 +1,7 @@
 """Tables that a program printed for people: among other text, and cut into panels that fit the page."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from gramsmith._io import limits
 from gramsmith._io.labels import as_index, require_distinct, tidy
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.records import MatrixFile
+from gramsmith._io.source import GLANCED_CHARACTERS
 from gramsmith._io.table.cells import SEPARATOR, Numbers
 from gramsmith._io.table.grid import parse_rows
 from gramsmith._io.table.rows import Row
@@ -85,12 +87,14 @@ def in_columns(line: str, start: int, ends: Sequence[int]) -> list[str] | None:
     """The words from `start` on as cells of the columns that end at `ends`; None if they do not line up."""
     if len(words := line[start:].split()) == len(ends):
         return words
-    cells, remaining = [""] * len(ends), enumerate(ends)
+    cells, last = [""] * len(ends), -1
     for word in _WORD.finditer(line, start):
         end = word.start() + len(word[0].rstrip("*"))
-        if (column := next((k for k, edge in remaining if abs(edge - end) <= _SLACK), None)) is None:
+        column = bisect_left(ends, end, hi=len(ends) - 1) if ends else 0
+        column -= column > 0 and end - ends[column - 1] < ends[column] - end
+        if not ends or column <= last or abs(ends[column] - end) > _SLACK:
             return None
-        cells[column] = word[0]
+        cells[last := column] = word[0]
     return cells
 
 
@@ -115,7 +119,7 @@ def whole_names(words: list[str], labels: Collection[str]) -> list[str]:
 
 
 def is_shortened(line: str, cells: Iterable[str]) -> bool:
-    return not _ELLIPSES.isdisjoint(cells) or _OMITTED.search(line) is not None
+    return not _ELLIPSES.isdisjoint(cells) or _OMITTED.search(line, 0, GLANCED_CHARACTERS) is not None
 
 
 def shortened_error(line: int, reading: Reading) -> InputError:
