@@ -26,3 +26,15 @@ def noisy(kernel, noise, seed=1):
 
 def rmse(estimate, truth, where):
     return np.sqrt(np.mean((np.asarray(estimate) - truth)[where] ** 2))
+
+
+def families(n, seed=0):
+    """A kernel whose large entries lie within small families, its points, and a noisy copy of those."""
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(n // 5, 12))[np.arange(n) % (n // 5)] + 0.35 * rng.normal(size=(n, 12))
+    return np.exp(-cdist(points, points, "cityblock") / 7), points, points + 0.45 * rng.normal(size=(n, 12))
+
+
+def recall(neighbors, K):
+    others = np.where(np.eye(len(K), dtype=bool), -np.inf, K)
+    return np.mean(np.take_along_axis(others, neighbors, 1) >= np.sort(others)[:, -neighbors.shape[1], None])

@@ -35,7 +35,7 @@ class Shortlists:
         """`count` pairs will be bought in all."""
         self._sample, self._choices, self._n_rounds = sample, choices, 0
         leading = np.ascontiguousarray(factor[:, :_FACTOR_COLUMNS] / (np.abs(factor).max() or 1.0), np.float32)
-        sources = [partial(_by_factor, leading, 0.5 * np.sum(leading**2, axis=1))]
+        sources: list[Callable[[slice], list[Array]]] = [partial(_by_factor, leading, 0.5 * np.sum(leading**2, axis=1))]
         sources += [] if proxy is None else [lambda span: proxy.views(proxy.data.rows(span))]
         self._lists = _nearest(sample.n, sources, min(sample.n - 1, 2 * count // sample.n + _NEAR), report)
         self._weights = np.ones(len(self._lists) + 1)

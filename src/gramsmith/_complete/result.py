@@ -49,7 +49,7 @@ class Completed:
 
     @property
     def evidence(self) -> Evidence:
-        return replace(self.held_evidence, unrepaired=self.repair and details_of(self.repair).original)
+        return replace(self.held_evidence, unrepaired=None if self.repair is None else details_of(self.repair).original)
 
     @cached_property
     def kernel(self) -> FactoredKernel:

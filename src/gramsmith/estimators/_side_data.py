@@ -19,7 +19,7 @@ REQUESTED = {"proxy": True, "features": True}  # under scikit-learn's metadata r
 def own_columns(proxy: MatrixLike | None) -> Array | None:
     """Cross-validation takes a fit parameter's rows but all its columns. These are the columns of those rows."""
     table = unwrapped(proxy)
-    if len(shape := getattr(table, "shape", ())) != 2 or shape[0] >= shape[1]:
+    if len(shape := list(getattr(table, "shape", ()))) != 2 or shape[0] >= shape[1]:
         return None
     values, (rows, columns) = as_real(table, "proxy", unstored=0.0), axes_of(table)
     guesses = [np.argmax(np.nan_to_num(sign * values, nan=np.inf), axis=1) for sign in (1, -1)]
@@ -28,10 +28,10 @@ def own_columns(proxy: MatrixLike | None) -> Array | None:
     for found in guesses:  # an object is nearest to itself, and only the right columns make the block symmetric
         block, slack = values[:, found], round_off_of(table) * np.nanmax(np.abs(values))
         if found.min() >= 0 and not (np.abs(block - block.T) > slack).any():
-            return found
+            return np.asarray(found)
     raise InputError(
-        f"proxy has shape {shape}, and which of its columns belong to its rows cannot be told. Pass a square proxy, "
-        "or a DataFrame with the same labels on both axes."
+        f"proxy has shape {tuple(shape)}, and which of its columns belong to its rows cannot be told. Pass a square "
+        "proxy, or a DataFrame with the same labels on both axes."
     )
 
 

@@ -11,6 +11,7 @@ from gramsmith._cli.delivery import LARGE_TO_WRITE, MATRIX_HELP, NOT_WRITTEN, De
 from gramsmith._cli.files import ReadingFlags
 from gramsmith._cli.flags import Subset, flag
 from gramsmith._cli.problem import OF_COMPLETE, MatrixArgument, ProblemFlags
+from gramsmith._cli.proxy_files import ProxyFlags
 from gramsmith._display import summary_of
 from gramsmith._errors import InputError, warn
 from gramsmith._results import details_of
@@ -34,17 +35,17 @@ def complete(
     rank: int | None = _flag("R", "The most columns of the factor model. Default: chosen."),
     ridge: float | None = _flag("X", "The factor model's penalty. Default: chosen."),
     scale: str = _flag("NAME", "Model the entries (linear), their log, or auto.", default="auto"),
-    absent: str = _flag(
+    absent: str | None = _flag(
         "WHAT",
         "What a pair that is not listed is: unknown (the default), zero, or small if a search tool such as BLAST "
         "omitted weak pairs.",
-        default="unknown",
     ),
     distances: bool = _flag("--distances", "The input holds distances d, not similarities."),
     decay: str | None = _flag("NAME", "For distances: gaussian, exp(-gamma d^2), the default; or laplacian."),
     gamma: float | None = _flag("X", "For distances. By default the median becomes 1/e."),
     seed: int = _flag("N", "Seeds the held-out entries.", default=0, show_default=True, min=0),
     *,
+    side: ProxyFlags,
     problem: Annotated[ProblemFlags, OF_COMPLETE],
     extra: OutputFlags,
     reading: Annotated[ReadingFlags, Subset(without=("absent",))],
@@ -57,35 +58,38 @@ def complete(
     ```
     gramsmith complete gaps.csv -o full.csv --report r.html
     gramsmith complete hits.m8 -o k.csv --absent small --symmetrize max
+    gramsmith complete alignments.csv -o full.csv --proxy kmers.csv
     ```
     """
     from gramsmith._complete.api import complete as predict
     from gramsmith._inputs import check_choice
-    from gramsmith._report import completion_report
 
     if output is None and extra.factor is None and extra.save is None:
         raise InputError("Say where the result goes: -o FILE for the matrix, --factor FILE or --save FILE.npz.")
     if decay is not None:
         check_choice(decay, "--decay", ("gaussian", "laplacian"))
-    if absent == "zero":  # the reader supplies the zeros, so that `verify` can do the same
-        reading, absent = replace(reading, absent="zero"), "unknown"
+    if absent is not None:  # the reader supplies the zeros, so that `verify` can do the same
+        check_choice(absent, "--absent", ("unknown", "zero", "small"))
+        reading = replace(reading, absent="zero" if absent == "zero" else "unknown")
+    absent = "small" if absent == "small" else "unknown"
     if extra.certificate is not None and (method != "sdp" or absent != "unknown" or decay or distances):
         raise InputError(
             "--certificate needs --method sdp, without --absent small or --distances. The other results are "
             "predictions, not the nearest matrix to the file. `gramsmith check` confirms that they are valid."
         )
-    delivery = Delivery(source, output, problem, extra, reading)
+    delivery = Delivery(source, output, problem, extra, reading, side.files(source, *problem.files()))
+    beside, its_notes = side.read(reading)
+    delivery.file.notes += its_notes
     options, n = delivery.options, delivery.file.values.shape[0]
     if output is not None:
         _require_room_for_matrix(n)
     with delivery.saving_infeasibility():
         result = predict(
             delivery.file.matrix, method=method, rank=rank, ridge=ridge, scale=scale, absent=absent,
-            distances=decay or distances, gamma=gamma, random_state=seed, progress=True, **options.given(),
+            distances=decay or distances, gamma=gamma, random_state=seed, progress=True, **beside, **options.given(),
         )  # fmt: skip
     repair, completed, summary = result.repair, details_of(result), summary_of(result)
-    report = partial(completion_report, result, options=options, absent_is_small=absent == "small")
-    delivery.write(result, repair, report, factor=partial(_write_factor, completed.kernel))
+    delivery.write(result, repair, factor=partial(write_factor, completed.kernel))
 
     notes = [*delivery.file.notes, *map(in_flags, summary.notes)]
     notes += [] if repair is None or repair.feasible else [NOT_WRITTEN]
@@ -94,7 +98,7 @@ def complete(
     delivery.finish(replace(summary, notes=notes), record, repair)
 
 
-def _write_factor(kernel: "FactoredKernel", path: Path) -> None:
+def write_factor(kernel: "FactoredKernel", path: Path) -> None:
     objects = list(range(kernel.n) if kernel.labels is None else kernel.labels)
     features = {f"f{k + 1}": column for k, column in enumerate(kernel.factor.T)}
     _io.write_table(path, {"object": objects, **features, "residual_diagonal": kernel.residual})

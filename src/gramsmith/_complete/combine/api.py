@@ -73,15 +73,15 @@ def combine(
     """
     rng = as_generator(random_state)
     sources, labels, n = as_sources(named(kernels), symmetrize)
-    prior = None
-    if proxy is not None:
-        prior, labels = _as_prior(proxy, n, labels, symmetrize)
-        n = len(prior)
-    needed = 8.0 * n * n * (_MATRICES_A_SOURCE * len(sources) + _WORKING_MATRICES)
-    require_memory(needed, f"Combining {len(sources)} kernels on {n:,} objects", "Use fewer objects, in the proxy too.")
+    prior, all_labels = (None, labels) if proxy is None else _as_prior(proxy, n, labels, symmetrize)
+    size = n if prior is None else len(prior)
+    needed = 8.0 * size * size * (_MATRICES_A_SOURCE * len(sources) + _WORKING_MATRICES)
+    require_memory(needed, f"Combining {len(sources)} kernels on {size:,} objects", "Use fewer, in the proxy too.")
     prior = None if prior is None else _if_useful(prior, sources, rng)
     if prior is None:
         require_linked(sources, n, labels)
+    else:
+        n, labels = size, all_labels
     counts = coverage(sources, n)
     with reporter(progress) as report:
         errors = _heldout_errors(sources, n, prior, rng, report)

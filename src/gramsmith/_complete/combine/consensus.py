@@ -14,7 +14,7 @@ from gramsmith._progress import Report
 from gramsmith._types import Array
 
 _MOST_ROUNDS, _SETTLED = 24, 2e-4  # relative change of the consensus
-_CLOSING_ROUNDS = 6
+_FITTING_SWEEPS, _CLOSING_ROUNDS = 2, 6
 _PROXY_WEIGHT = 0.5  # of a source's
 _LEAST_RIDGE, _MOST_RIDGE = 1e-6, 0.1  # of a diagonal entry
 _LEAST_RESEMBLANCE = 0.1
@@ -60,6 +60,8 @@ def made_whole(sources: list[Source], n: int, proxy: Array | None, report: Repor
             total / weights.sum() if proxy is None else (total + proxy_weight * proxy) / (weights.sum() + proxy_weight)
         )
 
+    for block in blocks * _FITTING_SWEEPS * (proxy is None):  # proportional fitting: exact for a chain that agrees
+        consensus = _with_block(consensus, block, ridge)
     for done in range(_MOST_ROUNDS):
         report("Combining the kernels", done, _MOST_ROUNDS, "rounds")
         views = [_with_block(consensus, block, ridge) for block in blocks]
@@ -86,7 +88,7 @@ def _resemblances(views: list[Array]) -> Array:
     weights = np.array([[max(inner(a, b), _LEAST_RESEMBLANCE) ** 2 for b in centred] for a in centred])
     np.fill_diagonal(weights, 0.0)
     weights *= (len(views) - 1) / np.maximum(weights.sum(axis=1, keepdims=True), _LEAST_RESEMBLANCE**2)
-    return weights + np.eye(len(views))
+    return np.asarray(weights + np.eye(len(views)))
 
 
 def _with_block(M: Array, source: Source, ridge: float, *, continues_diagonal: bool = False) -> Array:

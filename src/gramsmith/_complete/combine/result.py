@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -60,8 +61,10 @@ class Combination(KernelResult):
     def __init__(self, _details: Combined) -> None:
         self._details, names = _details, _details.names
         views: list[Array | DataFrame] = [with_labels(view, _details.labels) for view in _details.views]
-        self.views = dict(zip(names, views, strict=True)) if _details.is_keyed else views
-        self.heldout_rmse = dict(zip(names, _details.errors, strict=True)) if _details.is_keyed else _details.errors
+        self.views: Any = dict(zip(names, views, strict=True)) if _details.is_keyed else views
+        self.heldout_rmse: Any = (
+            dict(zip(names, _details.errors, strict=True)) if _details.is_keyed else _details.errors
+        )
 
     def _summary(self) -> Summary:
         details = self._details

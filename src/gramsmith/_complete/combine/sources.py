@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -36,7 +37,8 @@ def named(kernels: Iterable[MatrixLike] | Mapping[Hashable, MatrixLike]) -> dict
         or isinstance(kernels, str)
     ):
         raise InputError("kernels must be a list of matrices, or a dict from names to matrices. Pass [K1, K2].")
-    if not (found := dict(kernels if isinstance(kernels, Mapping) else enumerate(kernels))):
+    found: dict[Hashable, Any] = dict(kernels.items() if isinstance(kernels, Mapping) else enumerate(kernels))
+    if not found:
         raise InputError("kernels is empty. Pass at least one matrix.")
     return found
 

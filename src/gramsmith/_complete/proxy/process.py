@@ -56,7 +56,7 @@ class Process:
     def solve(self, residuals: Array) -> Array:
         """The inverse covariance of each row's entries, times its part of a vector or of each column of a matrix."""
         solved = np.empty(residuals.shape)
-        for i in np.flatnonzero(self.entries.counts):
+        for i in np.flatnonzero(self.entries.counts).tolist():
             span = self._span(i)
             solved[span] = cholesky_solve(self._root(i), residuals[span])
         return solved
@@ -74,7 +74,7 @@ class Process:
         """What is left of the variance at some columns of each row."""
         own = np.zeros(columns.shape, np.float32) if self.own is None else np.take_along_axis(self.own, columns, 1)
         left = self.covariance.diagonal()[columns] - own**2
-        for i in np.flatnonzero(self.entries.counts):
+        for i in np.flatnonzero(self.entries.counts).tolist():
             known = self.entries.columns[self._span(i)]
             cross = self.covariance.take(known, axis=0).take(columns[i], axis=1)
             if self.own is not None:

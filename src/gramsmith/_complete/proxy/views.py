@@ -83,7 +83,7 @@ class Proxy:
         if sparse.issparse(self.data.features):
             points = sparse.csr_array(features) @ sparse.diags_array(1 / units)
         else:
-            points = ((features.toarray() if sparse.issparse(features) else features) - origin) / units
+            points = ((features if isinstance(features, np.ndarray) else features.toarray()) - origin) / units
         if self.metric != "cosine":
             return points
         lengths = np.sqrt(_squares(points))
@@ -91,7 +91,7 @@ class Proxy:
 
 
 def _products(A: Array | Sparse, B: Array | Sparse) -> Array:
-    return np.asarray((A @ B.T).toarray()) if sparse.issparse(A) else matmul(A, B.T)
+    return matmul(A, B.T) if isinstance(A, np.ndarray) else np.asarray((A @ B.T).toarray())
 
 
 def _squares(points: Array | Sparse) -> Array:
