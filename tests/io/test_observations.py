@@ -57,10 +57,13 @@ def test_rows_that_only_look_like_totals_stay(observed):
 
 
 @pytest.mark.parametrize("options", [{}, {"header": False}, {"sep": ";", "decimal": ","}, {"sep": "\t"}])
-def test_a_last_column_of_text_labels_the_rows(options, observed):
+def test_a_last_column_of_text_labels_the_rows_if_it_tells_them_apart(options, observed):
+    found = observed(DATA.assign(name=NAMED.index).to_csv(index=False, **options))
+    np.testing.assert_array_equal(found.values, DATA)
+    assert list(found.rows) == list(NAMED.index) and "holds text, and labels the rows" in found.notes[0]
     found = observed(DATA.assign(kind=KINDS).to_csv(index=False, **options))
     np.testing.assert_array_equal(found.values, DATA)
-    assert list(found.rows) == KINDS and "holds text, and labels the rows" in found.notes[0]
+    assert found.rows is None and "holds text, and was left out" in found.notes[0]
 
 
 def test_other_text_is_left_out_and_columns_keep_their_numbers(observed):
@@ -100,6 +103,10 @@ def test_a_workbook_of_observations(tmp_path):
     table.loc["Total"] = [*DATA.sum(), None]
     table.to_excel(tmp_path / "a.xlsx", startrow=2, startcol=1)
     pd.testing.assert_frame_equal(read_observations(tmp_path / "a.xlsx", ReadOptions()).matrix, NAMED)
+
+
+def test_a_rule_under_the_header_is_no_observation(observed):
+    np.testing.assert_array_equal(observed(DATA.to_csv(index=False).replace("z\n", "z\n-,-,-\n")).values, DATA)
 
 
 def test_a_faulty_row_is_no_footer_if_rows_follow():

@@ -104,6 +104,16 @@ def test_what_r_prints(text, diagonal, read):
     np.testing.assert_array_equal(read(text), symmetric(diagonal, STUDY))
 
 
+@pytest.mark.parametrize("name", RIGHT)
+def test_spaces_that_do_not_break(name, read):
+    pasted = (CASES / name).read_text(encoding="utf-8").replace(" ", "\xa0")
+    np.testing.assert_array_equal(read(pasted, name), gs.read_matrix(CASES / name))
+
+
+def test_a_first_row_beside_a_zeroed_diagonal_is_not_taken_for_labels(refusal):
+    assert "may be labels or values" in refusal(",0.9,-0.2\n0.9,0,0.1\n-0.2,0.1,0\n")
+
+
 def test_the_dots_of_a_sparse_matrix_from_r_are_zeros(read, same):
     same(read('2 x 2 sparse Matrix of class "dgCMatrix"\n  a b\na 1 .\nb . 2\n'), [[1, 0], [0, 2]], "ab")
 

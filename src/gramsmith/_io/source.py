@@ -18,7 +18,7 @@ from typing import IO, Any
 from gramsmith._errors import GramsmithError, InputError
 from gramsmith._io import limits
 from gramsmith._io.options import Reading
-from gramsmith._io.text import Block, Line, numbered, opening_of, text_blocks
+from gramsmith._io.text import Block, Line, opening_of, printed_lines, text_blocks
 from gramsmith._memory import require_memory
 from gramsmith._types import PathLike
 
@@ -179,14 +179,14 @@ class Source:
     @cached_property
     def glance(self) -> str:
         """How those lines start, for a signature to be sought in."""
-        return "\n".join(line[:GLANCED_CHARACTERS] for line in self.sample)
+        return "\n".join(line[:GLANCED_CHARACTERS] for line in self.sample).replace("\xa0", " ")
 
     @cached_property
     def lines(self) -> list[Line]:
         """All that are not blank, for formats that are printed for people and so are never huge."""
         lines, size = list[Line](), 0
         for block in self.blocks():
-            lines += numbered(block)
+            lines += printed_lines(block)
             size += sum(map(len, block[1]))
             if len(lines) > limits.MAX_TABLE_ROWS or size > _MAX_PRINTED_CHARACTERS:
                 raise InputError(

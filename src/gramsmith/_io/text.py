@@ -137,6 +137,11 @@ def numbered(block: Block) -> list[Line]:
     return [(number, line) for number, line in enumerate(block[1], block[0]) if line.strip()]
 
 
+def printed_lines(block: Block) -> list[Line]:
+    """The same, with plain spaces for those that a web page pads its tables with."""
+    return [(number, line.replace("\xa0", " ")) for number, line in numbered(block)]
+
+
 def opening_of(blocks: Iterator[Block], is_enough: Callable[[list[str]], bool]) -> Block:
     """The first block that is not blank, joined with as many of those that follow as are needed."""
     start, joined = 1, list[str]()

@@ -17,7 +17,7 @@ from gramsmith._io.source import Source
 from gramsmith._io.table import panels
 from gramsmith._io.table.cells import Numbers
 from gramsmith._io.table.panels import Panel, Table
-from gramsmith._io.text import Line, numbered
+from gramsmith._io.text import Line, printed_lines
 
 _WIDEST = 10_000  # R's limit on options(width=)
 _FIRST_LINES = 40  # in which the first panel must start
@@ -174,14 +174,14 @@ def _shortened_at(lines: list[Line]) -> int | None:
 
 
 def _first_lines(source: Source, count: int, numbers: Numbers) -> list[Line]:
-    return _tidied(numbered((source.opening[0], source.opening[1][:count])), numbers)
+    return _tidied(printed_lines((source.opening[0], source.opening[1][:count])), numbers)
 
 
 def _resembles(source: Source) -> bool:
     sample, numbers = source.sample, Numbers(source.reading)
     if source.reading.options.labels or max(map(len, sample)) > _WIDEST:
         return False
-    if sum(" " not in line or "\t" in line or line[0] == '"' for line in sample) * 3 > 2 * len(sample):
+    if sum(" " not in line or "\t" in line or line[:1] == '"' for line in source.glance.split("\n")) * 3 > 2 * len(sample):
         return False
     if not (tables := _tables(lines := _first_lines(source, _FIRST_LINES, numbers), numbers)):
         return False

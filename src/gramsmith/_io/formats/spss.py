@@ -9,6 +9,7 @@ import numpy as np
 
 from gramsmith._io.formats.handler import Handler
 from gramsmith._io.formats.sas import typed_rows
+from gramsmith._io.options import quoted
 from gramsmith._io.records import MatrixFile
 from gramsmith._io.table import panels
 from gramsmith._io.table.cells import SEPARATOR, without_marks
@@ -46,11 +47,20 @@ def _cells(rows: list[Row], is_spaced: bool) -> list[list[str]]:
     return [row.cells() for row in rows]
 
 
+def _holds_correlations(table: list[list[str]], k: int, column: int) -> bool:
+    """By its name or, in other languages, because it has the variable's label and stands above the significance."""
+    if len(table[k]) <= column + 1 or not table[k][column]:
+        return False
+    below = table[k + 1][column - 1 : column + 1] if k + 1 < len(table) else []
+    is_above = len(below) == 2 and not below[0] and below[1].startswith("Sig")
+    return bool(_CORRELATION.fullmatch(" ".join(table[k][column].split())) or (table[k][column - 1] and is_above))
+
+
 def _statistics_column(table: list[list[str]]) -> int | None:
-    for k, cells in enumerate(table):
-        for column in reversed(range(1, min(len(cells) - 1, _LEADING_CELLS))):
+    for k in range(len(table)):
+        for column in reversed(range(1, _LEADING_CELLS)):
             below = (row[column] for row in table[k + 1 : k + 4] if len(row) > column)
-            if _CORRELATION.fullmatch(cells[column]) and any(map(_BELOW.fullmatch, below)):
+            if _holds_correlations(table, k, column) and any(map(_BELOW.fullmatch, below)):
                 return column
     return None
 
@@ -74,16 +84,21 @@ def _panels(sheet: Sheet, table: list[list[str]], column: int) -> list[Panel]:
             continue
         if not cells[column]:
             header, names = row.line, values
-        elif (is_first := _CORRELATION.fullmatch(cells[column])) or _COVARIANCE.fullmatch(cells[column]):
+        elif (is_first := _holds_correlations(table, k, column)) or _COVARIANCE.fullmatch(cells[column]):
             if is_first:
                 group = [new or old for new, old in zip(cells, group, strict=False)]
                 label = _label(table, k, column, sheet.reading.format == "boxed")
-            title = " ".join([*filter(None, group), cells[column] if is_first else "Covariance"])
-            title += "" if "orrelation" in title or not is_first else " correlation"
+            title = " ".join([*filter(None, group), "Correlations" if is_first else "Covariances"])
+            title += " (Spearman)" * ("pearman" in cells[column]) + " (Kendall)" * ("endall" in cells[column])
             panel = found.setdefault((header, title), Panel(title, header, names))
             panel.add(row.line, label, panels.from_the_left(list(map(without_marks, values)), len(names)))
     first_seen = {title: k for k, (_, title) in reversed(list(enumerate(found)))}
     return sorted(found.values(), key=lambda panel: first_seen[panel.title])
+
+
+def _has_number(panel: Panel, sheet: Sheet) -> bool:
+    """In its last column, which may hold remarks."""
+    return any(sheet.numbers.is_number(cell) for cells in panel.cells for cell in cells[len(panel.names) - 1 :])
 
 
 def _read(sheet: Sheet) -> MatrixFile | None:
@@ -96,6 +111,9 @@ def _read(sheet: Sheet) -> MatrixFile | None:
     for panel in parts:  # the two axes wrap a long label at different places
         labels = {"".join(label.split()): label for label in panel.labels}
         panel.names = [labels.get("".join(name.split()), name) for name in panel.names]
+        while panel.names[-1:] and panel.names[-1] not in panel.labels and not _has_number(panel, sheet):
+            sheet.reading.note(f"skipped the text in column {quoted(panel.names.pop())}.")
+            panel.cells = [cells[: len(panel.names)] for cells in panel.cells]
     table = panels.chosen(panels.tables_of(parts), "whole table of correlations from SPSS", sheet.reading)
     found = panels.read_table(table, sheet.lines, sheet.numbers, sheet.reading)
     if found.kind == "correlation" and table.is_square and np.isnan(found.values.diagonal()).all():

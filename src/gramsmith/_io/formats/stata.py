@@ -80,9 +80,9 @@ def _read(source: Source) -> MatrixFile:
     reading, numbers = source.reading, Numbers(source.reading, delimiter=" ")
     if source.sample[0].startswith("{smcl}"):
         raise InputError(f"{reading.name} is a Stata log in SMCL. Turn it into text with Stata's command translate.")
-    tables = panels.tables_of(
-        panel for panel in _panels(source.lines, numbers) if panel.labels and _named_as_rows(panel)
-    )
+    found = [panel for panel in _panels(source.lines, numbers) if panel.labels]
+    # If the names of a lone table disagree, the refusal should say which.
+    tables = panels.tables_of(list(filter(_named_as_rows, found)) or found[: len(found) == 1])
     table = panels.chosen(tables, "matrix from Stata's correlate, pwcorr, estat vce or matrix list", reading)
     return panels.read_table(table, source.lines, numbers, reading)
 

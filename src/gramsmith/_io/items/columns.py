@@ -10,7 +10,7 @@ from gramsmith._inputs import list_names
 from gramsmith._io.labels import TOTAL, tidy
 from gramsmith._io.options import Reading, quoted
 from gramsmith._io.table.cells import SEPARATOR, Numbers, is_integer
-from gramsmith._io.table.layout import find_layout
+from gramsmith._io.table.layout import find_layout, is_rule
 from gramsmith._io.table.rows import Row
 
 _QUANTITY = re.compile(r"[^\w\s]{0,2} ?[\d.,]++\D*+")  # such as $5, <0.1 or 12 kg: a number to mend, not text to skip
@@ -90,6 +90,8 @@ def find_columns(rows: list[Row], ignored: Sequence[str], numbers: Numbers, read
     layout = find_layout(numeric, numbers, reading, complete=False) if numeric else None
     if layout is None or not layout.body:
         raise InputError(f"{reading.name} has no rows of numbers.")
+    if layout.header is not None and len(layout.body) > 1 and is_rule(layout.body[0]):
+        reading.note_skipped([layout.body.pop(0).line], "values")
     model = layout.body[0]
     margin = next(row.width for row in numeric if row.line == model.line) - model.width
     start, names = margin + layout.labelled, layout.header
@@ -107,7 +109,9 @@ def find_columns(rows: list[Row], ignored: Sequence[str], numbers: Numbers, read
     texts = [k for k in texts if start <= k < start + width and k not in left_out]
     if len(left_out) + len(texts) == width:
         raise InputError("--ignore leaves no column.")
-    label = margin if layout.labelled else texts[-1] if texts and reading.options.labels is None else None
+    body = [by_line[row.line] for row in layout.body]
+    distinct = (k for k in texts if len({row.between(k, k + 1) for row in body}) == len(body))
+    label = margin if layout.labelled else next(distinct, None) if reading.options.labels is None else None
     columns = Columns(start, start + width, model.line, layout.header_line or model.line, label, names, texts, left_out)
     reading.text_columns = list(map(columns.name, texts))
     for k in texts:

@@ -245,6 +245,8 @@ class _Edges:
         edge = np.array([self.numbers.rough_value(cell) for cell in self.top])
         if not (np.isfinite(edge).all() and ((edge[1:] > edge[:-1]).all() or (edge[1:] < edge[:-1]).all())):
             return None
+        if not np.nan_to_num(self.inner.diagonal()).any() and np.abs(edge).max() < 1:
+            return "within"  # a zeroed diagonal says nothing of the entries' range
         return "within" if (self.inner.diagonal() >= np.abs(edge).max()).any() else "beyond"
 
     def _under_word_in_corner(self) -> str:
@@ -361,6 +363,8 @@ def _without_remarks(layout: Layout, numbers: Numbers, reading: Reading) -> Layo
 def find_layout(rows: list[Row], numbers: Numbers, reading: Reading, *, complete: bool = True) -> Layout:
     """Tell the labels from the values in rows that are not blank. `complete` says that no rows follow."""
     rows, labels = without_margin(rows), reading.options.labels
+    if complete and labels is None:  # a row that has only its label would pass for a title
+        rows = _with_labels_first(rows, numbers)
     if reading.options.skip_rows is None:
         rows = _without_preamble(rows, numbers, reading)
     if complete:

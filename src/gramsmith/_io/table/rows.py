@@ -105,7 +105,7 @@ def find_delimiter(lines: Sequence[str], reading: Reading) -> str:
 def commented_names(lines: Sequence[str], *, is_sure: bool = False) -> list[str]:
     """The words of the last comment above the values, if they may be the names of the columns."""
     comments = list(takewhile(lambda line: line.lstrip().startswith("#"), lines))
-    text = comments[-1].lstrip("# \t") if comments else ""
+    text = comments[-1].lstrip("# \t\xa0") if comments else ""
     names = [
         name.strip() for name in text.split("," if "," in text and "(" not in text else "\t" if "\t" in text else None)
     ]
@@ -143,7 +143,7 @@ def split_rows(block: Block, delimiter: str, reading: Reading) -> list[Row]:
             continue
         if line[0] in '`|s"' and _DECORATION.fullmatch(line.rstrip(" ")):
             continue
-        if line[0] == "#" and (line[1:2] in " #" if delimiter == " " else delimiter not in line and line != "#N/A"):
+        if line[0] == "#" and (line[1:2] in " #\xa0" if delimiter == " " else delimiter not in line and line != "#N/A"):
             continue
         if '"' in line:
             text = _quoted_cells(line, number, numbered, delimiter, reading)
