@@ -14,6 +14,7 @@ from gramsmith._types import Array as Array
 EPS = float(np.finfo(np.float64).eps)
 _GATHERED = 2**18  # numbers copied at a time, few enough to stay in cache
 _BLOCK = 128  # rows of a tile whose transpose stays in cache
+_ABOVE = ~np.tri(_BLOCK, dtype=bool)
 
 
 def _column_major(A: Array) -> tuple[Array, bool]:
@@ -57,8 +58,9 @@ def mirror_lower(A: Array) -> Array:
     for start in range(0, len(A), _BLOCK):
         stop = start + _BLOCK
         tile = A[start:stop, start:stop]
-        np.copyto(tile, tile.T.copy(), where=~np.tri(len(tile), dtype=bool))
-        A[start:stop, stop:] = A[stop:, start:stop].T
+        np.copyto(tile, tile.T.copy(), where=_ABOVE[: len(tile), : len(tile)])
+        if stop < len(A):
+            A[start:stop, stop:] = A[stop:, start:stop].T
     return A
 
 

@@ -18,6 +18,7 @@ from gramsmith._repair.solve.candidates import Candidate, Judge
 from gramsmith._repair.solvers.base import Iterate
 from gramsmith._repair.solvers.centring import dense_newton, largest_determinant
 from gramsmith._repair.solvers.centring.ties import has_ties
+from gramsmith._repair.solvers.choice import steps_worth
 from gramsmith._types import Array
 
 _NEWTON_FIRST = 1000  # the order of dense Newton system that is quicker than first-order steps
@@ -45,11 +46,12 @@ def break_ties(judge: Judge, solution: Candidate, control: Control) -> Candidate
 def _attempts(problem: Problem, Z: Array, null_space: Array | None, control: Control) -> Iterator[Iterate]:
     size = dense_newton.system_size(problem)
     if size > _NEWTON_FIRST and not control.limit_reached:
-        yield from largest_determinant.centre(problem, Z, null_space, control)
+        steps = steps_worth(size, problem.n) if size <= _NEWTON_RESCUE else np.inf
+        yield from largest_determinant.centre(problem, Z, null_space, control, steps)
     if size <= _NEWTON_RESCUE and not control.limit_reached:
         centre, centred = dense_newton.centre(problem, Z, control)
         yield Iterate(np.zeros_like(Z), matrix=centre, centred=centred)
-        if size <= _NEWTON_FIRST and not control.limit_reached:
+        if not control.limit_reached:
             yield from largest_determinant.centre(problem, Z, null_space, control)
 
 

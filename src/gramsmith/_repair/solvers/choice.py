@@ -58,7 +58,7 @@ def plan(problem: Problem, solver: str) -> list[Stage]:
     thinly_observed = problem.unknown is not None and size <= min(_INTERIOR_POINT_THIN, _THIN_ROW * problem.n)
     if size <= _INTERIOR_POINT_FIRST or thinly_observed:
         return [*rescue, *_first_order(problem, np.inf)]
-    return [*_first_order(problem, _steps_worth(size, problem.n) if rescue else np.inf), *rescue]
+    return [*_first_order(problem, steps_worth(size, problem.n) if rescue else np.inf), *rescue]
 
 
 def _first_order(problem: Problem, max_steps: float) -> list[Stage]:
@@ -72,7 +72,7 @@ def _interior_point(name: str) -> Stage:
     return Stage(name, partial(interior_point.solve, form=_FORMS[name]))
 
 
-def _steps_worth(size: int, n: int) -> float:
+def steps_worth(size: int, n: int) -> float:
     """How many ADMM steps cost as much as an interior-point solve, so that trying ADMM first at most doubles the work.
 
     Costs are in the multiply-adds of a Cholesky factorisation, which BLAS runs faster than anything else. The factors

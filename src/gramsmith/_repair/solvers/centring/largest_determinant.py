@@ -28,6 +28,7 @@ from gramsmith._types import Array
 _FIRST_PENALTY = 30.0  # the curvature of -logdet at an eigenvalue near 0.2, on the correlation scale
 _PATIENCE = 60  # steps without halving the residual; small problems get ten times as many
 _FIRST_FINISH = 16  # steps before a low-rank finish is tried; later tries are half as many again apart
+_RARER_CHECKS = 100  # steps, after each run of which the tests of feasibility thin out
 _REFIT_FROM = 1e-5  # the residual from which Gauss-Newton finishes a completion that is the only one
 _RANK_GAP = 8.0  # the least ratio of neighbouring eigenvalues that suggests a rank
 
@@ -58,12 +59,16 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
         yield from _maximise(pinned, start, control)
 
 
-def centre(problem: Problem, Z: Array, null_space: Array | None, control: Control) -> Iterator[Iterate]:
+def centre(
+    problem: Problem, Z: Array, null_space: Array | None, control: Control, max_steps: float = np.inf
+) -> Iterator[Iterate]:
     """Move the unknown entries of a feasible Z, on the face that has this null space."""
     Z = off_null_space(Z, null_space)
     pinned = replace(_pinned(problem, Z, on_face=True), null_space=null_space)
+    if null_space is None:
+        yield from _from_definite(pinned, Z, control)
     # A gap of `tol` settles the known entries, and with them the face, only to about its square root.
-    yield from _maximise(pinned, Z, control, face_error=np.sqrt(control.tol) / 5)
+    yield from _maximise(pinned, Z, control, np.sqrt(control.tol) / 5, max_steps)
 
 
 def _pinned(problem: Problem, values: Array, *, on_face: bool = False) -> Problem:
@@ -95,7 +100,9 @@ def _from_definite(pinned: Problem, X: Array, control: Control, centred: bool = 
         yield Iterate(np.zeros_like(X), matrix=X, centred=centred)
 
 
-def _maximise(pinned: Problem, start: Array, control: Control, face_error: float = 0.0) -> Iterator[Iterate]:
+def _maximise(
+    pinned: Problem, start: Array, control: Control, face_error: float = 0.0, max_steps: float = np.inf
+) -> Iterator[Iterate]:
     """`face_error` is the residual at which the iteration may level off because the face is inexact."""
     state = Splitting(pinned, start, None, _FIRST_PENALTY, mu=1.0)
     small, N = pinned.n <= POLISH_UP_TO, pinned.null_space
@@ -110,16 +117,17 @@ def _maximise(pinned: Problem, start: Array, control: Control, face_error: float
             least, least_at = residual, state.steps
         idle = state.steps - least_at
         going = control.step("Tie-break", residual) and idle <= _PATIENCE * (10 if small else 1) and residual > 1e-14
+        going, interval = going and state.steps < max_steps, 2 * (1 + state.steps // _RARER_CHECKS)
         # On a face Y is never quite semidefinite, and a residual well below the spectrum must stand for that.
         if N is not None:
             feasible |= state.residual_norm * (1 if face_error else 100) < state.spectrum().min(initial=np.inf)
-        elif not feasible and state.steps % 2 == 0 and linalg.cholesky(Y := _in_double(state)) is not None:
+        elif not feasible and state.steps % interval == 0 and linalg.cholesky(Y := _in_double(state)) is not None:
             feasible = True
             yield from _from_definite(pinned, Y, control)
             going = going and not control.limit_reached
-        if not feasible and state.steps % 4 == 0 and _is_infeasible(state):
+        if not feasible and state.steps % (2 * interval) == 0 and _is_infeasible(state):
             return
-        if not feasible and (state.steps >= next_finish or not going):
+        if not (feasible or face_error) and (state.steps >= next_finish or not going):
             next_finish += next_finish // 2
             low_rank = _low_rank_finish(state) or low_rank
             if low_rank is not None and low_rank.centred:
@@ -138,6 +146,8 @@ def _maximise(pinned: Problem, start: Array, control: Control, face_error: float
 
 def _in_double(state: Splitting) -> Array:
     """Y, with the bounds that it touches as they were before single precision rounded them."""
+    if state.Y.dtype == np.float64:
+        return state.Y.copy()
     Y = state.Y.astype(np.float64)
     box = state.problem.box
     for bound, rounded in zip(box.dense(), box.astype(state.Y.dtype).dense(), strict=True):
