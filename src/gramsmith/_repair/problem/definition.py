@@ -51,6 +51,18 @@ class Box:
         lower[on_diagonal], upper[on_diagonal] = self.lower[rows], self.upper[rows]
         return lower, upper
 
+    @cached_property
+    def blocks(self) -> list[tuple[Array, bool]]:
+        """The rows of each group that constraints off the diagonal link, and whether its whole block is fixed."""
+        if self.is_diagonal:
+            return []
+        from scipy.sparse.csgraph import connected_components
+
+        groups = connected_components(np.isfinite(self.lower) | np.isfinite(self.upper), directed=False)[1]
+        members = [np.flatnonzero(groups == group) for group in np.flatnonzero(np.bincount(groups) > 1)]
+        is_fixed = self.lower == self.upper
+        return [(rows, bool(is_fixed[np.ix_(rows, rows)].all())) for rows in members]
+
     def astype(self, dtype: DTypeLike) -> "Box":
         with np.errstate(over="ignore"):  # a bound beyond the type's range is as good as none
             return Box(self.lower.astype(dtype, copy=False), self.upper.astype(dtype, copy=False))

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from gramsmith._numerics import linalg
 from gramsmith._repair.problem.definition import Box, Problem
@@ -31,18 +30,14 @@ _Block = tuple[Array, Array, Array, Array]  # its rows, their factors of the wei
 
 
 def _fixed_blocks(problem: Problem) -> Iterator[_Block]:
-    if problem.box.is_diagonal or problem.equalities is not None or problem.null_space is not None:
+    if problem.equalities is not None or problem.null_space is not None:
         return
-    lower, upper = problem.box.dense()
-    groups = connected_components(np.isfinite(lower) | np.isfinite(upper), directed=False)[1]
-    for group in np.flatnonzero(np.bincount(groups) > 1):
-        rows, others = np.flatnonzero(groups == group), np.flatnonzero(groups != group)
-        block, W = np.ix_(rows, rows), problem.weights[np.ix_(rows, others)]
-        if not (W.any() and np.array_equal(lower[block], upper[block])):
+    for rows, is_fixed in problem.box.blocks:
+        if not (is_fixed and (W := np.delete(problem.weights[rows], rows, axis=1)).any()):
             continue
         a = W.sum(axis=1) / W.sum(axis=1).mean()
         if a.all() and np.allclose(W, np.outer(a, W.mean(axis=0)), rtol=1e-12, atol=0):
-            values, vectors = linalg.eigh(lower[block] * np.outer(a, a))
+            values, vectors = linalg.eigh(problem.box.lower[np.ix_(rows, rows)] * np.outer(a, a))
             if 0 < values[0] < _NEARLY_SINGULAR * values[-1]:
                 yield rows, a, values, vectors
 

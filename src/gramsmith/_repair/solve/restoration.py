@@ -45,6 +45,10 @@ def restorations(
         product = iterate.product if F is iterate.factor else linalg.gram(F)
         yield _with_diagonal(product, squares, np.clip(squares + margin, lower, upper), margin)
         return
+    if (aligned := _with_fixed_blocks(problem, F, margin)) is not None:
+        squares = row_squares(aligned)
+        yield _with_diagonal(linalg.gram(aligned), squares, np.clip(squares + margin, lower, upper), margin)
+        squares = row_squares(F)
     if not (squares > 0).all():  # a row that has vanished gives Gauss-Newton nothing to move
         F = np.hstack([F, np.diag(np.sqrt(np.clip(margin, lower, upper).clip(0)))[:, squares == 0]])
 
@@ -66,6 +70,24 @@ def restorations(
     # space is known to fewer digits than validity takes, and columns that should vanish slow Gauss-Newton down.
     for start in _truncations(F):
         yield fitted(start, np.zeros(problem.n), None)[1]
+
+
+def _with_fixed_blocks(problem: Problem, F: Array, margin: Array) -> Array | None:
+    """The nearest factor that meets the box off the diagonal, if that only fixes separate definite blocks.
+
+    Each block's rows become its own Cholesky factor, turned towards what they were (Procrustes' problem). Unlike
+    Gauss-Newton this is exact however wrong a small row is.
+    """
+    blocks = problem.box.blocks
+    if problem.equalities is not None or problem.null_space is not None or not all(fixed for _, fixed in blocks):
+        return None
+    F = np.pad(F, [(0, 0), (0, max([0, *(len(rows) - F.shape[1] for rows, _ in blocks)]))])
+    for rows, _ in blocks:
+        if (L := linalg.cholesky(problem.box.lower[np.ix_(rows, rows)], shift=-margin[rows])) is None:
+            return None
+        U, _, Vt = linalg.svd(linalg.matmul(L.T, F[rows]))
+        F[rows] = linalg.matmul(L, linalg.matmul(U, Vt))
+    return F
 
 
 def _towards_interior(problem: Problem, Z: Array, floors: Array | None) -> Iterator[Array]:
