@@ -1,7 +1,7 @@
 """A change of variables that makes nearly singular fixed blocks diagonal.
 
 Beside such a block the dual is huge in a few directions, which no scaling of rows can single out, so ADMM crawls and
-its iterates cannot be made feasible. In the block's eigenbasis those directions are rows. The rotation keeps the problem
+its iterates are far from feasible. In the block's eigenbasis those directions are rows. The rotation keeps the problem
 entrywise if the block's entries with all other rows are unconstrained, and their weights are an outer product.
 """
 
@@ -43,7 +43,10 @@ def _fixed_blocks(problem: Problem) -> Iterator[_Block]:
 
 
 class Rotation(Scaling):
-    """Z = T Y T' for the Y of another scaling, where T is the identity outside the blocks."""
+    """Z = T Y T' for the Y of another scaling, where T is the identity outside the blocks.
+
+    Its `d` only bounds the stretch of each row, which is enough to restate a floor.
+    """
 
     def __init__(self, first: Scaling, blocks: list[_Block]) -> None:
         self._first, problem = first, first.problem
