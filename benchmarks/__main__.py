@@ -6,7 +6,18 @@ from importlib import import_module, metadata
 
 import psutil
 
-SUITES = ("repair", "interior_point", "structured", "estimation", "completion", "budget", "pairs", "online", "files")
+SUITES = (
+    "repair",
+    "interior_point",
+    "structured",
+    "estimation",
+    "completion",
+    "budget",
+    "pairs",
+    "online",
+    "files",
+    "resilience",
+)
 
 
 def main() -> None:

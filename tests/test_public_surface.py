@@ -33,7 +33,7 @@ def members(name, cls):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(cls) if not field.name.startswith("_"))
     for base in cls.__mro__:
         if base.__module__.startswith("gramsmith"):
-            for member in {*vars(base), *vars(base).get("__annotations__", ())}:
+            for member in {*vars(base), *inspect.get_annotations(base)}:
                 if not member.startswith(("_", "set_")):
                     yield f"{name}.{member}"
                     if inspect.isfunction(method := getattr(cls, member, None)):

@@ -1,7 +1,6 @@
 """How flags are declared, singly or as the fields of a record, and how they are spelled out again."""
 
 import functools
-import shlex
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, dataclass, field, fields, is_dataclass
 from inspect import Parameter, Signature, signature
@@ -10,6 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 import typer
 
 from gramsmith._cli.common import JsonOption
+from gramsmith._shell import command_line
 
 
 def flag(
@@ -90,4 +90,4 @@ def spelled(*words: object, **flags: object) -> str:
         for item in value if isinstance(value, list) else [value]:
             word = f"--{'no-' if item is False else ''}{name.replace('_', '-')}"
             line += [word] if isinstance(item, bool) else [word, str(item)]
-    return shlex.join(line)
+    return command_line(line)
