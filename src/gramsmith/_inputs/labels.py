@@ -1,12 +1,13 @@
 """Labels: how they are named in messages, attached to results, and matched between two inputs."""
 
+import difflib
 import numbers
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 from scipy import sparse
 
-from gramsmith._errors import InputError, warn
+from gramsmith._errors import InputError, in_words, warn
 from gramsmith._types import Array, DataFrame, Index, Labels, Series, Sparse
 
 NAMES_SHOWN = 5
@@ -138,6 +139,14 @@ def aligned(
     return (values[:, order] if axis else values[order]) if sparse.issparse(values) else values.take(order, axis)
 
 
+def nearest_labels(key: object, labels: Iterable[Hashable]) -> list[Hashable]:
+    """The few labels that a mistyped one may stand for, whatever its case, the likeliest first."""
+    spelled = {str(label).casefold(): label.item() if isinstance(label, np.generic) else label for label in labels}
+    text = str(key).strip().casefold()
+    near = difflib.get_close_matches(text, spelled) + [other for other in spelled if text and text in other]
+    return [spelled[other] for other in list(dict.fromkeys(near))[:3]]
+
+
 def position_of(key: Hashable, name: str, n: int, labels: Labels) -> int:
     """The object that one label or position names. Among labels that are numbers, a number is a label."""
     is_number = isinstance(key, numbers.Integral) and not isinstance(key, bool)
@@ -145,7 +154,11 @@ def position_of(key: Hashable, name: str, n: int, labels: Labels) -> int:
         if isinstance(key, Hashable) and key in labels and isinstance(found := labels.get_loc(key), numbers.Integral):
             return int(found)
         if not is_number or labels.dtype.kind in "iuf":
-            raise InputError(f"{name} is {key!r}, which is not among the matrix's labels: {list_names(labels)}.")
+            near = nearest_labels(key, labels)
+            hint = (
+                f"Did you mean {in_words(list(map(repr, near)), 'or')}?" if near else f"They are {list_names(labels)}."
+            )
+            raise InputError(f"{name} is {key!r}, which is not among the matrix's labels. {hint}")
     if not (is_number and isinstance(key, numbers.Integral) and -n <= int(key) < n):
         raise InputError(f"{name} must be a position from 0 to {n - 1}, not {key!r}.")
     return int(key) % n

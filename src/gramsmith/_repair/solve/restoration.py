@@ -12,6 +12,7 @@ from gramsmith._repair.problem.margin import CHOLESKY_MARGIN
 from gramsmith._repair.proof.certificate import off_null_space
 from gramsmith._repair.solvers.admm.entry_step import EqualityProjection
 from gramsmith._repair.solvers.base import Iterate
+from gramsmith._repair.solvers.congruence import congruent, only_fixes
 from gramsmith._repair.solvers.refit import refit
 from gramsmith._types import Array
 
@@ -61,6 +62,9 @@ def restorations(
         diagonal_of(Z)[...] += margin
         return F, _meeting_constraints(problem, Z)
 
+    if iterate.matrix is None and problem.equalities is None and problem.null_space is None and only_fixes(problem.box):
+        moved = congruent(F, problem.box, margin, deadline=deadline)
+        F = F if moved is None else moved
     F, Z = fitted(F, margin, problem.null_space)
     yield Z
     yield from _towards_interior(problem, Z, floors)

@@ -12,7 +12,7 @@ from gramsmith._inputs import check_choice
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.problem.rotation import by_blocks
 from gramsmith._repair.problem.scaling import Scaling
-from gramsmith._repair.solvers import newton
+from gramsmith._repair.solvers import held_newton, newton
 from gramsmith._repair.solvers.admm import solver as admm
 from gramsmith._repair.solvers.base import Solver
 from gramsmith._repair.solvers.centring import largest_determinant
@@ -43,6 +43,10 @@ def plan(problem: Problem, solver: str) -> list[Stage]:
     """The stages to run, until one of them gives a matrix that the verifier calls optimal."""
     check_choice(solver, "solver", SOLVERS)
     obstacle = newton.obstacle(problem)
+    if obstacle is not None and solver in ("auto", "newton") and held_newton.applies(problem):
+        if solver == "newton":
+            return [Stage("newton", partial(held_newton.solve, is_last=True))]
+        return [Stage("newton", held_newton.solve)] * held_newton.is_quickest(problem) + _general(problem)
     if solver == "newton" and obstacle is not None:
         raise InputError(f'solver="newton" cannot take {obstacle}. Use solver="auto" or solver="admm".')
     if solver == "newton":
@@ -51,10 +55,18 @@ def plan(problem: Problem, solver: str) -> list[Stage]:
         return [_interior_point(solver)]
     if solver == "admm":
         return _first_order(problem, np.inf)
-    size = interior_point.system_size(problem)
-    rescue = [_interior_point("interior_point")] if size <= _INTERIOR_POINT_RESCUE else []
     if obstacle is None:
-        return [Stage("newton", newton.solve), *rescue]
+        return [Stage("newton", newton.solve), *_rescue(interior_point.system_size(problem))]
+    return _general(problem)
+
+
+def _rescue(size: int) -> list[Stage]:
+    return [_interior_point("interior_point")] if size <= _INTERIOR_POINT_RESCUE else []
+
+
+def _general(problem: Problem) -> list[Stage]:
+    size = interior_point.system_size(problem)
+    rescue = _rescue(size)
     thinly_observed = problem.unknown is not None and size <= min(_INTERIOR_POINT_THIN, _THIN_ROW * problem.n)
     if size <= _INTERIOR_POINT_FIRST or thinly_observed:
         return [*rescue, *_first_order(problem, np.inf)]

@@ -10,6 +10,7 @@ in single precision; the driver builds the matrix and the dual from these factor
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from gramsmith._types import Array
 _MAX_STEPS = 200
 _MAX_CG_STEPS = 200
 _MAX_BACKTRACKS = 25
-_SINGLE_PRECISION_TOL = 1e-7  # whoever asks for less wants more digits in the entries than float32 has
+SINGLE_PRECISION_TOL = 1e-7  # whoever asks for less wants more digits in the entries than float32 has
 _SINGLE_PRECISION_RESIDUAL = 3e-3  # one Newton step from here goes below the noise of float32 eigenvectors
 
 
@@ -37,12 +38,12 @@ def obstacle(problem: Problem) -> str | None:
     if problem.equalities is not None:
         return "constraints"
     if not problem.box.is_diagonal or ((lower < upper) & (np.isfinite(lower) | np.isfinite(upper))).any():
-        return "bounds or fixed entries off the diagonal"
+        return "bounds, or fixed entries that force a singular matrix"
     return None
 
 
 @dataclass(frozen=True, eq=False)
-class _Point:
+class Point:
     """A dual point, with the decomposition of A + diag(y)."""
 
     y: Array
@@ -81,6 +82,9 @@ class _Point:
         return np.asarray(self.vectors[:, part] * np.sqrt(np.abs(self.values[part])))
 
 
+AnyPoint = TypeVar("AnyPoint", bound=Point)
+
+
 def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
     lower, upper = problem.box.diagonal()
     A, fixed = problem.target, lower == upper
@@ -89,14 +93,14 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
         A, fixed = np.where(vanishing | vanishing[:, None], 0.0, A), fixed & ~vanishing
     b = np.where(fixed, upper, 0.0)
 
-    def decompose(y: Array, single: bool) -> _Point:
+    def decompose(y: Array, single: bool) -> Point:
         shifted = A.astype(np.float32 if single else np.float64)
         diagonal_of(shifted)[...] = A.diagonal() + y
         values, vectors = linalg.eigh(shifted, overwrite=True)
-        point = _Point(y, values.astype(np.float64), vectors, b, fixed)
-        return _with_matching_trace(point) if fixed.all() else point
+        point = Point(y, values.astype(np.float64), vectors, b, fixed)
+        return with_matching_trace(point) if fixed.all() else point
 
-    def iterate(point: _Point) -> Iterate:
+    def iterate(point: Point) -> Iterate:
         slack, factor = linalg.gram(point.factor(-1)), point.factor(1)
         if vanishing.any():
             slack += A - problem.target
@@ -110,13 +114,13 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
         if not control.step("Newton", point.residual) or not fixed.any():
             break
         excess = _excess(point, problem, control.tol) * caution
-        if excess <= 1 and not (single and control.tol < _SINGLE_PRECISION_TOL):
+        if excess <= 1 and not (single and control.tol < SINGLE_PRECISION_TOL):
             yield iterate(point)
             caution, single = 10 * caution, False
         if point.residual < _SINGLE_PRECISION_RESIDUAL:
             needed = point.residual / np.sqrt(max(excess, 1.0))
-            single = single and control.tol >= _SINGLE_PRECISION_TOL and needed > _SINGLE_PRECISION_RESIDUAL**2
-        successor = _line_search(point, _newton_direction(point), decompose, single)
+            single = single and control.tol >= SINGLE_PRECISION_TOL and needed > _SINGLE_PRECISION_RESIDUAL**2
+        successor = line_search(point, _newton_direction(point), decompose, single)
         if successor is None and point.vectors.dtype == np.float64:
             break
         if successor is None:
@@ -125,18 +129,18 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
     yield iterate(point)
 
 
-def _with_matching_trace(point: _Point) -> _Point:
+def with_matching_trace(point: AnyPoint, identity: Array | float = 1.0) -> AnyPoint:
     """The best point of the form y + c, which needs no new decomposition: project the spectrum on a simplex.
 
     diag X(y) is convex, so a Newton step overshoots in all rows alike, and this removes most of its error.
     """
     descending = point.values[::-1]
-    shifts = (point.b.sum() - np.cumsum(descending)) / np.arange(1, len(descending) + 1)
+    shifts = ((point.b * identity).sum() - np.cumsum(descending)) / np.arange(1, len(descending) + 1)
     shift = shifts.min()
-    return replace(point, y=point.y + shift, values=point.values + shift)
+    return replace(point, y=point.y + shift * identity, values=point.values + shift)
 
 
-def _excess(point: _Point, problem: Problem, tol: float) -> float:
+def _excess(point: Point, problem: Problem, tol: float) -> float:
     """The gap to expect once the rows of X are rescaled to the right diagonal, over the gap that is allowed."""
     positive, negative = np.maximum(point.values, 0), np.maximum(-point.values, 0)
     x, s = point.diagonal(positive), point.diagonal(negative)
@@ -148,7 +152,7 @@ def _excess(point: _Point, problem: Problem, tol: float) -> float:
     return max(excess, (10 * point.residual / tol) ** 2) if problem.n <= POLISH_UP_TO else excess
 
 
-def _newton_direction(point: _Point) -> Array:
+def _newton_direction(point: Point) -> Array:
     """Solve V h = -gradient, where V h = diag(P (Omega o (P' diag(h) P)) P') is formed from the smaller eigenspace."""
     P, k, n = point.vectors, point.n_negative, len(point.y)
     from_negative = k < n - k
@@ -177,9 +181,9 @@ def _newton_direction(point: _Point) -> Array:
     return direction * min(1.0, reach / (np.abs(direction).max() or 1.0))
 
 
-def _line_search(
-    point: _Point, direction: Array, decompose: Callable[[Array, bool], _Point], single: bool
-) -> _Point | None:
+def line_search(
+    point: AnyPoint, direction: Array, decompose: Callable[[Array, bool], AnyPoint], single: bool
+) -> AnyPoint | None:
     slope = linalg.inner(point.gradient, direction)
     noise = 64 * float(np.finfo(point.vectors.dtype).eps) * linalg.norm(point.values) ** 2
     step = 1.0
