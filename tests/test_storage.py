@@ -25,7 +25,10 @@ HOURS = pd.date_range("2021-10-31", periods=3, freq="h", tz="UTC")  # the first 
         pd.Index([1, "a", 2.5]),
         pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)], names=["desk", "book"]),
         pd.date_range("2020-01-01", periods=3, tz="Europe/Paris"),
-        HOURS.tz_convert("dateutil/Europe/Paris"),
+        pytest.param(
+            HOURS.tz_convert("dateutil/Europe/Paris"),
+            marks=pytest.mark.skipif(pd.__version__ < "3", reason="pandas 2 cannot use the zones of dateutil 4"),
+        ),
         HOURS.tz_convert(dt.timezone(dt.timedelta(hours=-3), "CET")),
         pd.Index([HOURS[0], HOURS[1].tz_convert("Asia/Tokyo"), "total"]),
         pd.Index([dt.date(2020, 1, day) for day in (1, 2, 3)]),

@@ -75,9 +75,9 @@ def _in_zone(moments: Any, zone: str | tuple[float, str]) -> Any:
         offset, name = dt.timedelta(seconds=zone[0]), zone[1]
         is_named = name not in ("", str(dt.timezone(offset)))
         return moments.tz_convert(dt.timezone(offset, name) if is_named else dt.timezone(offset))
-    with suppress(KeyError, ValueError, OSError):
-        placed = moments.tz_convert(f"dateutil/{match[1]}" if (match := _ZONE_FILE.fullmatch(zone)) else zone)
-        if placed.tz is not None:
-            return placed
+    for name in [f"dateutil/{match[1]}", match[1]] if (match := _ZONE_FILE.fullmatch(zone)) else [zone]:
+        with suppress(KeyError, ValueError, OSError, AttributeError):  # the last is pandas 2 with dateutil 4
+            if pd.Timestamp(0, tz=name).tz is not None:
+                return moments.tz_convert(name)
     warn(f"The time zone {zone} is not known here, so the saved labels give the same moments in UTC.")
     return moments.tz_convert("UTC")
