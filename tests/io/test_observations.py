@@ -96,6 +96,8 @@ def test_dates_down_the_side_are_labels(side, observed):
     found = observed("Prices\n\n" + table.to_csv())
     np.testing.assert_array_equal(found.values, table)
     assert list(found.columns) == ["x", "y", "z"] and found.rows[0] == str(side[0])[:10]
+    if isinstance(side, range):
+        assert observed(table.to_csv(), labels="columns").values.shape == (40, 4)
 
 
 def test_a_workbook_of_observations(tmp_path):

@@ -10,8 +10,9 @@ from gramsmith._io import FORMATS, OUTPUT_FORMATS, OUTPUT_SUFFIXES
 from gramsmith._io.options import ABSENT, DUPLICATES, LABELS, LABELS_FROM, TRIANGLES, ReadOptions
 
 INPUT_HELP = (
-    "CSV, TSV, xlsx, Parquet, .npy, .npz, Matrix Market, a long table (id, id, value), BLAST or MMseqs2 hits, PHYLIP "
-    "or LIBSVM; gzip too, and - for standard input. An empty cell is unknown."
+    "CSV, TSV, xlsx, Parquet, NumPy, Matrix Market, a long table (id, id, value), a tool's own file (GCTA, PLINK, "
+    "BLAST, NONMEM, ...) or a printed table (R, Stata, SPSS, ...); gzip too, and - for standard input. An empty cell "
+    "is unknown."
 )
 OUTPUT_HELP = f"The suffix sets the format: {', '.join(OUTPUT_SUFFIXES)}; .gz too."
 OUTPUT_FORMAT = flag("NAME", f"Write this format whatever the suffix: {', '.join(OUTPUT_FORMATS)}.")

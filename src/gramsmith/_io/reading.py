@@ -49,8 +49,9 @@ def read_matrix(
 ) -> Any:
     """Read a matrix from a file, as people and programs save them.
 
-    The formats are CSV and other delimited text, xlsx, Parquet, .npy, .npz, Matrix Market, long tables (id, id,
-    value, optional weight), BLAST and MMseqs2 hits, PHYLIP, and LIBSVM's precomputed kernel, each also compressed.
+    The formats are CSV and other delimited text, xlsx, Parquet, .npy, .npz, Matrix Market and long tables (id, id,
+    value, optional weight); the files of genetics and sequence tools, such as GCTA, PLINK and BLAST; and tables as R,
+    Stata, SPSS, SAS, Mplus and journals print them. Each may be compressed. The manual's page Formats lists them all.
     The content tells the format and the layout, so options are needed only where an error asks for one.
     A single triangle is mirrored. Asymmetric values are returned as they are.
 
@@ -58,8 +59,7 @@ def read_matrix(
     ----------
     path : path, open file, or "-" for standard input
     format : str, optional
-        "csv", "tsv", "xlsx", "parquet", "npy", "npz", "mtx", "long", "blast", "phylip", "libsvm", or "matrix" for
-        a table that is not a list of pairs.
+        A format's name, such as "csv", "long" or "phylip"; or "matrix" for a plain table that is no list of pairs.
     square : bool, optional
         True requires rows and columns to be the same objects. False takes them as different ones, so that
         nothing is aligned or mirrored.
@@ -90,6 +90,7 @@ def read_matrix(
         Fills the diagonal, or replaces whatever stands there: 1 for correlations, 0 for distances, NaN for unknown.
     absent : {None, "unknown", "zero"}
         What an entry is that a list or a sparse format leaves out. By default it is unknown.
+        "zero" gives a dense matrix, unless `sparse` is True.
     sheet, key : str, optional
         The sheet of a workbook, or the array of an .npz archive.
     sparse : bool, optional

@@ -181,7 +181,9 @@ def _resembles(source: Source) -> bool:
     sample, numbers = source.sample, Numbers(source.reading)
     if source.reading.options.labels or max(map(len, sample)) > _WIDEST:
         return False
-    if sum(" " not in line or "\t" in line or line[:1] == '"' for line in source.glance.split("\n")) * 3 > 2 * len(sample):
+    if sum(" " not in line or "\t" in line or line[:1] == '"' for line in source.glance.split("\n")) * 3 > 2 * len(
+        sample
+    ):
         return False
     if not (tables := _tables(lines := _first_lines(source, _FIRST_LINES, numbers), numbers)):
         return False

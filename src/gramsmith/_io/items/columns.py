@@ -2,18 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gramsmith._errors import InputError
 from gramsmith._inputs import list_names
 from gramsmith._io.labels import TOTAL, tidy
 from gramsmith._io.options import Reading, quoted
+from gramsmith._io.records import RowBatch
 from gramsmith._io.table.cells import SEPARATOR, Numbers, is_integer
 from gramsmith._io.table.layout import find_layout, is_rule
 from gramsmith._io.table.rows import Row
 
 _QUANTITY = re.compile(r"[^\w\s]{0,2} ?[\d.,]++\D*+")  # such as $5, <0.1 or 12 kg: a number to mend, not text to skip
+_INDEX_NAMES = re.compile(
+    r"date|datetime|timestamp|yyyymm(dd)?|year|quarter|month|week|day|period|row|obs|no\.?|#|subject|participant"
+    r"|respondent|patient|case|sample|(subject|participant|respondent|patient|case|sample|user)id",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -117,3 +123,19 @@ def find_columns(rows: list[Row], ignored: Sequence[str], numbers: Numbers, read
     for k in texts:
         reading.note(f"column {columns.name(k)} holds text, and {'labels the rows' if k == label else 'was left out'}.")
     return columns
+
+
+def with_index_as_labels(batches: Iterable[RowBatch], reading: Reading) -> Iterator[RowBatch]:
+    """Distinct whole numbers under a name such as date or subject, in the first column, are no measurements."""
+    is_index = None
+    for rows in batches:
+        name, *others = rows.columns or [""]
+        first = rows.values[:, 0].tolist()
+        if is_index is None:
+            is_named = rows.labels is None and reading.options.labels is None and _INDEX_NAMES.fullmatch(name)
+            if is_index := bool(
+                is_named and others and all(map(float.is_integer, first)) and len(set(first)) == len(first)
+            ):
+                remedy = reading.options.spell("labels", "columns")
+                reading.note(f"column {quoted(name)} labels the rows. Pass {remedy} if it is a variable.")
+        yield RowBatch(rows.values[:, 1:], rows.lines, [f"{k:.17g}" for k in first], others) if is_index else rows

@@ -11,7 +11,7 @@ from scipy import sparse
 from gramsmith._errors import InputError, warn
 from gramsmith._io.detection import binary_handler, opened, read_source
 from gramsmith._io.formats.excel import XLSX, sheet_rows
-from gramsmith._io.items.columns import Columns, find_columns, has_number, positions_of
+from gramsmith._io.items.columns import Columns, find_columns, has_number, positions_of, with_index_as_labels
 from gramsmith._io.items.totals import without_totals
 from gramsmith._io.labels import TOTAL, tidy
 from gramsmith._io.options import Reading, ReadOptions, quoted
@@ -53,8 +53,10 @@ def batches_of(source: Source, ignore: Sequence[str], size: int = 2**13) -> Iter
     reading, handler = source.reading, binary_handler(source)
     reading.require_table()
     if handler is XLSX:
-        return without_totals(_from_rows(iter([sheet_rows(source)]), Numbers(reading), ignore, size, reading), reading)
-    return without_totals((_whole if handler else _text)(source, ignore, size), reading)
+        batches = _from_rows(iter([sheet_rows(source)]), Numbers(reading), ignore, size, reading)
+    else:
+        batches = (_whole if handler else _text)(source, ignore, size)
+    return with_index_as_labels(without_totals(batches, reading), reading)
 
 
 def _whole(source: Source, ignore: Sequence[str], size: int) -> Iterator[_Headed]:
