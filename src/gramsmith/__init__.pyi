@@ -3,6 +3,8 @@ from . import sdp as sdp
 from ._budget.api import approximate_kernel as approximate_kernel
 from ._budget.result import Approximation as Approximation
 from ._complete.api import complete as complete
+from ._complete.combine.api import combine as combine
+from ._complete.combine.result import Combination as Combination
 from ._complete.result import Completion as Completion
 from ._diagnose.api import diagnose as diagnose
 from ._diagnose.result import Diagnosis as Diagnosis

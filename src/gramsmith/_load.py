@@ -16,6 +16,7 @@ _CLASS_OF_KIND = {
     "low_rank_repair": "_repair.structured.result:LowRankRepair",
     "factor_repair": "_repair.structured.result:FactorRepair",
     "certificate": "_repair.proof.certificate:Certificate",
+    "combination": "_complete.combine.result:Combination",
     "completion": "_complete.result:Completion",
     "approximation": "_budget.result:Approximation",
     "covariance_estimate": "_estimate.result:CovarianceEstimate",

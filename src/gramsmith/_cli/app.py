@@ -5,7 +5,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from gramsmith._cli.commands import approximate, check, complete, entry_range, estimate, pairs, pca, repair, verify
+from gramsmith._cli.commands import (
+    approximate,
+    check,
+    combine,
+    complete,
+    entry_range,
+    estimate,
+    pairs,
+    pca,
+    repair,
+    verify,
+)
 from gramsmith._cli.common import guarded
 from gramsmith._cli.demo.command import demo
 from gramsmith._cli.flags import as_command
@@ -66,6 +77,7 @@ def _root(
 app.command("demo")(as_command(demo))
 app.command("check")(as_command(check.check))
 app.command("repair")(as_command(repair.repair))
+app.command("combine")(as_command(combine.combine))
 app.command("complete")(as_command(complete.complete))
 app.command("estimate")(as_command(estimate.estimate))
 app.command("verify")(as_command(verify.verify))
