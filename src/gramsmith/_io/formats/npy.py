@@ -45,26 +45,37 @@ def as_matrix(array: Array, reading: Reading) -> Array:
     if array.dtype.kind not in "biuf":
         held = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, f"values of type {array.dtype}")
         raise InputError(f"{reading.name} holds {held}. Only real numbers are supported.")
-    if array.ndim != 2 and not (reading.vector and array.ndim == 1):
-        raise InputError(f"{reading.name} has shape {array.shape}. It must be a matrix, square if it is a kernel.")
+    if array.ndim == 3 and getattr(reading, "stacks", False):
+        for option in ("percent", "triangle", "diagonal"):
+            if getattr(reading.options, option) is not None:
+                raise InputError(f"{reading.name} holds a stack, and {reading.options.name(option)} is for one matrix.")
+    elif array.ndim != 2 and not (reading.vector and array.ndim == 1):
+        stack = " Only `repair` and `verify` take a stack of matrices, which numpy.load opens." * (array.ndim == 3)
+        raise InputError(
+            f"{reading.name} has shape {array.shape}. It must be a matrix, square if it is a kernel.{stack}"
+        )
     # Single precision is kept, because it tells how much asymmetry is round-off.
     narrow = array.dtype.kind == "f" and array.itemsize < 8
     with np.errstate(over="ignore", invalid="ignore"):
         matrix = array.astype(array.dtype.newbyteorder("=") if narrow else np.float64, copy=False)
-    return matrix if matrix.ndim == 2 else matrix[:, None]
+    return matrix if matrix.ndim > 1 else matrix[:, None]
 
 
 def _read(source: Source) -> MatrixFile:
     file, reading = source.seekable, source.reading
     with damage_reported(reading.name, ".npy file"):
         found = MatrixFile(as_matrix(load_array(file, file.seek(0, 2), reading.name), reading))
-    return with_labels_beside(found, reading)
+    return found if found.values.ndim == 3 else with_labels_beside(found, reading)
 
 
 def _write(path: PathLike, matrix: Outgoing) -> None:
     matrix.warn_of_lost_labels("npy")
+    write_array(path, matrix.dense())
+
+
+def write_array(path: PathLike, array: Array) -> None:
     with open_sink(path, seekable=True) as file:
-        np.save(file, matrix.dense())
+        np.save(file, array)
 
 
 NPY = Handler(claims=lambda source: source.head.startswith(npy.MAGIC_PREFIX), read=_read, write=_write)

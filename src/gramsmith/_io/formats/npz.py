@@ -90,6 +90,8 @@ def _read(source: Source) -> MatrixFile:
             found = archive.sparse_matrix()
         else:
             found = MatrixFile(as_matrix(archive[archive.chosen_key()], reading))
+        if found.values.ndim == 3:
+            return found
         found.rows = archive.labels("labels", found.values.shape[0])
         found.columns = archive.labels("column_labels", found.values.shape[1])
         return found

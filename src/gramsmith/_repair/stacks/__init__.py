@@ -1,0 +1,1 @@
+"""Many matrices of one size, repaired and verified several at a time."""
