@@ -6,13 +6,16 @@ import numpy as np
 
 from gramsmith._budget.choices import Choices, in_turns
 from gramsmith._budget.sample import Sample
+from gramsmith._complete.model import Scale, suits_log_scale
 from gramsmith._complete.observed import Observed
 from gramsmith._complete.proxy.process import Process
 from gramsmith._complete.proxy.rows import Regressors, RowFit, RowModel, conditioned, scale_for
 from gramsmith._complete.proxy.tuning import Trial, Tuner
 from gramsmith._complete.proxy.views import Proxy
-from gramsmith._kernels.calibration import HeldOut
+from gramsmith._errors import warn
+from gramsmith._kernels.calibration import FEWEST_HELD, HeldOut
 from gramsmith._kernels.evidence import largest_of_rows
+from gramsmith._numerics.linalg import norm
 from gramsmith._progress import Report
 from gramsmith._types import Array
 
@@ -20,6 +23,7 @@ UNIFORM_SHARE, ROUNDS = 0.24, 6
 _HELD_ONE_IN, _MOST_HELD = 4, 8000  # of the uniform pairs
 _CANDIDATES = 96  # of each row, beyond those that it needs, whose variance is worth computing
 _BEHIND = 0.7  # of the median number of pairs; an object with fewer, as one added to a cached run, catches up first
+_CLEARLY_LESS = 0.85  # of the held-out error
 _NEW_ROW_ROUNDS, _NEW_ROW_SPREAD = 5, 0.15
 
 
@@ -44,7 +48,7 @@ class Buyer:
         self._is_modelled = np.eye(sample.n, dtype=bool)  # or asked for and failed
         self._held = np.zeros(0, np.int64)
         self._tuner: Tuner | None = None
-        self._n_rounds = 0
+        self._n_rounds, self._may_try_log = 0, False
 
     def add_uniform(self, count: int, room: int) -> None:
         """The first `count` uniform pairs, as far as `room` for new ones allows."""
@@ -61,6 +65,8 @@ class Buyer:
         assert tuner is not None
         for _ in range(1 if self._n_rounds else 3):
             tuner.sweep(climb=True)
+        if self._n_rounds == ROUNDS // 2:
+            tuner = self._tuner = self._better_scale(tuner)
         (sweep,) = tuner.sweep(climb=False)
         self._n_rounds += 1
 
@@ -82,10 +88,7 @@ class Buyer:
             self._tuner.sweep(climb=False)
             self._tuner.polish()
         (trial,) = self._tuner.trials
-        predictions = trial.predictions()
-        return HeldOut(
-            trial.i, trial.j, predictions, predictions - self._sample.values(trial.i * self._sample.n + trial.j)
-        )
+        return HeldOut(trial.i, trial.j, trial.predictions(), self._errors(trial))
 
     def predictions(self) -> Array:
         assert self._tuner is not None
@@ -96,28 +99,44 @@ class Buyer:
         return self._tuner.finish()
 
     def learn(self, codes: Array) -> None:
-        sample = self._sample
         self._is_modelled.flat[codes] = self._is_modelled.T.flat[codes] = True
         self._held = self._held[~self._is_modelled.flat[self._held]]
         if self._tuner is None:
-            scale = scale_for(Observed.from_dense(sample.dense(), None, None), self._scale)
+            self._tuner = self._started(Regressors(self._proxy), self._scale)
         else:
-            scale = self._tuner.trials[0].fit.scale
+            fit = self._tuner.trials[0].fit
+            fit.learn(*self._on_scale(codes, fit.scale))
+            self._tuner.trials = [Trial(fit, *self._on_scale(self._held, fit.scale))]
 
-        def on_scale(codes: Array) -> tuple[Array, Array, Array]:
-            is_known = ~np.isnan(values := sample.values(codes))
-            i, j = np.divmod(codes[is_known], sample.n)
-            return i, j, scale.targets(values[is_known] / scale.unit_of(i, j))
+    def _started(self, regressors: Regressors, name: str) -> Tuner:
+        n, observed = self._sample.n, Observed.from_dense(self._sample.dense(), None, None)
+        self._may_try_log = self._scale == "auto" and suits_log_scale(observed)
+        if name == "log" and not suits_log_scale(
+            observed
+        ):  # calls are paid for, so a result is worth more than an error
+            warn('The linear scale is used instead: scale="log" needs mostly positive entries.')
+            name = "linear"
+        scale, known = scale_for(observed, name), np.full((n, n), np.nan, np.float32)
+        i, j, targets = self._on_scale(np.flatnonzero(np.triu(self._is_modelled, 1)), scale)
+        known[i, j] = known[j, i] = targets
+        return Tuner([Trial(RowFit(regressors, scale, known), *self._on_scale(self._held, scale))], self._report)
 
-        i, j, targets = on_scale(codes)
-        if self._tuner is None:
-            known = np.full((sample.n, sample.n), np.nan, np.float32)
-            known[i, j] = known[j, i] = targets
-            fit = RowFit(Regressors(self._proxy), scale, known)
-            self._tuner = Tuner([], self._report)
-        else:
-            (fit := self._tuner.trials[0].fit).learn(i, j, targets)
-        self._tuner.trials = [Trial(fit, *on_scale(self._held))]
+    def _on_scale(self, codes: Array, scale: Scale) -> tuple[Array, Array, Array]:
+        is_known = ~np.isnan(values := self._sample.values(codes))
+        i, j = np.divmod(codes[is_known], self._sample.n)
+        return i, j, scale.targets(values[is_known] / scale.unit_of(i, j))
+
+    def _errors(self, trial: Trial) -> Array:
+        return np.asarray(trial.predictions() - self._sample.values(trial.i * self._sample.n + trial.j))
+
+    def _better_scale(self, tuner: Tuner) -> Tuner:
+        """A wide Gaussian kernel is hardly skewed, and yet far simpler on the log scale."""
+        (trial,) = tuner.trials
+        if not self._may_try_log or trial.fit.scale.name == "log" or len(trial.i) < FEWEST_HELD:
+            return tuner
+        rival = self._started(trial.fit.regressors, "log")
+        rival.converge()
+        return rival if norm(self._errors(rival.trials[0])) < _CLEARLY_LESS * norm(self._errors(trial)) else tuner
 
 
 def bought_rows(model: RowModel, means: Array, calls: int, evaluate: Callable[[Array, Array], Array]) -> Array:

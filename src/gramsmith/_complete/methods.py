@@ -119,10 +119,14 @@ def _completion(
     request: Request, method: str, extension: Extension, trialled: Trialled | None = None, **parts: Any
 ) -> Completion:
     observed = request.observed
+    groups, deviations = observed.groups if observed.groups.any() else None, None
+    if groups is not None and method == "proxy":
+        deviations = np.quantile(np.abs(observed.values - observed.values.mean()), np.linspace(0, 1, 1001))
     evidence = Evidence(
         measured=None if request.values is None else observed.scattered(np.ones(len(observed.values), bool)),
         calibration=None if trialled is None else trialled.calibration(),
-        groups=observed.groups if method != "proxy" and observed.groups.any() else None,
+        groups=groups,
+        deviations=deviations,
         is_nonnegative=are_nonnegative(observed.values),
     )
     parts |= {"held_evidence": evidence, "absent_is_zero": request.absent_is_zero, "had_proxy": request.had_proxy}

@@ -17,7 +17,7 @@ _PAIRS_AT_A_TIME = 2**17
 _ENOUGH_FOR_A_BOUND = 200  # measured values; if all keep to a bound, a gap is unlikely to break it
 
 
-@stored("measured", "unrepaired", "groups", "is_nonnegative", calibration=Calibration)
+@stored("measured", "unrepaired", "groups", "deviations", "is_nonnegative", calibration=Calibration)
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """Making a kernel valid moves its entries, most of all the largest of an indefinite one. This remembers them."""
@@ -25,7 +25,8 @@ class Evidence:
     measured: Array | Sparse | None = None  # a mask of `unrepaired`; or the values themselves, beside a thin kernel
     unrepaired: Array | None = None  # measured values and predictions, or NaN where the repair filled the gap
     calibration: Calibration | None = None
-    groups: Array | None = None  # of the objects, if nothing is known between them
+    groups: Array | None = None  # of the objects, if no pair between them was measured
+    deviations: Array | None = None  # evenly spaced quantiles of |measured - mean|, if a proxy links the groups
     is_nonnegative: bool = False
 
     def neighbors(self, kernel: FactoredKernel, objects: Array, k: int) -> tuple[Array, Array]:
@@ -69,8 +70,10 @@ class Evidence:
         if is_gap.any():
             i, j = i[is_gap], j[is_gap]
             found = self._checked_calibration(level).half_widths(i, j, centres[is_gap], level)
-            if self.groups is not None:  # only validity limits these
-                apart = np.flatnonzero(self.groups[i] != self.groups[j])
+            apart = np.zeros(0, np.intp) if self.groups is None else np.flatnonzero(self.groups[i] != self.groups[j])
+            if self.deviations is not None:  # nothing like these pairs was held out
+                found[apart] = np.quantile(self.deviations, level)
+            else:  # and only validity limits them
                 lengths = [np.sqrt(kernel.entries(ends[apart], ends[apart])) for ends in (i, j)]
                 found[apart] = lengths[0] * lengths[1]
             widths[is_gap] = found

@@ -18,6 +18,7 @@ from gramsmith._schema import stored
 from gramsmith._types import Array
 
 _ENOUGH_HELD, _MOST_FOLDS = 3000, 3
+_FURTHER_FOLDS_COST = 4e8  # a fold costs the cube of each row's entries
 _FULLY_KNOWN = 0.5  # of the median number of pairs; with fewer, the factor model has less say about an object
 
 
@@ -46,7 +47,8 @@ def fit_blend(
     folds = [Fold(np.zeros(len(observed.values), bool), np.zeros(0, np.intp))]
     if tested is not None:
         sizes = np.cumsum([len(fold.entries) for fold in tested.holdout.folds])
-        folds = tested.holdout.folds[: min(_MOST_FOLDS, 1 + int(np.searchsorted(sizes, _ENOUGH_HELD)))]
+        affordable = 1 + int(_FURTHER_FOLDS_COST / np.sum(counts.astype(float) ** 3))
+        folds = tested.holdout.folds[: min(_MOST_FOLDS, affordable, 1 + int(np.searchsorted(sizes, _ENOUGH_HELD)))]
     tuner = Tuner([_trial(observed, regressors, scale, fold) for fold in folds], report)
     tuner.converge()
     tuner.polish()
@@ -57,10 +59,15 @@ def fit_blend(
         errors = np.concatenate([trial.predictions() for trial in tuner.trials]) - scorer.truth
         say = np.minimum(counts / enough, 1.0)
         step = (tested.errors[: len(errors)] - errors) * np.concatenate([say[i] * say[j] for i, j in scorer.pairs])
-        if size := norm(step * scorer.emphasis):
-            share = float(np.clip(-inner(step * scorer.emphasis / size, errors * scorer.emphasis / size), 0, 1))
+        share = _best_share(errors * scorer.emphasis, step * scorer.emphasis)
         tested = tested._replace(holdout=holdout, errors=errors + share * step)
     return Blend(tuner.finish(), share, counts, enough), tested
+
+
+def _best_share(errors: Array, step: Array) -> float:
+    """The share of `step` that leaves the least squared error."""
+    size = norm(step)
+    return float(np.clip(-inner(step / size, errors / size), 0, 1)) if size else 0.0
 
 
 def _trial(observed: Observed, regressors: Regressors, scale: Scale, fold: Fold) -> Trial:

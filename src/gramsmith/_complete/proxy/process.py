@@ -76,7 +76,7 @@ class Process:
         left = self.covariance.diagonal()[columns] - own**2
         for i in np.flatnonzero(self.entries.counts).tolist():
             known = self.entries.columns[self._span(i)]
-            cross = self.covariance.take(known, axis=0).take(columns[i], axis=1)
+            cross = self.covariance.take(known[:, None] * len(self.covariance) + columns[i])
             if self.own is not None:
                 cross -= self.own[i, known][:, None] * own[i]
             left[i] -= row_squares(solve_triangular(self._root(i).astype(np.float32), cross).T)
@@ -88,7 +88,7 @@ class Process:
     def _root(self, i: int) -> Array:
         span, precision = self._span(i), self.entries.precision
         known = self.entries.columns[span]
-        block = self.covariance.take(known, axis=0).take(known, axis=1).astype(np.float64)
+        block = self.covariance.take(known[:, None] * len(self.covariance) + known).astype(np.float64)
         if self.own is not None:
             own = self.own[i, known].astype(np.float64)
             block -= own[:, None] * own

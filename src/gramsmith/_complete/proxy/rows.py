@@ -59,7 +59,7 @@ def scale_for(observed: Observed, name: str) -> Scale:
 
 
 def require_room(n: int, data: SideData) -> None:
-    views = (data.matrix is not None) + (data.features is not None)
+    views = (data.matrix is not None) + 2 * (data.features is not None)
     needed = 4.0 * n * n * (views * (TERMS_A_VIEW + 4) + _WORKING_MATRICES)
     require_memory(needed, f"A model of {n:,} objects with a proxy", "Use fewer objects.")
 

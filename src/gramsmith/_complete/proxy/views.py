@@ -41,50 +41,56 @@ class Proxy:
         if self.is_blank:
             return [np.zeros((of.n, self.data.n))[:, columns]]
         found = [] if of.matrix is None else [self.sign * of.matrix[:, columns]]
-        if of.features is not None:
-            points, known = self._placed(of.features), self._points[columns]
-            squares = _products(points, known)
-            squares *= -2
-            squares += _squares(points)[:, None]
-            squares += _squares(known)
-            found.append(np.negative(np.sqrt(np.maximum(squares, 0.0, out=squares), out=squares), out=squares))
-        return found
+        return found + [space.closeness(of.features, columns) for space in self._spaces if of.features is not None]
 
     def at(self, i: Array, j: Array) -> list[Array]:
         """The same for pairs of the kernel's objects."""
         found = [] if self.data.matrix is None else [self.sign * self.data.matrix[i, j]]
-        if self.data.features is not None:
-            points = self._points
-            products = (points[i] * points[j]).sum(axis=1) if sparse.issparse(points) else row_products(points, i, j)
-            squares = _squares(points)
-            found.append(-np.sqrt(np.maximum(squares[i] + squares[j] - 2 * products, 0.0)))
-        return found
+        return found + [space.closeness_at(i, j) for space in self._spaces]
 
     @cached_property
-    def _points(self) -> Array | Sparse:
-        return self._placed(self.data.features)
+    def _spaces(self) -> list["_Space"]:
+        """The cosine forgets the objects' lengths, so plain distance goes with it."""
+        metrics = [self.metric, METRICS[0]][: 1 + (self.metric == "cosine")]
+        return [] if self.data.features is None else [_Space(self.data.features, metric) for metric in metrics]
 
-    @cached_property
-    def _frame(self) -> tuple[Array, Array]:
-        """The origin and the units of the features. Distances through inner products need a near origin."""
-        X = self.data.features
-        assert X is not None
-        largest = float(abs(X).max()) or 1.0
-        X = X / largest
+
+class _Space:
+    """Features as points, between which the negative distance is a view."""
+
+    def __init__(self, features: Array | Sparse, metric: str) -> None:
+        self._is_sparse, self._is_sphere = sparse.issparse(features), metric == "cosine"
+        largest = float(abs(features).max()) or 1.0
+        X = features / largest
         mean = np.asarray(X.mean(axis=0))
-        units = np.ones(len(mean))
-        if self.metric == "standardized":
-            variances = (X * X).mean(axis=0) - mean**2 if sparse.issparse(X) else X.var(axis=0)
-            units = np.sqrt(np.where(variances > 1e-24 * mean**2, variances, np.inf))
-        return largest * mean * (self.metric != "cosine" and not sparse.issparse(X)), largest * units
+        self._units = np.full(len(mean), largest)
+        if metric == "standardized":
+            variances = (X * X).mean(axis=0) - mean**2 if self._is_sparse else X.var(axis=0)
+            self._units *= np.sqrt(np.where(variances > 1e-24 * mean**2, variances, np.inf))
+        self._origin = largest * mean * (not self._is_sphere)  # distances through inner products need a near one
+        self._points = self._placed(features)
+        self._squares = _squares(self._points)
+
+    def closeness(self, features: Array | Sparse, columns: Array | slice) -> Array:
+        points = self._placed(features)
+        squares = _products(-2 * points, self._points[columns])
+        squares += _squares(points)[:, None]
+        squares += self._squares[columns]
+        return np.asarray(np.negative(np.sqrt(np.maximum(squares, 0.0, out=squares), out=squares), out=squares))
+
+    def closeness_at(self, i: Array, j: Array) -> Array:
+        points = self._points
+        products = (points[i] * points[j]).sum(axis=1) if self._is_sparse else row_products(points, i, j)
+        return np.asarray(-np.sqrt(np.maximum(self._squares[i] + self._squares[j] - 2 * products, 0.0)))
 
     def _placed(self, features: Array | Sparse) -> Array | Sparse:
-        origin, units = self._frame
-        if sparse.issparse(self.data.features):
-            points = sparse.csr_array(features) @ sparse.diags_array(1 / units)
+        if self._is_sparse:
+            points = sparse.csr_array(features) @ sparse.diags_array(1 / self._units)
         else:
-            points = ((features if isinstance(features, np.ndarray) else features.toarray()) - origin) / units
-        if self.metric != "cosine":
+            points = (
+                (features if isinstance(features, np.ndarray) else features.toarray()) - self._origin
+            ) / self._units
+        if not self._is_sphere:
             return points
         lengths = np.sqrt(_squares(points))
         return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0)) @ points
@@ -116,6 +122,9 @@ class Assessment(NamedTuple):
         if self.evidence >= _CONVINCING or (_FEWEST_TO_USE <= self.n_pairs < FEWEST_TO_TEST and self.evidence > 0):
             return self.proxy
         name = "features" if self.proxy.data.matrix is None else "proxy"
+        if self.n_pairs < _FEWEST_TO_USE:
+            warn(f"{name} is not used, since it takes {_FEWEST_TO_USE} known pairs to relate it to the kernel.")
+            return None
         warn(
             f"{name} shows no relation to the kernel on {self.n_pairs:,} known pairs, so it is not used. "
             "Check that its rows are the same objects, in the same order."
@@ -147,9 +156,9 @@ def _agreement(proxy: Proxy, i: Array, j: Array, values: Array) -> tuple[float, 
     """
     if len(values) < 2:
         return 0.0, 0.0
-    n, (view,) = proxy.data.n, proxy.at(i, j)
+    n, view = proxy.data.n, proxy.at(i, j)[0]
     reference = np.unique(np.linspace(0, n - 1, _REFERENCE_OBJECTS).astype(int))
-    (block,) = proxy.views(proxy.data, reference)
+    block = proxy.views(proxy.data, reference)[0]
     block[reference, np.arange(len(reference))] = np.nan
     means, ranks = np.nanmean(block, axis=1), _centred_ranks(values)
     if not ranks.any() or np.ptp(view) <= 1e-12 * np.abs(view).max():
