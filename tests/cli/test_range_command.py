@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+import gramsmith as gs
+
 LABELLED = ",a,b,c\na,1,0.9,{0}\nb,0.9,1,0.9\nc,{0},0.9,1\n"
 CHAIN = "1,0.9,,\n0.9,1,0.9,\n,0.9,1,0.9\n,,0.9,1\n"
 
@@ -43,3 +45,17 @@ def test_an_unknown_diagonal_needs_the_correlation_flag(cli):
     Path("in.csv").write_text(LABELLED.format("").replace("a,1,", "a,,"))
     assert "pass --correlation" in cli("range", "in.csv", "a", "c").err
     assert cli("range", "in.csv", "a", "c", "--correlation", "--json").json["low"] == pytest.approx(0.62)
+
+
+def test_a_portfolios_range_its_matrices_and_its_record(cli):
+    Path("in.csv").write_text(LABELLED.format(""))
+    Path("book.csv").write_text("asset,exposure\nc,3\na,-1\nb,0\n")
+    found = cli(
+        "range", "in.csv", "--exposures", "book.csv", "--high-matrix", "h.csv", "--report", "r.xlsx", "--json"
+    ).json
+    assert (found["low_standard_deviation"], found["high"]) == pytest.approx((2, 6.28))
+    assert gs.read_matrix("h.csv").loc["a", "c"] == pytest.approx(0.62)
+    assert [part["confirmed"] for part in cli("verify", "r.xlsx", "--json").json["parts"]] == [True] * 4
+    assert "from 2.8 to 2.93258" in cli("range", "in.csv", "--exposures", "1,1,1").out
+    for wrong in ([], ["a"], ["a", "c", "--exposures", "book.csv"], ["a", "c", "--report", "r.html"]):
+        assert cli("range", "in.csv", *wrong).code == 2

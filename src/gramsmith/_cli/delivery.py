@@ -88,7 +88,6 @@ class Delivery:
         self,
         result: "Repair | Completion",
         repair: "Repair | None",
-        _unused: object = None,
         **others: Callable[[Path], object],
     ) -> None:
         """Write every file that was asked for, unless `repair`, which made the matrix, found no valid one."""

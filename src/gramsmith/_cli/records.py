@@ -10,6 +10,7 @@ from gramsmith._errors import InputError
 if TYPE_CHECKING:
     from gramsmith._repair.record import Claim
 
+_KEYS = ("part", "claim", "confirmed", "distance", "lower_bound", "valid", "optimal")
 _RESAVED = "A spreadsheet program drops digits when it saves a workbook. Verify the file as gramsmith wrote it."
 
 
@@ -21,42 +22,33 @@ def verified_as_record(source: str, flags: object) -> bool:
         return False
     if flags:
         raise InputError(f"{source} is a record, which states its own problem. Leave out the options.")
-    claims, reasons = found
-    outcomes = [_outcome(name, claim) for name, claim in claims.items()]
-    for name, outcome in zip(claims, outcomes, strict=True):
-        reasons += [f"{name}: {reason}" if name else reason for reason in outcome["reasons"]]  # type: ignore[attr-defined]
-    options = next(iter(claims.values())).options
-    facts, tables = [("tolerance", options.tol)], []
-    if reasons:
-        headline = "Not confirmed: the record does not prove what it claims"
-    elif "" not in claims:
-        headline = "Confirmed: every part of the record is proven"
-    elif options.decimals is None:
-        headline = "Confirmed: the result is valid, and no valid matrix is nearer, within the tolerance"
-    else:
-        headline = "Confirmed: the result is valid, and at least as near as the rounding of the proven solution"
-    columns = ("part", "claim", "confirmed", "distance", "lower_bound")
-    if "" in claims:
-        facts = [("distance", outcomes[0]["distance"]), ("proven at least", outcomes[0]["lower_bound"]), *facts]  # type: ignore[list-item]
-    else:
-        tables = [Table("Parts", columns, [[outcome[key] for key in columns] for outcome in outcomes], n_labels=1)]
-    record = (outcomes[0] if "" in claims else {"parts": outcomes}) | {"confirmed": not reasons, "reasons": reasons}
-    summary = Summary(headline, facts, tables, [*reasons, _RESAVED] if reasons else [])
+    (claims, reasons), outcomes = found, []
+    for name, claim in claims:
+        verdict, is_repair = claim.verdict(), not claim.words
+        reasons += [f"{name}: {reason}" if name else reason for reason in verdict.reasons]
+        figures = (verdict.distance, verdict.lower_bound) if is_repair else (None, None)
+        outcome = name, claim.words or "optimal", bool(verdict), *figures, verdict.valid, verdict.optimal
+        outcomes.append(dict(zip(_KEYS, outcome, strict=True)))
+    (name, first), facts, tables = claims[0], [], []
+    if name:
+        rows = [["" if outcome[key] is None else outcome[key] for key in _KEYS[:5]] for outcome in outcomes]
+        tables = [Table("Claims", [key.replace("_", " ") for key in _KEYS[:5]], rows, n_labels=1)]
+    elif not first.words:
+        facts = [("distance", outcomes[0]["distance"]), ("proven at least", outcomes[0]["lower_bound"])]
+    summary = Summary(
+        "Not confirmed: the record does not prove what it claims" if reasons else _confirmed(name, first),
+        [*facts, ("tolerance", first.options.tol)], tables, [*reasons, _RESAVED] if reasons else [],
+    )  # fmt: skip
+    record = ({"parts": outcomes} if name else outcomes[0]) | {"confirmed": not reasons, "reasons": reasons}
     finish(summary, record, ExitCode.INVALID if reasons else ExitCode.DONE)
     return True
 
 
-def _outcome(name: str, claim: "Claim") -> dict[str, object]:
-    from gramsmith._repair.proof.verification import recheck
-
-    verdict, exists = recheck(*claim), claim.matrix is not None
-    return {
-        **({"part": name} if name else {}),
-        "claim": "optimal" if exists else "infeasible",
-        "confirmed": bool(verdict),
-        "valid": verdict.valid,
-        "optimal": verdict.optimal,
-        "distance": verdict.distance if exists else None,
-        "lower_bound": verdict.lower_bound if exists else None,
-        "reasons": verdict.reasons,
-    }
+def _confirmed(part: str, claim: "Claim") -> str:
+    if part:
+        return "Confirmed: every claim of the record is proven"
+    if claim.matrix is None:
+        return "Confirmed: no valid matrix meets these constraints"
+    if claim.options.decimals is None:
+        return "Confirmed: the result is valid, and no valid matrix is nearer, within the tolerance"
+    return "Confirmed: the result is valid, and at least as near as the rounding of the proven solution"

@@ -26,6 +26,7 @@ class Account:
     good: bool = True
     matrix: Array | None = None  # the result, square and symmetric
     original: Array | None = None  # what it was made from, symmetric, with NaN for unknown
+    asked: Array | None = None  # marks the changes that the user asked for, which `tables` then list with the others
     labels: Labels = None
     n_total: int = 0  # the number of objects, if the two matrices hold only the `shown_positions` of them
     figures: Facts = ()  # the few that the reader wants first

@@ -12,6 +12,7 @@ from gramsmith._inputs import label_of, with_labels
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.problem.options import RepairOptions
 from gramsmith._repair.proof.certificate import Certificate
+from gramsmith._repair.proof.verification import Verification, recheck
 from gramsmith._schema import stored
 from gramsmith._types import Array, Labels, MatrixLike, Sparse
 
@@ -24,7 +25,9 @@ MEANINGS = {
     "Upper": "The upper bounds. An empty cell has none.",
     "Constraints": "What each linear constraint must sum to, and its multipliers in the proof.",
     "Coefficients": "What multiplies each entry in those sums.",
-    "Certificate": "The dual matrix, which proves the lower bound on the distance, or that no valid matrix exists.",
+    "Exposures": "The portfolio, e, whose variance is e'Xe.",
+    "End": "The variance that the result attains, and the bound that the certificate proves no valid matrix to reach.",
+    "Certificate": "The dual matrix, which proves the bound, or that no valid matrix exists.",
     "Face": "The part of the proof which shows that the constraints force a singular matrix.",
     "Unrounded": "The solution before it was rounded.",
     "Rounding": "How far the eigenvalue floor was raised, so that rounding left the matrix valid.",
@@ -98,8 +101,14 @@ class Claim(NamedTuple):
 
     original: MatrixLike
     matrix: Array | None
-    certificate: Certificate
+    certificate: Certificate | None
     options: RepairOptions
+    words: str = ""  # what it says, if not that the matrix is the nearest
+
+    def verdict(self) -> Verification:
+        if self.matrix is None and np.greater(self.options.lower, self.options.upper).any():  # type: ignore[arg-type]
+            return Verification(True, True, [], np.inf, np.inf)  # a value is held outside its own bounds
+        return recheck(*self[:4])
 
 
 def restated(
@@ -107,7 +116,7 @@ def restated(
     tables: Mapping[str, Sequence[Sequence[Any]]],
     settings: Mapping[str, Any],
     labels: Labels,
-) -> Claim:
+) -> list[Claim]:
     """What the sheets claim. A table comes without its heading."""
     A = matrices["Original"]
     n, none = len(A), np.full(A.shape, np.nan)
@@ -129,4 +138,16 @@ def restated(
     lift = float(tables["Rounding"][0][0]) if "Rounding" in tables else 0.0
     certificate = Certificate(matrices["Certificate"], sums[:, 2].copy(), face, matrices.get("Unrounded"), lift)
     A = with_labels(np.where(np.isnan(asked), A, asked), labels)
-    return Claim(A, matrices.get("Result"), certificate, options)
+    if "End" not in tables:
+        return [Claim(A, matrices.get("Result"), certificate, options, "" if "Result" in matrices else "impossible")]
+    exposures, (variance, bound, side) = np.array([row[1] for row in tables["Exposures"]], float), tables["End"][0]
+    attained, beyond = (
+        replace(options, constraints=[*(options.constraints or ()), (np.outer(exposures, exposures), value)])
+        for value in (variance, bound)
+    )
+    face = face and replace(face, multipliers=np.append(face.multipliers, 0.0))
+    certificate = replace(certificate, multipliers=np.append(certificate.multipliers, float(side)), face=face)
+    return [
+        Claim(A, matrices["Result"], None, attained, f"a valid matrix gives {variance:.8g}"),
+        Claim(A, None, certificate, beyond, f"none gives {bound:.8g} or {'more' if side > 0 else 'less'}"),
+    ]

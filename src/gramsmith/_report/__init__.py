@@ -4,7 +4,3 @@ from gramsmith._report.provenance import Provenance
 from gramsmith._report.writing import report, write_report
 
 __all__ = ["Provenance", "report", "write_report"]
-
-
-# Until the commands that name these have dropped them.
-repair_report = completion_report = print

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _FILLING = {
     "sdp": "The gaps hold the values of largest determinant among the valid matrices nearest to the known entries.",
     "low_rank": "The gaps hold the predictions of a factor model that was fitted to the known entries.",
+    "proxy": "The gaps hold the predictions of a model that was fitted to the known entries and a cheap similarity.",
     "spectral": "The gaps were set to zero and the negative eigenvalues dropped, which biases them towards zero.",
     "small": "Unlisted pairs were taken to be too weak to list, and set to zero before the repair.",
 }

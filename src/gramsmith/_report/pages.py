@@ -69,7 +69,7 @@ def result_page(account: Account, found: "Diagnosis | None", origin: Provenance)
     said = origin.remarks(found, account.notes)
     body = [
         page.tiles(figures),
-        page.tables(*account.tables),
+        page.tables(*account.tables) if account.asked is None else "",
         *pictures,
         *(_part(part, drawn=len(account.parts) <= _MOST_PARTS_DRAWN) for part in account.parts),
         *passages,
@@ -97,7 +97,9 @@ def _pictures(account: Account, after: Array, spectra: Sequence[Spectrum]) -> li
     drawn = page.heat_maps(maps, labels, rescaled=rescaled, n_total=n, grouped_by=int(before is not None))
     if before is None:
         return [section("The matrix", drawn), page.spectrum_section(spectra, sampled)]
-    listed = [table(before, after, labels, _ROWS_LISTED) for table in (changed_table, moved_rows_table, filled_table)]
+    start = before if account.asked is None else np.where(account.asked, after, before)
+    listed = [changed_table(before, after, labels, _ROWS_LISTED)] if account.asked is None else list(account.tables)
+    listed += [table(start, after, labels, _ROWS_LISTED) for table in (moved_rows_table, filled_table)]
     return [
         section("Before and after", drawn),
         page.spectrum_section(spectra, sampled),

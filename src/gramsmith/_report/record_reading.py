@@ -18,13 +18,13 @@ from gramsmith._report.provenance import DIGEST, digest
 from gramsmith._report.workbook import MAX_CELLS, SIGNATURE, is_named
 from gramsmith._types import Array
 
-_TABLES = ("Constraints", "Coefficients", "Rounding")
+_TABLES = ("Constraints", "Coefficients", "Rounding", "Exposures", "End")
 _NEEDED = re.compile(rf"(\d+ )?({'|'.join(['Summary', 'Options', 'Original', 'Result', *MEANINGS])})")
 Rows = list[tuple[Any, ...]]
 
 
-def read_record(path: Path) -> tuple[dict[str, Claim], list[str]] | None:
-    """The claim of each part, or the only one under "", and what is amiss. None if this is no record."""
+def read_record(path: Path) -> tuple[list[tuple[str, Claim]], list[str]] | None:
+    """Each claim after the name of its part, if any, and what is amiss. None if this is no record."""
     if not (is_named(path) and path.is_file()) or (sheets := _sheets(path)) is None:
         return None
     prefixes = [title.removesuffix("Certificate") for title in sheets if title.endswith("Certificate")]
@@ -36,13 +36,12 @@ def read_record(path: Path) -> tuple[dict[str, Claim], list[str]] | None:
         tables = {title: sheets.pop(title)[1:] for title in list(sheets) if title.endswith(_TABLES)}
         matrices = {title: _matrix(rows, labels, f"Sheet {title!r} of {path}") for title, rows in sheets.items()}
         names = {f"{found[1]} ": found[0] for name in said if (found := re.fullmatch(r"(\d+): .*", str(name)))}
-        claims, index = {}, pd.Index(labels)
+        claims, index = [], pd.Index(labels)
         for prefix in sorted({*prefixes, *names}, key=lambda prefix: int(prefix or 0)):
             own = {title.removeprefix(prefix): values for title, values in matrices.items()}
             own_tables = {title.removeprefix(prefix): rows for title, rows in tables.items()}
-            claims[names[prefix] if prefix else ""] = restated(
-                own, own_tables, settings, index if index.is_unique else None
-            )
+            stated = restated(own, own_tables, settings, index if index.is_unique else None)
+            claims += [(names[prefix] if prefix else "", claim) for claim in stated]
     altered = said.get(DIGEST) != digest(matrices["Original"])
     return claims, ["The sheet 'Original' does not have the digest that the record states."] * altered
 

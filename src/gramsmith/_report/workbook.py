@@ -3,7 +3,6 @@
 import datetime
 import math
 import numbers
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +17,7 @@ from gramsmith._inputs import label_of
 from gramsmith._io.formats.excel import CHANGED, FILLED, MAX_TEXT, NewSheet
 from gramsmith._repair.record import MEANINGS
 from gramsmith._report.provenance import Provenance
+from gramsmith._shell import command_line
 from gramsmith._types import Array, Labels
 
 if TYPE_CHECKING:
@@ -84,11 +84,15 @@ def _sheets_of(account: Account) -> dict[str, Content]:
     before, after, labels = account.original, account.matrix, account.labels
     sheets: dict[str, Content] = {} if after is None else {"Result": after}
     if before is not None and after is not None:
-        i, j = changed_entries(before, after)
+        asked = np.zeros(after.shape, bool) if account.asked is None else account.asked
+        first = np.nonzero(np.triu(asked))
+        i, j = np.hstack([first, changed_entries(np.where(asked, after, before), after)])
         names = [label_of(k, labels) for k in range(len(after))]
-        ends = ([names[k] for k in side] for side in (i, j))
-        rows = zip(*ends, *(values[i, j].tolist() for values in (before, after, after - before)), strict=True)
-        sheets["Changes"] = Table("", CHANGE_COLUMNS, list(rows), n_labels=2)
+        columns = [[names[k] for k in side] for side in (i, j)]
+        columns += [values[i, j].tolist() for values in (before, after, after - before)]
+        columns += [np.where(asked[i, j], "asked", "followed").tolist()] * (account.asked is not None)
+        rows = list(zip(*columns, strict=True))
+        sheets["Changes"] = Table("", (*CHANGE_COLUMNS, "cause")[: len(columns)], rows, n_labels=2)
     return sheets | dict(account.sheets)
 
 
@@ -101,12 +105,12 @@ def _marks(before: Array, after: Array, fixed: Content | None) -> Array:
 def _recheck(account: Account, name: Path) -> list[tuple[str, object]]:
     file = f"./{name}" if str(name).startswith("-") else str(name)
     if account.verifiable:
-        return [("To verify this again", shlex.join(["gramsmith", "verify", file]))]
+        return [("To verify this again", command_line(["gramsmith", "verify", file]))]
     if account.matrix is None and account.original is None:
         return []
     words = ["gramsmith", "check", f"{file}:{'Original' if account.matrix is None else 'Result'}", "--labels", "both"]
     words += ["--correlation"] * bool(account.settings.get("unit_diagonal"))
-    return [("To check its validity again", shlex.join(words))]
+    return [("To check its validity again", command_line(words))]
 
 
 def _summary(

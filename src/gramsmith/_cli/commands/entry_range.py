@@ -1,4 +1,4 @@
-"""`gramsmith range`: how low and how high one entry can go."""
+"""`gramsmith range`: how low and how high one entry, or a portfolio's risk, can go."""
 
 import math
 from collections.abc import Hashable
@@ -8,6 +8,8 @@ import typer
 
 from gramsmith._cli.common import ExitCode, finish
 from gramsmith._cli.files import ReadingFlags
+from gramsmith._cli.flags import given
+from gramsmith._cli.portfolio import PortfolioFlags, portfolio_range
 from gramsmith._cli.problem import OF_RANGE, MatrixArgument, ProblemFlags, read_problem
 from gramsmith._display import Summary
 from gramsmith._errors import InputError
@@ -20,26 +22,35 @@ _SAME = 1e-8  # relative: a value that prints like an end of the range is inside
 
 def entry_range(
     source: MatrixArgument,
-    row: Annotated[str, typer.Argument(metavar="ROW", help="A label, or a position counted from 0.")],
-    column: Annotated[str, typer.Argument(metavar="COLUMN", help="Likewise.")],
+    row: Annotated[str | None, typer.Argument(metavar="[ROW]", help="A label, or a position counted from 0.")] = None,
+    column: Annotated[str | None, typer.Argument(metavar="[COLUMN]", help="Likewise.")] = None,
+    *,
+    portfolio: PortfolioFlags,
     problem: Annotated[ProblemFlags, OF_RANGE],
     reading: ReadingFlags,
 ) -> None:
     """Find how low and how high one entry can go while the other known entries hold.
 
     Use it for a stress test, or to see how well a gap is determined. Empty cells take whatever values suit each end.
-    Exit code 3 means that no value of the entry makes the matrix valid. Exit code 4 means that the solver stopped
-    early.
+    With `--exposures` in place of an entry, find the least and the greatest risk of a portfolio. Exit code 3 means
+    that the known entries allow no valid matrix. Exit code 4 means that the solver stopped early.
 
     ```
     gramsmith range correlations.csv bonds equities --correlation
     gramsmith range kernel.npy 0 17 --json
+    gramsmith range correlations.csv --exposures book.csv --report range.html
     ```
     """
     from gramsmith._inputs import as_symmetric, entry_name, label_of
     from gramsmith._inputs.labels import position_of
     from gramsmith._repair.entry_range.api import find_range
 
+    if portfolio.exposures is not None and row is None:
+        return portfolio_range(source, portfolio, problem, reading)
+    if row is None or column is None or portfolio.exposures is not None:
+        raise InputError("Name either an entry, by its ROW and COLUMN, or a portfolio, by --exposures FILE.")
+    if asked := given(portfolio):
+        raise InputError(f"--{next(iter(asked)).replace('_', '-')} is for the range of a portfolio, with --exposures.")
     file, options = read_problem(source, problem, reading, weighted=False)
     values, labels = as_symmetric(file.matrix, "A", options.symmetrize)
     first, second = _key(row, labels), _key(column, labels)

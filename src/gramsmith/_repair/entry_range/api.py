@@ -6,31 +6,29 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gramsmith import _inputs
-from gramsmith._errors import InputError, warn
+from gramsmith._errors import warn
 from gramsmith._inputs import entry_name
 from gramsmith._inputs.labels import position_of
 from gramsmith._memory import require_memory
-from gramsmith._numerics.linalg import diagonal_of
 from gramsmith._progress import Report, reporter
 from gramsmith._repair.entry_range.reduction import reduce
+from gramsmith._repair.entry_range.statement import ADVICE, completions, is_in_equality
 from gramsmith._repair.presolve.conflicts import explain
 from gramsmith._repair.presolve.findings import presolve
 from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.problem.options import Constraints, RepairOptions
 from gramsmith._repair.problem.scaling import Scaling
-from gramsmith._repair.problem.statement import state_problem
 from gramsmith._repair.proof.certificate import unscaled
 from gramsmith._repair.proof.infeasible import Infeasible, raise_if_proven
 from gramsmith._repair.solve import driver
 from gramsmith._repair.solvers.interior_point import solver as interior_point
-from gramsmith._types import Array, Labels, MatrixLike
+from gramsmith._types import Array, MatrixLike
 
-_INTERIOR_POINT_UP_TO = 6000  # the order of its linear system; first-order methods crawl on a linear objective
-_SPARE_ACCURACY = 0.01  # of `tol`: two more digits cost the interior-point method about one iteration
+INTERIOR_POINT_UP_TO = 6000  # the order of its linear system; first-order methods crawl on a linear objective
+SPARE_ACCURACY = 0.01  # of `tol`: two more digits cost the interior-point method about one iteration
 _NOISE_SHARE = 1 / 16  # of the worst case of round-off, about what does occur
 _CLOSED_FORM_MATRICES, _SOLVER_MATRICES = 14, 36
-_ADVICE = "Mark an entry as unknown (NaN) to drop it, or repair the matrix first."
 
 
 @dataclass(frozen=True)
@@ -114,55 +112,18 @@ def find_range(
     n = len(values)
     _require_room(n, _CLOSED_FORM_MATRICES)
     row, column = position_of(i, "i", n, labels), position_of(j, "j", n, labels)
-    if options.unit_diagonal:
-        diagonal_of(values)[np.abs(values.diagonal() - 1) <= _inputs.round_off_of(A)] = 1
-    problem = _state(values, labels, row, column, options)
+    problem = completions(values, labels, options, _inputs.round_off_of(A), (row, column))
     with reporter(progress) as control.report:
         try:
             found = _by_reduction(problem, row, column, control) or _by_solver(problem, row, column, control)
         except Infeasible as finding:
-            raise explain(problem, finding.certificate, control, driver.solve, _ADVICE) from None
+            raise explain(problem, finding.certificate, control, driver.solve, ADVICE) from None
 
     size = float(np.sqrt(problem.magnitudes[row]) * np.sqrt(problem.magnitudes[column]))
     if not (is_accurate := found.error <= control.tol * size):
         quality = f"may be off by {found.error:.2g}" if np.isfinite(found.error) else "comes from no valid matrix"
         control.warn_unfinished(f"the range of {entry_name(row, column, labels)} {quality}.", "Try a larger tol.")
-    return *_tidied(found, problem, row, column, _SPARE_ACCURACY * control.tol * size), bool(is_accurate)
-
-
-def _state(values: Array, labels: Labels, i: int, j: int, options: RepairOptions) -> Problem:
-    """The constraints, in a problem whose weights and target do no more than give each row its scale."""
-    n, known = len(values), ~np.isnan(values)
-    held = known
-    if options.fixed is not None:
-        held = np.nan_to_num(_inputs.as_companion(options.fixed, "fixed", n, labels, unstored=0.0), nan=0.0)
-        diagonal_of(held)[...] = known.diagonal()
-    held[i, j] = held[j, i] = False
-    # A stand-in for each free diagonal entry gets the statement past the rule that is checked below instead.
-    diagonal_of(values)[~held.diagonal().astype(bool)] = 1
-    problem = state_problem(_inputs.with_labels(values, labels), replace(options, fixed=held)).problem
-
-    caps, loose = problem.box.diagonal()[1], np.isinf(problem.box.diagonal()[1])
-    if i == j and not _is_in_equality(problem, i):
-        loose[i] = False
-    if loose.any():
-        k = int(np.argmax(loose))
-        raise InputError(
-            f"Diagonal entry {entry_name(k, k, labels)} is free, so it could grow without limit. Give it an upper "
-            "bound or a value, or pass unit_diagonal=True for a correlation matrix."
-        )
-    sizes = caps.copy()
-    if i == j:
-        lower, upper = (side[0] for side in problem.box.dense(slice(i, i + 1)))
-        others = (np.arange(n) != i) & (caps > 0)
-        least = ((np.clip(0.0, lower, upper)[others] / np.sqrt(caps[others])) ** 2).max(initial=problem.floor)
-        sizes[i] = min(caps[i], least or caps[others].max(initial=0) or 1.0)
-    diagonal_of(problem.target)[...] = np.where(problem.box.diagonal()[0] == caps, problem.target.diagonal(), sizes)
-    return replace(problem, weights=np.broadcast_to(1.0, (n, n)), row_weights=np.ones(n))
-
-
-def _is_in_equality(problem: Problem, i: int) -> bool:
-    return problem.equalities is not None and bool((problem.equalities.operator.indices == i * problem.n + i).any())
+    return *_tidied(found, problem, row, column, SPARE_ACCURACY * control.tol * size), bool(is_accurate)
 
 
 def _by_reduction(problem: Problem, i: int, j: int, control: Control) -> _Range | None:
@@ -216,13 +177,13 @@ def _by_solver(problem: Problem, i: int, j: int, control: Control) -> _Range:
     weights[i, j] = weights[j, i] = 1
     ends, error, copies = [], 0.0, np.sqrt(weights.sum())
     for side in (-1, 1):
-        if side == 1 and i == j and not _is_in_equality(problem, i):
+        if side == 1 and i == j and not is_in_equality(problem, i):
             ends.append(problem.box.diagonal()[1][i])
             continue
         far = 2 * problem.box.diagonal()[1][i] if side == 1 and i == j else side * size * (1 if i == j else 2)
         one_sided = replace(problem, target=weights * far, weights=weights, row_weights=None)
-        is_small = interior_point.system_size(one_sided) <= _INTERIOR_POINT_UP_TO
-        limits = replace(control, tol=control.tol * (_SPARE_ACCURACY if is_small else 1 / 2) * size / abs(far or size))
+        is_small = interior_point.system_size(one_sided) <= INTERIOR_POINT_UP_TO
+        limits = replace(control, tol=control.tol * (SPARE_ACCURACY if is_small else 1 / 2) * size / abs(far or size))
         solution = driver.solve(one_sided, limits, "interior_point" if is_small else "admm", face=face, centre=False)
         control.n_iter, verdict = limits.n_iter, solution.verdict
         ends.append(solution.matrix[i, j])
