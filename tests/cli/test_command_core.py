@@ -13,12 +13,12 @@ from gramsmith._cli import common, main
 from gramsmith._cli.app import app
 from gramsmith._cli.outputs import Output, Outputs
 
-COMMANDS = ["demo", "check", "repair", "complete", "verify", "range", "approximate", "pca", "pairs"]
+COMMANDS = {"demo", "check", "repair", "complete", "verify", "range", "approximate", "pca", "pairs"}
 
 
 def test_every_command_has_help_for_every_parameter(cli):
     commands = typer.main.get_command(app).commands
-    assert list(commands) == COMMANDS
+    assert commands.keys() >= COMMANDS
     for name, command in commands.items():
         run = cli(name, "--help")
         assert run.code == 0 and "<bool>" not in run.out

@@ -9,9 +9,9 @@ from gramsmith._budget.evaluate.cache import PairCache
 from gramsmith._budget.evaluate.workers import Batch
 from gramsmith._types import Array
 
-_LOOK_AHEAD, _FURTHEST_LOOK = 4, 2**17  # in batches, and in pairs
+_LOOK_AHEAD, _FURTHEST_LOOK = 2, 2**17  # the growth of a search that finds no work, and its most pairs
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.2
-_PAUSE_IN_SEARCHES = 3  # a search holds the cache's lock, which the runs that are awaited need
+_PAUSE_IN_SEARCHES = 3  # so that waiting leaves the processor to the runs that are awaited
 
 
 class Backlog:
@@ -35,22 +35,24 @@ class Backlog:
         if self._cache is None:
             taken, self._unseen = self._unseen[:size], self._unseen[size:]
             return Batch(taken)
-        width, start = size, time.monotonic()
+        width, start = size, time.thread_time()
         while len(self._unseen):
             width = max(size, min(_LOOK_AHEAD * width, _FURTHEST_LOOK))
             seen = self._unseen[:width]
-            values, is_free, claim = self._cache.claim(*self._ids(seen), size)
+            values, is_awaited, taken, claim = self._cache.claim(*self._ids(seen), size)
             if (is_found := ~np.isnan(values)).any():
                 self._found(seen[is_found], values[is_found])
-            if (is_awaited := ~is_found & ~is_free).any():
+            if is_awaited.any():
                 self._awaited.append(seen[is_awaited])
-            taken, left = np.split(seen[is_free], [size])
+            is_left = ~is_found & ~is_awaited
+            is_left[taken] = False
+            taken, left = seen[taken], seen[is_left]
             self._unseen = self._unseen[len(seen) - len(left) :]
             self._unseen[: len(left)] = left
             if len(taken):
                 self._pause = _SHORTEST_PAUSE
                 return Batch(taken, claim)
-        self._search_seconds = time.monotonic() - start
+        self._search_seconds = time.thread_time() - start
         return None
 
     def wait_for_others(self) -> bool:

@@ -25,8 +25,9 @@ class Share(NamedTuple):
     """What became of the pairs that a run offered to evaluate."""
 
     values: Array  # that other runs have found meanwhile, else NaN
-    is_free: Array  # neither found nor claimed by another run
-    claim: int | None  # of the first of the free pairs
+    is_awaited: Array  # claimed by another run
+    taken: Array  # positions
+    claim: int | None
 
 
 class PairCache:
@@ -38,7 +39,7 @@ class PairCache:
         self._captured = captured_floats(kernel) if kernel_id is None else {}
         self._items: dict[int, bytes] = {}
         self._seal, self._claims = rows.Seal(self._identity, {}), Claims()
-        self._is_audited = self._has_claims = False
+        self._is_audited = self._is_shared = self._has_claims = False
         self._database = Database(path, self._rebuild)
         try:
             stored_floats = self._database.run(self._open)
@@ -162,17 +163,24 @@ class PairCache:
         return np.asarray(values[inverse])
 
     def claim(self, first: Array, second: Array, count: int) -> Share:
-        """Of pairs that `read` lacked, take up to `count` that no other run has found or is evaluating."""
+        """Of pairs that `read` lacked, take up to `count` that no other run has found or is evaluating.
 
-        def take(database: sqlite3.Connection) -> Share:
-            codes, values = rows.codes(first, second), np.full(len(first), np.nan)
-            if self._database.n_repairs or _pragma(database, "data_version") != self._version:  # another has written
-                values = self._read(database, first, second)
-            is_free = np.isnan(values) & ~np.isin(codes, self._claims.of_others(database))
-            return Share(values, is_free, self._claims.add(database, codes[is_free][:count]) if is_free.any() else None)
+        Reading is slow, so it is done without the lock: before, to pass over what is known, and after, for what came in
+        between. A run writes a batch and drops its claim at once, so no pair escapes both.
+        """
 
-        self._has_claims = True
-        return self._database.run(take)
+        def take(database: sqlite3.Connection) -> tuple[Array, Array, int | None]:
+            self._is_shared |= self._database.n_repairs > 0 or _pragma(database, "data_version") != self._version
+            is_awaited = np.isnan(values) & np.isin(codes, self._claims.of_others(database))
+            taken = np.flatnonzero(np.isnan(values) & ~is_awaited)[:count]
+            return is_awaited, taken, self._claims.add(database, codes[taken]) if len(taken) else None
+
+        codes, self._has_claims = rows.codes(first, second), True
+        values = self.read(first, second) if self._is_shared else np.full(len(first), np.nan)
+        is_awaited, taken, claim = self._database.run(take)
+        if self._is_shared:
+            values[taken] = self.read(first[taken], second[taken])
+        return Share(values, is_awaited, taken[np.isnan(values[taken])], claim)
 
     def release(self) -> None:
         """Give up all claims."""
