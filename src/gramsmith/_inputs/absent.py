@@ -28,7 +28,7 @@ def with_absent(A: MatrixLike, absent: str | None, name: str = "A") -> MatrixLik
     triangle is stored, the other is its mirror.
     """
     check_choice(absent, "absent", ABSENT)
-    if absent == "unknown" or not sparse.issparse(table := unwrapped(A)):
+    if absent == "unknown" or isinstance(A, np.ndarray) or not sparse.issparse(table := unwrapped(A)):
         return A
     stored, labels = as_square(table, name, keep_sparse=True)
     pattern = sparse.csr_array((np.ones(stored.nnz, bool), stored.indices, stored.indptr), stored.shape)

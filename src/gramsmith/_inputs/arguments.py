@@ -1,15 +1,14 @@
 """Checks of single arguments."""
 
+import math
 import numbers
-from collections.abc import Hashable, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from gramsmith._errors import InputError
 
 
 def check_choice(value: object, name: str, choices: Sequence[object]) -> None:
-    if not (isinstance(value, Hashable) and value in choices):
+    if not (value.__hash__ is not None and value in choices):
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
@@ -18,9 +17,9 @@ def check_flag(value: object, name: str) -> bool:
     return bool(value)
 
 
-def check_number(value: object, name: str, *, minimum: float = -np.inf, strict: bool = False) -> float:
+def check_number(value: object, name: str, *, minimum: float = -math.inf, strict: bool = False) -> float:
     """A finite real number that is at least `minimum`, or above it if `strict`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not np.isfinite(float(value)):
+    if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
     if float(value) < minimum or (strict and float(value) == minimum):
         raise InputError(f"{name} must be {'above' if strict else 'at least'} {minimum:g}, not {value!r}.")

@@ -151,7 +151,7 @@ def first_where(
     values: Array | Sparse, is_bad: Callable[[Array], Array], rows: Labels, columns: Labels
 ) -> tuple[str, float] | None:
     """The name and the value of the first bad entry of an array or a CSR matrix, if there is one."""
-    if not (bad := is_bad(values if isinstance(values, np.ndarray) else values.data)).any():
+    if not np.count_nonzero(bad := is_bad(values if isinstance(values, np.ndarray) else values.data)):
         return None
     k = bad.argmax()
     i, j = first_entry(bad) if isinstance(values, np.ndarray) else (row_of_each(values.indptr)[k], values.indices[k])

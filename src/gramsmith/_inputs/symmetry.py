@@ -59,7 +59,7 @@ def symmetrized(
     if sparse.issparse(values):
         matrix, mirror = _on_both_sides(values)
         own, other = matrix.data, mirror.data
-    elif np.array_equal(values, values.T):
+    elif not np.count_nonzero(values != values.T):
         return values
     elif rule is None and (mean := _mean_of_near_sides(values, round_off)) is not None:
         return mean

@@ -70,6 +70,8 @@ def unwrapped(value: Any) -> Any:
 
 def axes_of(table: Any) -> tuple[Labels, Labels]:
     """The row and column labels of what `unwrapped` gives. `read_matrix` hangs them on a sparse matrix."""
+    if isinstance(table, np.ndarray):
+        return None, None
     if sparse.issparse(table):
         return _attached(table, "labels"), _attached(table, "column_labels")
     return table.index if is_frame(table) or is_series(table) else None, table.columns if is_frame(table) else None
@@ -86,6 +88,8 @@ def _attached(matrix: Sparse, name: str) -> Labels:
 def float_bytes_of(value: MatrixLike) -> int:
     """The size of the narrowest floats that `value` came in."""
     table = unwrapped(value)
+    if isinstance(table, np.ndarray):
+        return min(8, table.itemsize) if table.dtype.kind == "f" else 8
     dtypes = set(table.dtypes) if is_frame(table) else {getattr(table, "dtype", None)}
     return min([8, *(getattr(dtype, "itemsize", 8) for dtype in dtypes if getattr(dtype, "kind", "") == "f")])
 

@@ -5,6 +5,11 @@ Alternating between the two makes them fight for the cores, so a loop that facto
 multiply through it. Arrays keep their precision, float32 or float64.
 """
 
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
@@ -14,12 +19,23 @@ from gramsmith._types import Array as Array
 EPS = float(np.finfo(np.float64).eps)
 _GATHERED = 2**18  # numbers copied at a time, few enough to stay in cache
 _BLOCK = 128  # rows of a tile whose transpose stays in cache
-_ABOVE = ~np.tri(_BLOCK, dtype=bool)
+_ABOVE, _IDENTITY = ~np.tri(_BLOCK, dtype=bool), np.eye(_BLOCK, order="F")
+
+_SAFE_SQUARES = [(float(kind.tiny) ** 0.5, float(kind.max)) for kind in map(np.finfo, ("f8", "f4"))]
+
+
+@cache
+def _routine(name: str, *dtypes: np.dtype[Any]) -> Callable[..., Any]:
+    """A BLAS or LAPACK routine for these precisions. SciPy's own search takes longer than a small product."""
+    find = get_blas_funcs if hasattr(scipy.linalg.blas, "d" + name) else get_lapack_funcs
+    found: Callable[..., Any] = find(name, [np.empty(0, dtype) for dtype in dtypes])
+    return found
 
 
 def _column_major(A: Array) -> tuple[Array, bool]:
     """A itself or its transpose, whichever BLAS can read without a copy, and whether it was transposed."""
-    return (A.T, True) if A.flags.c_contiguous and not A.flags.f_contiguous else (A, False)
+    flags = A.flags
+    return (A.T, True) if flags.c_contiguous and not flags.f_contiguous else (A, False)
 
 
 def matmul(A: Array, B: Array) -> Array:
@@ -29,10 +45,10 @@ def matmul(A: Array, B: Array) -> Array:
     product: Array
     if B.ndim == 1:
         a, transposed = _column_major(A)
-        product = get_blas_funcs("gemv", (a, B))(1.0, a, B, trans=int(transposed))
+        product = _routine("gemv", a.dtype, B.dtype)(1.0, a, B, trans=int(transposed))
         return product
     (b, b_transposed), (a, a_transposed) = _column_major(B.T), _column_major(A.T)
-    product = get_blas_funcs("gemm", (a, b))(1.0, b, a, trans_a=int(b_transposed), trans_b=int(a_transposed))
+    product = _routine("gemm", a.dtype, b.dtype)(1.0, b, a, trans_a=int(b_transposed), trans_b=int(a_transposed))
     return product.T
 
 
@@ -41,7 +57,7 @@ def gram(F: Array) -> Array:
     if F.size == 0:
         return np.zeros((len(F), len(F)), F.dtype)
     f, transposed = _column_major(F)
-    return mirror_lower(get_blas_funcs("syrk", (f,))(1.0, f, trans=int(transposed)).T)
+    return mirror_lower(_routine("syrk", f.dtype)(1.0, f, trans=transposed).T)
 
 
 def symmetric_product(A: Array, B: Array) -> Array:
@@ -55,18 +71,21 @@ def symmetric_product(A: Array, B: Array) -> Array:
 
 def mirror_lower(A: Array) -> Array:
     """Copy the lower triangle over the upper one, in place."""
-    for start in range(0, len(A), _BLOCK):
+    if (n := len(A)) <= _BLOCK:
+        np.copyto(A, A.T.copy(), where=_ABOVE[:n, :n])
+        return A
+    for start in range(0, n, _BLOCK):
         stop = start + _BLOCK
-        tile = A[start:stop, start:stop]
-        np.copyto(tile, tile.T.copy(), where=_ABOVE[: len(tile), : len(tile)])
-        if stop < len(A):
-            A[start:stop, stop:] = A[stop:, start:stop].T
+        mirror_lower(A[start:stop, start:stop])
+        A[start:stop, stop:] = A[stop:, start:stop].T
     return A
 
 
 def diagonal_of(X: Array) -> Array:
     """The diagonal as a writeable view."""
-    return np.asarray(np.einsum("ii->i", X))
+    view = X.diagonal()
+    view.setflags(write=X.flags.writeable)
+    return view
 
 
 def row_squares(F: Array) -> Array:
@@ -92,28 +111,40 @@ def inner(A: Array, B: Array) -> float:
     """The sum of the entrywise product."""
     if A.size == 0:
         return 0.0
-    return float(get_blas_funcs("dot", (A, B))(A.ravel(), B.ravel()))
+    return float(_routine("dot", A.dtype, B.dtype)(A.ravel(), B.ravel()))
 
 
 def norm(A: Array) -> float:
     """The Frobenius norm, safe from overflow and underflow."""
-    square = inner(A, A)
-    limits = np.finfo(np.float32 if A.dtype == np.float32 else np.float64)
-    if float(limits.tiny) ** 0.5 < square < float(limits.max) or A.size == 0:
-        return float(np.sqrt(square))
-    return float(get_blas_funcs("nrm2", (A,))(A.ravel()))
+    if (flat := A.ravel()).size == 0:
+        return 0.0
+    square, (least, most) = _routine("dot", A.dtype)(flat, flat), _SAFE_SQUARES[A.itemsize == 4]
+    return math.sqrt(square) if least < square < most else float(_routine("nrm2", A.dtype)(flat))
+
+
+def absolute_sum(A: Array) -> float:
+    return float(_routine("asum", A.dtype)(A.ravel()))
+
+
+def is_finite(A: Array) -> bool:
+    return np.count_nonzero(np.isfinite(A)) == A.size  # counting has a fraction of the overhead of `all`
+
+
+def is_symmetric(A: Array) -> bool:
+    """Exactly so, and without NaN."""
+    return not np.count_nonzero(A != A.T)
 
 
 def largest_row_sum(A: Array) -> float:
     """The largest sum of absolute values in a row of a symmetric matrix."""
-    return float(get_lapack_funcs("lange", (A,))("1", _column_major(A)[0]))
+    return float(_routine("lange", A.dtype)("1", _column_major(A)[0]))
 
 
 def eigh(A: Array, *, overwrite: bool = False) -> tuple[Array, Array]:
     """Ascending eigenvalues of a symmetric matrix, and its eigenvectors as column-major columns."""
     if A.size == 0:
         return np.zeros(0, A.dtype), A.copy()
-    values, vectors, info = get_lapack_funcs("syevd", (A,))(_column_major(A)[0], lower=1, overwrite_a=overwrite)
+    values, vectors, info = _routine("syevd", A.dtype)(_column_major(A)[0], lower=1, overwrite_a=overwrite)
     if info != 0:
         raise np.linalg.LinAlgError("The symmetric eigenvalue decomposition did not converge.")
     return values, vectors
@@ -141,12 +172,12 @@ def qr(A: Array) -> tuple[Array, Array]:
 
 def cholesky(A: Array, *, shift: float | Array = 0.0) -> Array | None:
     """The lower Cholesky factor of the symmetric A + diag(shift), or None if that is not definite."""
-    work = np.array(_column_major(A)[0], order="F")
+    work = _column_major(A)[0].copy("F")
     if work.size == 0:
         return work
-    diagonal_of(work)[...] += shift
-    factor, info = get_lapack_funcs("potrf", (work,))(work, lower=1, overwrite_a=1)
-    return factor if info == 0 and np.isfinite(factor.diagonal()).all() else None
+    work.ravel("F")[:: len(work) + 1] += shift
+    factor, info = _routine("potrf", work.dtype)(work, lower=1, overwrite_a=1)
+    return factor if info == 0 and is_finite(factor.diagonal()) else None
 
 
 def cholesky_solve(L: Array, B: Array) -> Array:
@@ -155,6 +186,13 @@ def cholesky_solve(L: Array, B: Array) -> Array:
         return B.copy()
     solution: Array = get_lapack_funcs("potrs", (L, B))(L, B, lower=1)[0]
     return solution
+
+
+def downdated_solve(U: Array, V: Array, weight: float, b: Array) -> Array | None:
+    """Solve (I - weight U V') x = b, for small float64 factors of a symmetric product. None if it is not definite."""
+    system = scipy.linalg.blas.dgemm(-weight, U, V, 1.0, _IDENTITY[: len(b), : len(b)], 0, 1)
+    _, x, info = scipy.linalg.lapack.dposv(system, b, 1, 1)
+    return x if info == 0 else None
 
 
 def cholesky_inverse(L: Array) -> Array:

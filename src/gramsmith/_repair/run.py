@@ -1,8 +1,10 @@
 """One repair, from its options to its result."""
 
+from contextlib import nullcontext
+
 from gramsmith._inputs import check_choice, with_absent
 from gramsmith._memory import require_memory
-from gramsmith._progress import Report, reporter
+from gramsmith._progress import Report, reporter, silent
 from gramsmith._repair.presolve.conflicts import explain
 from gramsmith._repair.presolve.findings import presolve
 from gramsmith._repair.problem.cautions import warn_of_doubts
@@ -16,12 +18,14 @@ from gramsmith._repair.result import Repair, Repaired
 from gramsmith._repair.solve import driver
 from gramsmith._repair.solve.candidates import Candidate
 from gramsmith._repair.solve.rounding import rounded_candidate
+from gramsmith._repair.solve.small import shortcut
 from gramsmith._repair.solvers.choice import SOLVERS
 from gramsmith._results import Status
 from gramsmith._types import MatrixLike
 
 # Peak memory in n by n matrices, from benchmarks/repair.py.
 _PLAIN_MATRICES, _GENERAL_MATRICES = 10, 40
+_ALWAYS_FITS = 100  # rows
 
 
 def repair(
@@ -34,11 +38,12 @@ def repair(
     """`advise` warns of a problem that is unlikely to be the one meant, which suits a user's own."""
     check_choice(options.solver, "solver", SOLVERS)
     control = options.control()
-    _require_room(A, plain=options.given().keys().isdisjoint(HARD) and getattr(options.weights, "ndim", 0) < 2)
+    is_free = all(getattr(options, name) is None for name in HARD)
+    _require_room(A, plain=is_free and getattr(options.weights, "ndim", 0) < 2)
     statement = state_problem(with_absent(A, absent), options)
     if statement.problem.row_weights is None:
         _require_room(statement.original, plain=False)
-    with reporter(progress) as control.report:
+    with nullcontext(silent) if progress is False else reporter(progress) as control.report:
         best = _solve(statement, control, options.solver)
     verdict, status = best.verdict, Status.OPTIMAL
     if not verdict.optimal:
@@ -49,14 +54,18 @@ def repair(
         warn_of_doubts(statement, options, best.matrix)
     singular = not (verdict.definite or (statement.problem.floor > 0 and clears_floor(best.matrix, 0.0)))
     details = Repaired(best.matrix, statement.original, statement.problem.labels, options.settings())
+    terms = None if is_free and options.weights is None else Terms.of(statement.problem)  # the settings may say it all
     return Repair(
         status, verdict.valid, best.centred, singular, verdict.distance, verdict.lower_bound, best.certificate,
-        best.solver, control.n_iter, details, _terms=Terms.of(statement.problem),
+        best.solver, control.n_iter, details, _terms=terms,
     )  # fmt: skip
 
 
 def _solve(statement: Statement, control: Control, solver: str) -> Candidate:
     problem = statement.problem
+    may_be_short = solver in ("auto", "newton") and statement.decimals is None
+    if may_be_short and control.max_iter is None and (found := shortcut(statement, control)) is not None:
+        return found
     try:
         face = presolve(problem)
 
@@ -70,7 +79,7 @@ def _solve(statement: Statement, control: Control, solver: str) -> Candidate:
 
 def _require_room(A: MatrixLike, *, plain: bool) -> None:
     shape: tuple[int, ...] = getattr(A, "shape", ())
-    if len(shape) == 2 and shape[0] == shape[1]:
+    if len(shape) == 2 and shape[0] == shape[1] > _ALWAYS_FITS:
         require_memory(
             8.0 * shape[0] ** 2 * (_PLAIN_MATRICES if plain else _GENERAL_MATRICES),
             f"Repairing a {shape[0]:,} by {shape[0]:,} matrix",

@@ -25,6 +25,8 @@ def warn_of_doubts(statement: Statement, options: RepairOptions, X: Array) -> No
 
 def _warn_of_covariances(statement: Statement) -> None:
     diagonal = statement.original.diagonal()
+    if not np.count_nonzero(diagonal != 1):
+        return
     strays = np.abs(diagonal - 1) * (diagonal > 0)
     if (strays > _NOT_ONE).any():
         i = int(np.nanargmax(strays))
@@ -58,7 +60,7 @@ def _warn_of_light_rows(statement: Statement, X: Array) -> None:
 
 def _warn_of_unmeasured(statement: Statement) -> None:
     problem = statement.problem
-    if problem.unknown is None or problem.n == 1:
+    if problem.row_weights is not None or problem.unknown is None or problem.n == 1:
         return
     lower, upper = problem.box.dense()
     silent = problem.unknown & (lower <= 0) & (upper >= 0)

@@ -39,7 +39,8 @@ class Control:
     def step(self, stage: str, residual: float = np.nan) -> bool:
         """Count an iteration that has just been done, and say whether there may be another."""
         self.n_iter += 1
-        self.report(stage, self.n_iter, None, "" if np.isnan(residual) else f"residual {residual:.1e}")
+        if self.report is not silent:
+            self.report(stage, self.n_iter, None, "" if np.isnan(residual) else f"residual {residual:.1e}")
         return self.limit_reached is None
 
     def warn_unfinished(self, outcome: str, remedy_if_stalled: str) -> Status:

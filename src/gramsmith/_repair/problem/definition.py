@@ -129,6 +129,11 @@ class Problem:
     def n(self) -> int:
         return len(self.target)
 
+    @property
+    def is_unweighted(self) -> bool:
+        """Whether the weights are the one number 1, broadcast."""
+        return self.weights.strides == (0, 0) and self.weights.item(0) == 1
+
     @cached_property
     def unknown(self) -> Array | None:
         """The entries that are neither weighted nor fixed, or None if there are none."""
@@ -162,9 +167,13 @@ class Problem:
         return self.weighted_norm(self.target)
 
     def weighted_norm(self, X: Array) -> float:
+        if self.is_unweighted:
+            return norm(X)
         return norm(np.array([norm(self.weights[rows] * X[rows]) for rows in row_blocks(self.n)]))
 
     def distance(self, X: Array) -> float:
+        if self.is_unweighted and X.size <= _BLOCK_ENTRIES:
+            return norm(X - self.target)
         parts = [norm(self.weights[rows] * (X[rows] - self.target[rows])) for rows in row_blocks(self.n)]
         return norm(np.array(parts))
 

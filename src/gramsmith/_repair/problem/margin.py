@@ -25,7 +25,7 @@ _NEARLY_SINGULAR = 1e-5  # an eigenvalue on the correlation scale
 
 def margins(X: Array, variances: Array) -> Iterator[tuple[float, float]]:
     """The shares of the largest eigenvalue that a matrix near X can aim at, best first, with the floor for each."""
-    top, least = spectral_bound(X), float(variances.min())
+    top, least = spectral_bound(X), min(variances.tolist())
     for share in FOR_SCIPY, FOR_SIGN:
         if CHOLESKY_MARGIN * round_off(len(X)) * least < HEADROOM * share * top <= _MOST_OF_A_VARIANCE * least:
             yield share, HEADROOM * share * top
@@ -38,10 +38,11 @@ def spectral_bound(X: Array) -> float:
 
 def clears(X: Array, share: float) -> bool:
     """Whether X is definite beyond round-off, with no eigenvalue below this share of its largest."""
-    noise = round_off(len(X)) / 2 * np.abs(X.diagonal())
+    noise = round_off(len(X)) / 2
 
     def beyond(top: float) -> bool:
-        return linalg.cholesky(X, shift=-np.maximum(share * top, noise)) is not None
+        margin = share * top if share >= noise else np.maximum(share * top, noise * np.abs(X.diagonal()))
+        return linalg.cholesky(X, shift=-margin) is not None
 
     # The largest eigenvalue lies between these two, and is rarely needed itself.
     return beyond(spectral_bound(X)) or (beyond(X.diagonal().max()) and beyond(linalg.eigvalsh(X)[-1]))

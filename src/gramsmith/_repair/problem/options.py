@@ -15,6 +15,7 @@ Constraints = Iterable[tuple[MatrixLike, float]]
 # Those that only the exact solver can honour, and those that steer a solver without changing the problem.
 HARD = ("fixed", "lower", "upper", "constraints")
 OF_THE_SOLVER = ("solver", "tol", "max_iter", "max_time")
+_SINGLE = (type(None), bool, str, float, int)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,8 +45,13 @@ class RepairOptions:
 
     def settings(self) -> dict[str, Any]:
         """The keywords that are single values, which a result remembers."""
-        plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in vars(self).items()}
-        return {name: value for name, value in plain.items() if isinstance(value, bool | int | float | str | None)}
+        plain = vars(self).copy()
+        for name, value in vars(self).items():
+            if type(value) not in _SINGLE:
+                plain[name] = value.item() if isinstance(value, np.generic) else value
+                if not isinstance(plain[name], _SINGLE):
+                    del plain[name]
+        return plain
 
     def control(self) -> Control:
         """The checked limits, with their clock started."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,23 +38,27 @@ def state_problem(A: MatrixLike, options: RepairOptions) -> Statement:
     values, labels = _inputs.as_symmetric(A, "A", options.symmetrize)
     n = len(values)
     missing = np.isnan(values)
+    has_gaps = bool(np.count_nonzero(missing))
 
     equalities = _equalities(options.constraints, n, labels)
     if decimals is not None:
         decimals = _check_decimals(decimals, equalities)
     box = _bounds(options.lower, options.upper, n, labels, decimals)
-    keep = _fixed_mask(options.fixed, options.keep_diagonal, n, labels)
-    box = _with_fixed(box, values, keep, options.unit_diagonal, _inputs.round_off_of(A), labels, decimals)
+    if options.fixed is not None or options.keep_diagonal or not box.is_diagonal:
+        keep = _fixed_mask(options.fixed, options.keep_diagonal, n, labels)
+        box = _with_fixed(box, values, keep, options.unit_diagonal, _inputs.round_off_of(A), labels, decimals)
+    elif options.unit_diagonal:
+        box = _uniform_box(n, 1.0, 1.0)
     deviations = _deviations(values.diagonal(), options.unit_diagonal, labels) if options.standardize else None
     if deviations is not None:
         box = _with_zero_variances(box, values.diagonal() == 0)
     W, row_weights = _weights(options.weights, missing, deviations, labels)
 
-    target = np.where(missing, 0.0, values) if missing.any() else values
+    target = np.where(missing, 0.0, values) if has_gaps else values
     problem = Problem(target, W, box, equalities, floor, row_weights, labels=labels)
-    _require_bounded_diagonal(problem)
-    if problem.unknown is not None:
-        values = np.where(problem.unknown, np.nan, values)
+    if row_weights is None:
+        _require_bounded_diagonal(problem)
+        values = values if problem.unknown is None else np.where(problem.unknown, np.nan, values)
     if decimals is not None:
         _require_scale_for(decimals, problem)
     return Statement(problem, values, least is None, decimals)
@@ -81,9 +86,9 @@ def _with_zero_variances(box: Box, is_zero: Array) -> Box:
 def _weights(
     weights: MatrixLike | None, missing: Array, deviations: Array | None, labels: Labels
 ) -> tuple[Array, Array | None]:
-    n, has_gaps = len(missing), bool(missing.any())
+    n, has_gaps = len(missing), bool(np.count_nonzero(missing))
     if weights is None and deviations is None and not has_gaps:
-        return np.broadcast_to(1.0, (n, n)), np.ones(n)
+        return _unit_weights(n)
     W = np.ones((n, n)) if weights is None else _inputs.as_weight_matrix(weights, n, labels)
     if deviations is not None:
         W = W * np.outer(1 / deviations, 1 / deviations)
@@ -92,6 +97,17 @@ def _weights(
     w = np.sqrt(W.diagonal())
     is_outer_product = (w > 0).all() and (np.abs(W - np.outer(w, w)) <= 16 * EPS * W).all()
     return W, w if is_outer_product else None
+
+
+# These two hold no more than a number, cannot be written to, and take longer to make than a small repair's checks.
+@lru_cache(maxsize=64)
+def _uniform_box(n: int, lower: float, upper: float) -> Box:
+    return Box(np.broadcast_to(lower, n), np.broadcast_to(upper, n))
+
+
+@lru_cache(maxsize=64)
+def _unit_weights(n: int) -> tuple[Array, Array]:
+    return np.broadcast_to(1.0, (n, n)), np.broadcast_to(1.0, n)
 
 
 def _fixed_mask(fixed: MatrixLike | None, keep_diagonal: bool, n: int, labels: Labels) -> Array:
@@ -129,7 +145,7 @@ def _bound(value: MatrixLike | None, name: str, absent: float, n: int, labels: L
 
 def _bounds(lower: MatrixLike | None, upper: MatrixLike | None, n: int, labels: Labels, decimals: int | None) -> Box:
     if lower is None and upper is None:
-        return Box(np.full(n, -np.inf), np.full(n, np.inf))
+        return _uniform_box(n, -np.inf, np.inf)
     low, high = _bound(lower, "lower", -np.inf, n, labels), _bound(upper, "upper", np.inf, n, labels)
     box = Box(low, high) if decimals is None else Box(_round_up(low, decimals), -_round_up(-high, decimals))
     if (crossed := box.lower > box.upper).any():

@@ -7,6 +7,7 @@ For a semidefinite S and any y, put G = S + sum_k y_k M_k. Every feasible X has 
 and the minimum is taken entry by entry. With W = 0, a positive right-hand side shows that no X is feasible.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,7 +77,7 @@ def unscaled(certificate: Certificate, scaling: Scaling) -> Certificate:
 def is_semidefinite(S: Array, allowance: Array) -> bool:
     """Whether S + diag(allowance) is positive semidefinite, its zero rows apart."""
     positive = S.diagonal() + allowance > 0
-    if not positive.all():
+    if np.count_nonzero(positive) < len(S):
         if S[~positive].any():
             return False
         S, allowance = S[np.ix_(positive, positive)], allowance[positive]
@@ -132,33 +133,36 @@ def dual_value(problem: Problem, certificate: Certificate, unit: float = 1.0, *,
     """The right-hand side above, less its own round-off, in units of `unit` squared. It trusts that S is valid."""
     G, y = certificate.dual, certificate.multipliers
     value = size = 0.0
-    minimiser_diagonal = np.empty(problem.n)
+    minimiser_diagonal, is_even = np.empty(problem.n), weighted and problem.is_unweighted
     for rows in row_blocks(problem.n):
         g, a, w = G[rows], problem.target[rows], problem.weights[rows] if weighted else 0.0
-        x = a + g / w / w
+        x = a + g if is_even else a + g / w / w
         if problem.row_weights is None or not weighted:
             np.copyto(x, a, where=g == 0)
         on_diagonal = diagonal_of(x[:, rows])
         if problem.box.is_diagonal:
-            np.clip(on_diagonal, problem.box.lower[rows], problem.box.upper[rows], out=on_diagonal)
+            np.minimum(np.maximum(on_diagonal, problem.box.lower[rows]), problem.box.upper[rows], out=on_diagonal)
         else:
             np.clip(x, *problem.box.dense(rows), out=x)
-        if not np.isfinite(x).all():
+        if not linalg.is_finite(x):
             return -np.inf
         minimiser_diagonal[rows] = on_diagonal
-        residual, product = (x - a) * w / unit, (g / unit) * (x / unit)
-        value += linalg.inner(residual, residual) / 2 - product.sum()
-        size += np.abs(product).sum()
+        residual, product = (x - a) / unit if is_even else (x - a) * w / unit, (g / unit) * (x / unit)
+        value += linalg.inner(residual, residual) / 2 - float(np.add.reduce(product, None))
+        size += linalg.absolute_sum(product)
     slack_diagonal = G.diagonal()
     if problem.equalities is not None:
         slack_diagonal = slack_diagonal - problem.equalities.adjoint(y).diagonal()
         terms = (y / unit) * (problem.equalities.values / unit)
         value, size = value + terms.sum(), size + np.abs(terms).sum()
-    value += (problem.floor / unit) * (slack_diagonal / unit).sum()
+    slack_diagonal = slack_diagonal / unit
+    if problem.floor:
+        value += (problem.floor / unit) * slack_diagonal.sum()
+        minimiser_diagonal = np.maximum(np.abs(minimiser_diagonal), problem.floor)
     # S passes as semidefinite when it is so to round-off, which is worth this much in the bound.
-    tolerated = np.abs(slack_diagonal / unit) * (np.maximum(np.abs(minimiser_diagonal), problem.floor) / unit)
-    value -= 4 * EPS * size + round_off(problem.n) * tolerated.sum()
-    return float(value) if np.isfinite(value) else -np.inf
+    tolerated = linalg.absolute_sum(slack_diagonal * (minimiser_diagonal / unit))
+    value -= 4 * EPS * size + round_off(problem.n) * tolerated
+    return float(value) if math.isfinite(value) else -np.inf
 
 
 def lower_bounds(problem: Problem, certificate: Certificate) -> tuple[float, float]:
@@ -170,7 +174,7 @@ def lower_bounds(problem: Problem, certificate: Certificate) -> tuple[float, flo
     S = slack_of(problem, certificate)
     unit = problem.target_norm or float(np.max(problem.weights.diagonal() * problem.magnitudes)) or 1.0
     value = dual_value(problem, certificate, unit)
-    if not np.isfinite(value):
+    if not math.isfinite(value):
         raise InvalidCertificate("The certificate's dual is not zero on an entry that is unknown and unbounded.")
     if certificate.face is None:
         _require_semidefinite(S)
@@ -185,8 +189,8 @@ def lower_bounds(problem: Problem, certificate: Certificate) -> tuple[float, flo
         excess = max(0.0, variance - round_off(problem.n) * null_space.shape[1] / _FORCED_SHARE)
         value -= allowance.sum() + _leak(balanced, balanced_null_space, excess)
         S = off_null_space(S, null_space)
-    lifted = value + (certificate.lift / unit) * (S.trace() / unit)
-    return unit * float(np.sqrt(2 * max(value, 0.0))), unit * float(np.sqrt(2 * max(lifted, 0.0)))
+    lifted = value + (certificate.lift / unit) * (S.trace() / unit) if certificate.lift else value
+    return unit * math.sqrt(2 * max(value, 0.0)), unit * math.sqrt(2 * max(lifted, 0.0))
 
 
 def require_infeasibility(problem: Problem, certificate: Certificate) -> None:
@@ -253,7 +257,7 @@ def _require_well_formed(problem: Problem, certificate: Certificate) -> None:
         part = getattr(certificate, name, None)
         if not (isinstance(part, np.ndarray) and part.dtype == np.float64 and part.shape == shape):
             raise InvalidCertificate(f"The certificate is for another problem: its {name} must be {shape} floats.")
-        if not np.isfinite(part).all():
+        if not linalg.is_finite(part):
             raise InvalidCertificate(f"The certificate's {name} is not finite.")
-    if not np.array_equal(certificate.dual, certificate.dual.T):
+    if not linalg.is_symmetric(certificate.dual):
         raise InvalidCertificate("The certificate's dual matrix is not symmetric.")

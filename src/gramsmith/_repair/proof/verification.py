@@ -1,6 +1,6 @@
 """The verifier: the only judge of a matrix. It runs no solver and shares no state with one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -97,7 +97,7 @@ def assess(
     margin: float = 0.0,
 ) -> Verdict:
     """Judge a matrix and its certificate. `lifted` judges a solve on the way to rounding, against its raised floor."""
-    if not np.isfinite(X).all():
+    if not linalg.is_finite(X):
         i, j = first_entry(~np.isfinite(X))
         return Verdict(False, False, [f"Entry {entry_name(i, j, problem.labels)} is {X[i, j]}."], np.nan, 0.0)
     if margin and (problem.floor or not clears(X, margin)):
@@ -105,13 +105,13 @@ def assess(
     reasons, definite = violations(problem, X, tol, decimals, definite=margin > 0)
     if lifted and not reasons and not _meets_lift(problem, X, certificate):
         reasons.append("The matrix does not reach the raised floor.")
-    verdict = Verdict(not reasons, False, reasons, problem.distance(X), 0.0, definite, margin)
+    valid, own_distance = not reasons, problem.distance(X)
     try:
         solution = X if decimals is None else _unrounded(problem, X, certificate, decimals)
         bound, lifted_bound = lower_bounds(problem, certificate)
     except InvalidCertificate as flaw:
-        return replace(verdict, reasons=[*reasons, str(flaw)])
-    distance = verdict.distance if solution is X else problem.distance(solution)
+        return Verdict(valid, False, [*reasons, str(flaw)], own_distance, 0.0, definite, margin)
+    distance = own_distance if solution is X else problem.distance(solution)
     gap = distance - (lifted_bound if lifted or decimals is not None else bound)
     allowed = problem.allowed_gap(solution, tol)
     if not gap <= allowed + NEGLIGIBLE:
@@ -121,7 +121,8 @@ def assess(
             f"The certificate leaves a gap of {gap:.3g} between the distance and its lower bound, and the tolerance "
             f"allows {allowed:.3g}.{hint}"
         )
-    return replace(verdict, optimal=not reasons, lower_bound=min(bound, verdict.distance) if verdict.valid else bound)
+    bound = min(bound, own_distance) if valid else bound
+    return Verdict(valid, not reasons, reasons, own_distance, bound, definite, margin)
 
 
 def violations(
@@ -132,12 +133,12 @@ def violations(
     `definite` says that the latter is already known.
     """
     reasons, labels = [], problem.labels
-    if not np.array_equal(X, X.T):
+    if not linalg.is_symmetric(X):
         i, j = first_entry(np.abs(X - X.T))
         reasons.append(f"The matrix is not symmetric: entry {entry_name(i, j, labels)} differs from its mirror.")
         X = X / 2 + X.T / 2
     part = X.diagonal() if problem.box.is_diagonal else X
-    if (part < problem.box.lower).any() or (part > problem.box.upper).any():
+    if np.count_nonzero((part < problem.box.lower) | (part > problem.box.upper)):
         lower, upper = problem.box.dense()
         i, j = first_entry(np.maximum(lower - X, X - upper))
         low, high = float(lower[i, j]), float(upper[i, j])

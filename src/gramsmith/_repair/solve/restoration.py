@@ -44,11 +44,11 @@ def restorations(
         margin = np.maximum(margin, floors)
     if problem.box.is_diagonal and problem.equalities is None:
         product = iterate.product if F is iterate.factor else linalg.gram(F)
-        yield _with_diagonal(product, squares, np.clip(squares + margin, lower, upper), margin)
+        yield with_diagonal(product, squares, np.clip(squares + margin, lower, upper), margin)
         return
     if (aligned := _with_fixed_blocks(problem, F, margin)) is not None:
         squares = row_squares(aligned)
-        yield _with_diagonal(linalg.gram(aligned), squares, np.clip(squares + margin, lower, upper), margin)
+        yield with_diagonal(linalg.gram(aligned), squares, np.clip(squares + margin, lower, upper), margin)
         squares = row_squares(F)
     if not (squares > 0).all():  # a row that has vanished gives Gauss-Newton nothing to move
         F = np.hstack([F, np.diag(np.sqrt(np.clip(margin, lower, upper).clip(0)))[:, squares == 0]])
@@ -122,11 +122,11 @@ def semidefinite_factor(Z: Array) -> Array:
     return np.asarray(vectors[:, values > 0] * np.sqrt(values[values > 0]))
 
 
-def _with_diagonal(product: Array, squares: Array, diagonal: Array, margin: Array) -> Array:
+def with_diagonal(product: Array, squares: Array, diagonal: Array, margin: Array | float) -> Array:
     """Rescale F F' on both sides, which leaves it semidefinite, so that with the margin it has this diagonal."""
     wanted = np.maximum(diagonal - margin, 0)
-    stretch = np.sqrt(np.divide(wanted, squares, out=np.zeros_like(wanted), where=squares > 0))
-    Z = np.outer(stretch, stretch)
+    stretch = np.sqrt(wanted / (squares + (squares == 0)))  # a row that has vanished stays so
+    Z = stretch[:, None] * stretch
     Z *= product
     diagonal_of(Z)[...] = diagonal
     return Z
