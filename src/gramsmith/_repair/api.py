@@ -1,5 +1,7 @@
 """`nearest_psd`, `nearest_correlation` and `verify`: the keywords spelled out and documented."""
 
+from typing import cast
+
 from gramsmith._inputs import with_absent
 from gramsmith._progress import Report
 from gramsmith._repair.problem.options import Constraints, RepairOptions
@@ -7,8 +9,17 @@ from gramsmith._repair.proof.certificate import Certificate
 from gramsmith._repair.proof.verification import Verification, recheck
 from gramsmith._repair.result import Repair
 from gramsmith._repair.run import repair
+from gramsmith._repair.stacks.members import is_stack
+from gramsmith._repair.stacks.run import recheck_stack, repair_stack
 from gramsmith._repair.structured.statement import recheck_structured
 from gramsmith._types import MatrixLike
+
+
+def _solved(A: MatrixLike, options: RepairOptions, progress: bool | Report, absent: str | None) -> Repair:
+    """Types cannot tell a stack from a matrix, so the signatures name the usual result."""
+    if is_stack(A):
+        return cast(Repair, repair_stack(A, options, progress, absent))
+    return repair(A, options, progress, absent, True)
 
 
 def nearest_psd(
@@ -38,7 +49,8 @@ def nearest_psd(
     Parameters
     ----------
     A : (n, n) array, masked array, table, sparse matrix or result
-        NaN and a masked entry are unknown. Zero is a value.
+        NaN and a masked entry are unknown. Zero is a value. An (m, n, n) array, a list of matrices and the table from
+        pandas' ``rolling().corr()`` are stacks, whose members are repaired each on its own.
     weights : (n, n) or (n,), optional
         They multiply the difference. A vector w means ``W_ij = w_i w_j``. Weight zero makes an entry unknown.
     fixed : (n, n) boolean mask, optional
@@ -74,7 +86,8 @@ def nearest_psd(
     Returns
     -------
     Repair
-        With `matrix`, `status`, `distance`, `lower_bound`, `certificate` and `changes()`.
+        With `matrix`, `status`, `distance`, `lower_bound`, `certificate` and `changes()`. A stack gives a
+        `RepairStack`.
 
     Raises
     ------
@@ -97,7 +110,7 @@ def nearest_psd(
         standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
         solver=solver, tol=tol, max_iter=max_iter, max_time=max_time,
     )  # fmt: skip
-    return repair(A, options, progress, absent, True)
+    return _solved(A, options, progress, absent)
 
 
 def nearest_correlation(
@@ -134,7 +147,7 @@ def nearest_correlation(
         standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
         solver=solver, tol=tol, max_iter=max_iter, max_time=max_time, unit_diagonal=True,
     )  # fmt: skip
-    return repair(A, options, progress, absent, True)
+    return _solved(A, options, progress, absent)
 
 
 def verify(
@@ -167,7 +180,7 @@ def verify(
     Parameters
     ----------
     A
-        The matrix that was repaired.
+        The matrix that was repaired. A stack gives a `StackVerification`.
     X : (n, n) array or DataFrame, or None
         The answer to check. None checks the certificate of an `InfeasibleError` instead.
     certificate : Certificate or None
@@ -200,5 +213,5 @@ def verify(
     )  # fmt: skip
     A = with_absent(A, "unknown" if absent is None else absent)
     if max_condition is None and rank is None:
-        return recheck(A, X, certificate, options)
+        return cast(Verification, (recheck_stack if is_stack(A) else recheck)(A, X, certificate, options))
     return recheck_structured(A, X, certificate, options, max_condition, rank)

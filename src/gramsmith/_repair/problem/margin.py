@@ -18,7 +18,7 @@ FOR_SCIPY = 1.01e6 * EPS  # scipy.stats takes an eigenvalue below 1e6 EPS times 
 FOR_SIGN = 16 * EPS  # below it `eigvalsh` may report a negative one
 CHOLESKY_MARGIN = 3  # in units of round-off: enough that clipping and a change of units leave the matrix definite
 HEADROOM = 1.15  # so that a result passes the test itself, and a second repair leaves it alone
-_MOST_OF_A_VARIANCE = 1e-3  # a larger margin would change that variable's correlations visibly
+MOST_OF_A_VARIANCE = 1e-3  # a larger margin would change that variable's correlations visibly
 _UNLIKE = 100  # the ratio of variances from which they, and not the constraints, are blamed for a small margin
 _NEARLY_SINGULAR = 1e-5  # an eigenvalue on the correlation scale
 
@@ -27,7 +27,7 @@ def margins(X: Array, variances: Array) -> Iterator[tuple[float, float]]:
     """The shares of the largest eigenvalue that a matrix near X can aim at, best first, with the floor for each."""
     top, least = spectral_bound(X), min(variances.tolist())
     for share in FOR_SCIPY, FOR_SIGN:
-        if CHOLESKY_MARGIN * round_off(len(X)) * least < HEADROOM * share * top <= _MOST_OF_A_VARIANCE * least:
+        if CHOLESKY_MARGIN * round_off(len(X)) * least < HEADROOM * share * top <= MOST_OF_A_VARIANCE * least:
             yield share, HEADROOM * share * top
 
 

@@ -1,7 +1,7 @@
 """A short way to the answer of a small, plain problem, where the interpreter costs more than the arithmetic.
 
-It is the method of `solvers/newton` without scaling or safeguards, and with its Hessian written out. The verifier judges
-the result as any other, and whatever does not pass at once is left to the driver.
+It is the method of `solvers/newton` without scaling or safeguards, and with its Hessian written out. The verifier
+judges the result as any other, and whatever does not pass at once is left to the driver.
 """
 
 import math
