@@ -27,6 +27,8 @@ from ._repair.api import verify as verify
 from ._repair.entry_range.api import entry_range as entry_range
 from ._repair.proof.verification import Verification as Verification
 from ._repair.result import Repair as Repair
+from ._repair.stacks.result import RepairStack as RepairStack
+from ._repair.stacks.result import StackVerification as StackVerification
 from ._repair.structured.api import conditioned_correlation as conditioned_correlation
 from ._repair.structured.api import factor_correlation as factor_correlation
 from ._repair.structured.api import low_rank_correlation as low_rank_correlation

@@ -11,6 +11,7 @@ from gramsmith._types import PathLike
 # A file names its kind, never a class, so classes can move and a file cannot choose what is imported.
 _CLASS_OF_KIND = {
     "repair": "_repair.result:Repair",
+    "repair_stack": "_repair.stacks.result:RepairStack",
     "shrinkage": "_repair.structured.result:Shrinkage",
     "conditioned_repair": "_repair.structured.result:ConditionedRepair",
     "low_rank_repair": "_repair.structured.result:LowRankRepair",
