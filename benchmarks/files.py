@@ -1,16 +1,19 @@
 """Reading and writing files, beside pandas."""
 
+import gzip
+import io
 import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import gramsmith as gs
-from benchmarks.harness import print_table, timed
+from benchmarks.harness import peak_bytes, print_table, timed
 
 # Each reader runs in a process of its own, whose peak resident memory is the figure. ru_maxrss would inherit ours.
 _MEASURE = """
@@ -109,4 +112,27 @@ def formats():
         print_table(("500 by 500", "MB", "write, s", "read, s"), rows(folder))
 
 
-TABLES = [labelled_csv, edge_list, formats]
+def refusals():
+    """Target: about a second for each, in little memory."""
+    label, comments = "-" + "1" * 10**6 + "x", b"".join(b"# remark %d\n" % k for k in range(10**5))
+    files = {
+        "a label of a million characters": f",{label},b\n{label},1,0\nb,0,1\n".encode(),
+        "gzip of 60 million short comments": gzip.compress(b"#\n" * 10**6) * 60,
+        "gzip of 8 million distinct comments": gzip.compress(comments) * 80,
+        "a header that declares 19 million objects": b"%%MatrixMarket matrix coordinate real general\n"
+        b"19000000 19000000 1\n1 1 1\n",
+    }
+
+    def refuse(content):
+        try:
+            gs.read_matrix(io.BytesIO(content))
+        except gs.InputError:
+            return
+        raise AssertionError("The file was read.")
+
+    calls = {name: partial(refuse, content) for name, content in files.items()}
+    rows = ((name, timed(call)[0], peak_bytes(call) / 1e6) for name, call in calls.items())
+    print_table(("file", "seconds", "peak MB"), rows)
+
+
+TABLES = [labelled_csv, edge_list, formats, refusals]

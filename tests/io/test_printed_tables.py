@@ -94,6 +94,7 @@ def test_what_polars_prints(read, refusal, same):
         ("     [,1]  [,2]\n[1,]  1.0  0.42\n[2,] 0.42  1.00\n[3,] 0.31 -0.18\n"
          "      [,3]\n[1,]  0.31\n[2,] -0.18\n[3,]  1.00\n", 1),
         ("     a\nb 0.42\nc 0.31\n      b\nb      \nc -0.18\n", np.nan),  # dist
+        ("$cor\n     a    b     c\na    1  .42   .31\nb  .42    1  -.18\nc  .31 -.18     1\n\n$n\n[1] 145\n", 1),
         ("     1     2\n2 0.42      \n3 0.31 -0.18\n", np.nan),
         ("a b\na 1 0.42\nb 0.42 1\nc 0.31 -0.18\nc\na 0.31\nb -0.18\nc 1\n", 1),  # the spaces were lost
         ("    a   b     c\na   1 .42   .31\nb       1  -.18\nc             1\n", 1),
@@ -112,6 +113,10 @@ def test_spaces_that_do_not_break(name, read):
 
 def test_a_first_row_beside_a_zeroed_diagonal_is_not_taken_for_labels(refusal):
     assert "may be labels or values" in refusal(",0.9,-0.2\n0.9,0,0.1\n-0.2,0.1,0\n")
+
+
+def test_text_below_a_table_is_not_taken_for_one(refusal):
+    refusal("a 1 .42 .31\nb .42 1 -.18\nc .31 -.18 1\nsize\nreported 145\n", square=True)
 
 
 def test_the_dots_of_a_sparse_matrix_from_r_are_zeros(read, same):

@@ -7,7 +7,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -139,7 +139,7 @@ def _table(header: Row, body: list[_Row], numbers: Numbers) -> _Table | None:
     places = [_place(name, labels) for name in names]
     taken = [k for k in places if k is not None]
     others = [name for name, k in zip(names, places, strict=True) if k is None and name]
-    if n < 2 or not all(map(numbers.is_text, labels)):
+    if n < 2 or not all(map(numbers.is_text, [*labels, *others])) or (len(taken) < 2 and not numbered):
         return None
     if taken not in (list(range(n)), list(range(n - 1)), list(range(1, n))):
         return None
@@ -152,13 +152,20 @@ def _table(header: Row, body: list[_Row], numbers: Numbers) -> _Table | None:
     return _Table(header.line, rows, others, bool(numbered), len(taken) < n)
 
 
+def _holds_entries(row: Row, numbers: Numbers) -> bool:
+    """Unlike a title, which is mostly words, or a header, whose numbers are whole."""
+    cells = row.cells()
+    return 2 * sum(numbers.is_fraction(cell) and numbers.rough_value(cell) % 1 > 0 for cell in cells) >= len(cells) > 2
+
+
 def _found(rows: list[Row], numbers: Numbers) -> _Table | None:
     rows = without_margin([row for row in rows if row.filled])
     before_names = {row.head.strip("().") for row in rows if row.filled > 1 and numbers.is_text(row.cells(2)[1])}
     if not numbers.is_spaced and {"1", "2"} <= before_names:  # the numbers have a column of their own
         rows = [Row(row.line, row.text.replace(SEPARATOR, " ", 1)) for row in rows]
     body = [_split(row, numbers) for row in rows]
-    tables = (_table(row, body[k + 1 :], numbers) for k, row in enumerate(rows[:_MOST_TITLES]) if row.filled > 1)
+    above = takewhile(lambda row: not _holds_entries(row, numbers), rows[:_MOST_TITLES])
+    tables = (_table(row, body[k + 1 :], numbers) for k, row in enumerate(above) if row.filled > 1)
     return next(filter(None, tables), None)
 
 

@@ -62,7 +62,9 @@ def _summary_data(sheet: Sheet) -> MatrixFile | None:
     if n < 2 or widths != ([n] * start + list(range(1, n + 1)))[: max(len(widths), start + 2)]:
         return None
     above = [cell for row in top[:start] for cell in row.cells()]
-    if not all(map(numbers.is_number, [*above, top[start].head])) or not any(map(numbers.is_fraction, above)):
+    if not all(map(numbers.is_number, [*above, top[start].head])):
+        return None
+    if start == 1 and not any(map(numbers.is_fraction, above)):  # a header of numbers
         return None
     if start == 1:
         cause = f"{reading.at(top[0].line)} stands above a triangle, and may hold means or labels."

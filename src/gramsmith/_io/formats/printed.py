@@ -23,7 +23,7 @@ _WIDEST = 10_000  # R's limit on options(width=)
 _FIRST_LINES = 40  # in which the first panel must start
 _MARGINS = ("## ", "#> ")  # what knitr and reprex put before output
 _SPARSE = re.compile(r"\d+ x \d+ (sparse|diagonal) Matrix of class")  # whose dots are zeros
-_SHAPE = re.compile(r"\[\d+ rows x \d+ columns\]")
+_NO_ROW = re.compile(r"\[\d+ rows x \d+ columns\]| *\[\d+\] .*")  # pandas' last line, and a vector from R
 _RULE = re.compile(r" *+[-=]{4}[-= ]*+")
 _WIDE_GAP = re.compile(r"(?<=\S)  ++-?\.?\d")
 
@@ -84,7 +84,7 @@ def _as_row(line: Line, indent: int | None, numbers: Numbers) -> _Row | None:
         start = len(text) if len(text) < indent else max(text.rfind(" ", 0, indent), 0)
     row = _Row(number, " ".join(text[:start].split()), text, start, text[start:].split(), indent is not None)
     is_prose = (words := row.words) and numbers.is_text(words[0]) and numbers.is_text(words[-1])
-    return None if is_prose or not row.label or _SHAPE.fullmatch(text) else row
+    return None if is_prose or not row.label or _NO_ROW.fullmatch(text) else row
 
 
 def _runs(lines: list[Line], numbers: Numbers) -> Iterator[tuple[str, Line, list[_Row]]]:
@@ -161,12 +161,13 @@ def _is_odd(panel: Panel) -> bool:
     return has_blanks or any(" " in label for label in (*panel.labels, *panel.names)) or panel.lines[0] > panel.line + 1
 
 
-def _is_beyond_plain(table: Table) -> bool:
+def _is_beyond_plain(table: Table, lines: list[Line]) -> bool:
     first = table.panels[0]
     if len(table.panels) > 1:
         return len(first.labels) > 1 and table.panels[1].labels[0] == first.labels[0]
     fits = all(len(cells) == len(first.names) for cells in first.cells)
-    return bool(_SPARSE.match(table.title)) or (table.is_square and fits and _is_odd(first))
+    goes_on = any(number > first.lines[-1] and re.search(r"\d", text) for number, text in lines)
+    return bool(_SPARSE.match(table.title)) or (table.is_square and fits and (goes_on or _is_odd(first)))
 
 
 def _shortened_at(lines: list[Line]) -> int | None:
@@ -195,7 +196,7 @@ def _resembles(source: Source) -> bool:
         tables = _tables(lines := _first_lines(source, n_lines, numbers), numbers)
     is_cut = is_start and _shortened_at(lines) is not None
     has_margin = all(line.startswith(_MARGINS) for line in sample)  # or it would be all comments
-    return is_cut or has_margin or any(map(_is_beyond_plain, tables)) or sum(table.is_square for table in tables) > 1
+    return is_cut or has_margin or any(_is_beyond_plain(table, lines) for table in tables)
 
 
 def _require_uncut(lines: list[Line], table: Table, reading: Reading) -> None:
