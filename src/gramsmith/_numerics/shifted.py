@@ -12,7 +12,7 @@ def solve_shifted(A: Array, B: Array, shifts: Array) -> Array | None:
     """X with ``(A + shifts[k] I) X[:, k] = B[:, k]``, or None if a sum is not definite. Overwrites the float64 A."""
     n, count = B.shape
     if n == 1:
-        return B / (A + shifts)
+        return np.asarray(B / (A + shifts))
     packed, diagonal, beside, tau, _ = lapack.dsytrd(A.T, lower=1, lwork=_BLOCK * n, overwrite_a=1)
     reflectors = np.asfortranarray(packed[1:, :-1])
 

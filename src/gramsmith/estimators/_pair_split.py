@@ -99,4 +99,4 @@ def _are_from_one_set(rows: Array, columns: Array, mirror: Array, names: Array, 
     if not all(str(name).removesuffix(".0").isdecimal() for name in names):
         return True
     density = len(np.unique(rows * len(names) + columns)) / len(np.unique(rows)) / len(np.unique(columns))
-    return len(paired) >= _FEWEST_MIRRORS and len(paired) >= (1 + density) / 2 * np.count_nonzero(rows != columns)
+    return len(paired) >= max(_FEWEST_MIRRORS, (1 + density) / 2 * int(np.count_nonzero(rows != columns)))

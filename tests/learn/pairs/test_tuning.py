@@ -122,3 +122,16 @@ def test_a_class_that_cannot_be_held_out_is_not_tuned_on(planted):
             model = PairwiseClassifier(**data.kernels, setting=setting).fit(data.pairs, y)
         assert model.predict_proba(data.grid).min() > 1e-6
     assert PairwiseClassifier(**data.kernels, penalty="frobenius").fit(data.pairs, one_row).alpha_ > 0
+
+
+def test_auto_weighs_two_steps_on_full_grids_and_interactions(planted):
+    case = planted(m=60)
+    whole = (case.X[:, :3] @ case.Y[:, :3].T).ravel()
+    model = PairwiseRegressor(**case.kernels, setting="new_row", alpha=0.5)
+    for pairs, y, is_tried in ((case.grid, whole, True), (case.pairs, case.y > 3, True), (case.pairs, case.y, False)):
+        assert ("two_step" in set(model.fit(pairs, y).cv_results_["penalty"])) == is_tried
+
+
+def test_auto_keeps_up_with_two_steps_for_new_drugs(data):
+    auto, steps = (next(benchmark.fold_scores("gpcr", "new_row", penalty))[0] for penalty in ("auto", "two_step"))
+    assert auto >= steps - 0.015

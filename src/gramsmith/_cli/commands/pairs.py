@@ -80,7 +80,8 @@ def fit(
         check_integer(folds, "--folds, unless it is 0,", minimum=2)
     if col_kernel is None and settings.symmetry is None:
         raise InputError("--col-kernel is missing. Name it, or for pairs from one set of objects pass --symmetry NAME.")
-    parameters = asdict(settings) | {"setting": setting, "symmetrize": symmetrize, "normalize": normalize}
+    parameters = asdict(settings)
+    parameters.update(setting=setting, symmetrize=symmetrize, normalize=normalize)
     parameters.update(
         penalty=_penalty(settings.penalty, outputs),
         alpha=_strengths(settings.alpha, "--alpha", most=1),

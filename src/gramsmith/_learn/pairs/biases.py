@@ -86,7 +86,7 @@ class BiasedLoss(Loss):
         moves_intercept = self.fit_intercept and not self.is_quadratic and total > 0
 
         def apply(v: Array) -> Array:
-            image = diagonal * v + np.concatenate([times(D, v[n:]), times(D.T, v[:n])])
+            image: Array = diagonal * v + np.concatenate([times(D, v[n:]), times(D.T, v[:n])])
             return image - margins * (inner(margins, v) / total) if moves_intercept else image
 
         self.memory.curvature = curvature

@@ -22,7 +22,8 @@ def sample(left: Array, right: Array, rows: Array, columns: Array) -> Array:
     from gramsmith._learn.pairs._loops import sampled_products
 
     out = np.empty(len(rows), left.dtype)
-    sampled_products(*map(np.ascontiguousarray, (left, right, rows, columns)), out)
+    left, right, rows, columns = map(np.ascontiguousarray, (left, right, rows, columns))
+    sampled_products(left, right, rows, columns, out)
     return out
 
 
@@ -64,9 +65,8 @@ class Cells:
 
     def margins(self, values: Array) -> Array:
         """The total of each row, then of each column: the adjoint of `sums`. No row or column may be empty."""
-        return np.r_[
-            np.add.reduceat(values, self._row_starts[:-1], dtype=np.float64), np.bincount(self.columns, values)
-        ]
+        of_rows = np.add.reduceat(values, self._row_starts[:-1], dtype=np.float64)
+        return np.concatenate([of_rows, np.bincount(self.columns, values)])
 
     def spread(self, values: Array) -> Array | Sparse:
         """The matrix that holds `values` in these cells and is zero elsewhere, dense or sparse."""

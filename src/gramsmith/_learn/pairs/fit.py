@@ -18,7 +18,7 @@ from gramsmith._learn.pairs.objects import KnownObjects, Pairs, split_columns
 from gramsmith._learn.pairs.options import Options
 from gramsmith._learn.pairs.penalties import Penalty, Units
 from gramsmith._learn.pairs.problem import Minimiser, Observations, Problem, Stopping
-from gramsmith._learn.pairs.tuning import Tuner
+from gramsmith._learn.pairs.tuning import Tuner, suits_two_steps
 from gramsmith._numerics.linalg import inner, norm
 from gramsmith._numerics.seeds import as_generator
 from gramsmith._progress import Report
@@ -69,7 +69,7 @@ def fit_pairs(pairs: Pairs, labels: Array, given_weights: ArrayLike, options: Op
 
     report("Decomposing the kernels", 0, None, "")
     problem = Problem((x, y), observed, folded=options.penalty == "two_step" or options.own is not None)
-    request = options.request(has_private_features=options.penalty == "auto" and problem.has_private_features)
+    request = options.request(weighs_two_steps=options.penalty == "auto" and suits_two_steps(problem, labels))
     best, tried = Tuner(problem, units, request, as_generator(options.random_state), report).choose()
     found = _solve(problem, units.penalty(best), options, label_scale, report)
 

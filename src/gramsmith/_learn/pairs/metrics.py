@@ -1,4 +1,4 @@
-"""The concordance index, which is how rankings of pairs are usually scored."""
+"""How rankings of pairs are usually scored."""
 
 import numpy as np
 
@@ -16,3 +16,15 @@ def concordance_index(y: Array, scores: Array) -> float:
     # Somers' D, from Kendall's tau-b, which SciPy computes in n log n.
     tau = kendalltau(y, scores, method="asymptotic" if len(y) > 2 else "auto").statistic
     return float(1 + tau * np.sqrt(untied[1] / untied[0])) / 2
+
+
+def ranking(y: Array, scores: Array) -> float:
+    """The average precision of the rarer of two labels, and otherwise the concordance index."""
+    from sklearn.metrics import average_precision_score
+
+    if len(np.unique(y)) != 2:
+        return concordance_index(y, scores)
+    high = y == y.max()
+    return float(
+        average_precision_score(high, scores) if high.mean() <= 0.5 else average_precision_score(~high, -scores)
+    )

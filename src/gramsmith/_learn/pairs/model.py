@@ -110,7 +110,7 @@ NewKernels = Sequence[MatrixLike | None]  # for each side, new objects' similari
     "intercept", "labelled", "penalty", "alpha", "objective", "gap", "n_iter", "converged",
     model=Key(holds=(SparseModel, FactoredModel)), rows=KnownObjects, columns=KnownObjects,
     trials=Key("tried", holds=(Trial,)),
-    **dict.fromkeys(("col_alpha", "bias_alpha", "biases"), Key(default=None)), sign=Key(default=0),
+    col_alpha=Key(default=None), bias_alpha=Key(default=None), biases=Key(default=None), sign=Key(default=0),
 )  # fmt: skip
 @dataclass(frozen=True)
 class PairFit:

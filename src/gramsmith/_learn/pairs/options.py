@@ -55,7 +55,7 @@ class Options:
         check_integer(self.max_iter, "max_iter", minimum=1)
         as_generator(self.random_state)
         self._check_penalty()
-        self.request(has_private_features=False)
+        self.request(weighs_two_steps=False)
 
     def _check_penalty(self) -> None:
         if isinstance(self.penalty, str):
@@ -83,11 +83,11 @@ class Options:
     def own(self) -> SpectralPenalty | None:
         return None if isinstance(self.penalty, str) else self.penalty
 
-    def request(self, *, has_private_features: bool) -> Request:
-        """What to tune. Two steps need features without private ones, which large thin kernels could not afford."""
+    def request(self, *, weighs_two_steps: bool) -> Request:
+        """What to tune."""
         names = [self.penalty if isinstance(self.penalty, str) else f"own: {type(self.penalty).__name__}"]
         if self.penalty == "auto":
-            names = ["frobenius", "trace", *([] if has_private_features or self.rank else ["two_step"])]
+            names = ["frobenius", "trace", *(["two_step"] if weighs_two_steps and not self.rank else [])]
         alpha = None if _is_auto(self.alpha) else check_positive(self.alpha, 'alpha, unless it is "auto",')
         col_alpha = None if self.col_alpha is None else check_positive(self.col_alpha, "col_alpha")
         return Request(names, alpha, col_alpha, bool(self.biases), self._bias_strengths(), self.setting)

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from gramsmith._errors import InputError, warn
 from gramsmith._learn.pairs import leave_one_out, solvers
 from gramsmith._learn.pairs.cells import sample
+from gramsmith._learn.pairs.metrics import ranking
 from gramsmith._learn.pairs.penalties import Penalty, Trial, Units
 from gramsmith._learn.pairs.problem import Observations, Problem, Stopping
 from gramsmith._learn.pairs.search import AS_GOOD, Move, Search, path_for
@@ -22,6 +23,8 @@ _ENOUGH_HELD_OUT = 30_000  # further folds would not change the choice
 _ROUNDS = {"both_new": 2}  # one round holds out only a fifth of the pairs there
 # Held-out losses settle long before the objective does.
 _ROUGH = Stopping(gap=1e-2, decrease=3e-4, max_iter=200, rough=True)
+_NEAR_TIE = 1.01  # of two penalties' held-out losses
+_NEARLY_FULL = 0.75
 _SILENCING = 2.0**12  # times the start of a path: an alpha that leaves nothing of W
 
 
@@ -41,20 +44,27 @@ class Request:
         return self.biases and self.bias_alpha is None
 
 
+def suits_two_steps(problem: Problem, labels: Array) -> bool:
+    """Whether "auto" should pay for trying them: they help on interactions and on full grids, not on sparse ratings."""
+    is_full = len(problem.cells) >= _NEARLY_FULL * problem.cells.shape[0] * problem.cells.shape[1]
+    is_binary = bool(np.isin(labels, (labels.min(), labels.max())).all())
+    return (is_full or is_binary) and not problem.has_private_features
+
+
 class _Fold:
     def __init__(self, whole: Problem, training: Observations, test: Observations) -> None:
         self.problem, self.test = Problem(whole.kernels, training, folded=whole.folded), test
         self.share = float(training.loss.weights.sum() / whole.loss.weights.sum())
         self._warm_starts: dict[str, Array] = {}
 
-    def held_out_loss(self, name: str, penalty: Penalty) -> float:
-        """With no name, the model is nothing but the biases."""
+    def predict(self, name: str, penalty: Penalty) -> Array:
+        """The held-out scores. With no name, the model is nothing but the biases."""
         problem, test = self.problem, self.test
         if name:
             # The trace penalty must outweigh the gradient's noise, which grows as the root of the sample.
             scaled = replace(penalty, trace=penalty.trace * self.share**0.5)
             minimiser = solvers.solve(problem, scaled, _ROUGH, self._warm_starts.get(name))
-            self._warm_starts, tangent = {name: minimiser.warm_start}, minimiser.tangent
+            self._warm_starts[name], tangent = minimiser.warm_start, minimiser.tangent
             scores = sample(problem.X.embed(minimiser.left), problem.Y.embed(minimiser.right), test.rows, test.columns)
         else:
             tangent = problem.with_biases(penalty.biases, _ROUGH).loss.at(np.zeros(len(problem.cells)))
@@ -62,7 +72,7 @@ class _Fold:
         if tangent.biases is not None:
             a, b = problem.object_biases(tangent.biases)
             scores = scores + a[test.rows] + b[test.columns]
-        return test.loss.value(scores + tangent.intercept)
+        return scores + tangent.intercept
 
 
 @dataclass
@@ -97,12 +107,25 @@ class Tuner:
                 start = own.refine(start, moves[1:] or moves)
             search = search if is_contest else own
             finalists.append(start if own is search and not np.isnan(start.loss) else search.measure(start))
-        best = min(finalists, key=lambda trial: trial.loss)
+        best = self._winner(finalists)
         if request.biases and cautious and (alone := search.measure(cautious[0])).loss <= AS_GOOD * best.loss:
             best = alone  # the kernels add nothing that chance would not explain
         elif request.tunes_biases and self._can_judge:
             best = search.refine(best, [*self._bias_moves(), *self._moves(best.name)[:1]])
         return best, search.tried
+
+    def _winner(self, finalists: list[Trial]) -> Trial:
+        """Two steps shrink so unlike the others that their loss alone says little of how they rank new objects."""
+        best, *_ = sorted(finalists, key=lambda trial: (trial.name == "two_step", trial.loss))
+        rival = finalists[-1]
+        if rival is best or rival.name != "two_step" or rival.loss > _NEAR_TIE * best.loss or not self._can_judge:
+            return best
+        return rival if self._ranking(rival) > self._ranking(best) else best
+
+    def _ranking(self, trial: Trial) -> float:
+        """The sum over the folds."""
+        penalty = self.units.penalty(trial)
+        return float(np.nansum([ranking(fold.test.loss.y, fold.predict(trial.name, penalty)) for fold in self._folds]))
 
     def _trial(self, name: str, alpha: float, bias_alpha: tuple[float, float] | None) -> Trial:
         if name != "two_step":
@@ -146,7 +169,8 @@ class Tuner:
         return Search(lambda trial: formula(self.units.penalty(trial)), self.report)
 
     def _held_out_loss(self, trial: Trial, *, alone: bool = False) -> float:
-        total = sum(fold.held_out_loss("" if alone else trial.name, self.units.penalty(trial)) for fold in self._folds)
+        name, penalty = "" if alone else trial.name, self.units.penalty(trial)
+        total = sum(fold.test.loss.value(fold.predict(name, penalty)) for fold in self._folds)
         return total / sum(float(fold.test.loss.weights.sum()) for fold in self._folds)
 
     @cached_property
