@@ -14,12 +14,12 @@ from gramsmith._kernels.functions import Points, UserKernel
 from gramsmith._learn.online.dictionary import NOTHING, Dictionary
 from gramsmith._learn.online.pca import CappedPCA, Projection
 from gramsmith._types import Array, MatrixLike, RandomState
-from gramsmith.estimators._streaming import Stream, StreamingEstimator, learnt, stored_stream
+from gramsmith.estimators._streaming import BOOKMARK, Stream, StreamingEstimator, learnt, stored_stream
 
 ADJUSTABLE = ("eta", "share")
 
 
-@stored_stream(given=("kernel", "items"))
+@stored_stream(given=("kernel", "items"), bookmark=BOOKMARK)
 class OnlineKernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StreamingEstimator[CappedPCA]):  # type: ignore[misc]
     """Kernel PCA that learns a point at a time and follows drift, by the capped matrix exponentiated gradient update.
 

@@ -1,4 +1,4 @@
-"""What the two online estimators share: input checks, updates that succeed whole or not at all, and storage."""
+"""What the online estimators share: input checks, updates that succeed whole or not at all, and storage."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
@@ -43,17 +43,33 @@ def learnt(name: str, kind: Callable[..., T], solver: str = "") -> T:
     return cast(T, property(read))
 
 
-# Each estimator adds what a reader may give it.
-stored_stream = partial(
+# Each estimator adds its own keys, and what a reader may give it.
+stored_features = partial(
     stored,
-    inline={"_precomputed": Precomputed},
     parameters="_parameters",
-    functions="_functions",
     n_features=Key("n_features_in_", optional=True),
     feature_names=Key("feature_names_in_", optional=True),
+)
+stored_stream = partial(
+    stored_features,
+    inline={"_precomputed": Precomputed},
+    functions="_functions",
     dictionary="_learner.dictionary",
     learner="_learner",
 )
+BOOKMARK = Key("_bookmark", optional=True, default=None)  # where `gramsmith pca` had got to in its input
+
+
+@contextmanager
+def undone_on_error(estimator: BaseEstimator) -> Iterator[None]:
+    """Put the attributes back unless the block ends well. What they hold must be replaced, not changed."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise
 
 
 class StreamingEstimator(StoredEstimator, Generic[Learner]):
@@ -100,8 +116,7 @@ class StreamingEstimator(StoredEstimator, Generic[Learner]):
     @contextmanager
     def _updating(self, X: Stream, *, restart: bool) -> Iterator[Points]:
         """Give the next points of the stream, and leave the model as it was unless the block ends without error."""
-        before = dict(vars(self))
-        try:
+        with undone_on_error(self):
             if restart:
                 for name in ("_learner", "n_features_in_", "feature_names_in_"):
                     self.__dict__.pop(name, None)
@@ -117,10 +132,6 @@ class StreamingEstimator(StoredEstimator, Generic[Learner]):
             else:
                 points = self._points(X, self.kernel, reset=restart)
             yield points
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
 
     def _require_unchanged(self) -> None:
         for name, first in self._started_with.items():  # get_params would take as long as an update
@@ -161,12 +172,12 @@ class StreamingEstimator(StoredEstimator, Generic[Learner]):
 
     def _points(self, X: Stream, function: str | UserKernel, *, reset: bool) -> Points:
         if not callable(function):
-            return Points(_checked_rows(self, X, reset=reset))
+            return Points(checked_rows(self, X, reset=reset))
         table = unwrapped(X := without_polars(X))  # a column of text may be what the function compares
         is_numeric = getattr(table, "ndim", 0) == 2 and np.asarray(table).dtype.kind in "biufc"
         if not ((is_numeric or sparse.issparse(table)) if reset else hasattr(self, "n_features_in_")):
             return as_objects(X)
-        require_exact(table, rows := _checked_rows(self, table, reset=reset))
+        require_exact(table, rows := checked_rows(self, table, reset=reset))
         return Points(rows)
 
     @property
@@ -198,10 +209,10 @@ class StreamingEstimator(StoredEstimator, Generic[Learner]):
 
 def _kernel_rows(table: MatrixLike) -> Array:
     """Their columns are points, not features, so the estimator keeps no names or width of them."""
-    return _checked_rows(BaseEstimator(), as_real(table, "X") if is_frame(table) else table, reset=True)
+    return checked_rows(BaseEstimator(), as_real(table, "X") if is_frame(table) else table, reset=True)
 
 
-def _checked_rows(owner: BaseEstimator, given: Stream, *, reset: bool) -> Array:
+def checked_rows(owner: BaseEstimator, given: Stream, *, reset: bool) -> Array:
     names = None if reset else getattr(owner, "feature_names_in_", None)
     # A table with the expected columns goes on as it is, since converting one takes as long as an update.
     is_as_expected = names is not None and list(getattr(given, "columns", ())) == list(names)
