@@ -73,7 +73,9 @@ class Shortlists:
             return sparse.csr_array((n, n), dtype=np.float32)
         columns, values = _largest(self._sample.measured(), _NEAR)
         near = _votes(columns, np.isfinite(values))
-        paths = sparse.csr_array(near @ near + near @ near.T)
+        # Only a few of those who name an object, since a hub would otherwise link everyone with everyone.
+        columns, votes = _largest(sparse.csr_array(near.T), _NEAR)
+        paths = sparse.csr_array(near @ (near + _votes(columns, np.isfinite(votes))))
         columns, strengths = _largest(paths, 8 * _NEAR)
         return _votes(columns, np.isfinite(strengths))
 

@@ -194,7 +194,7 @@ class Run:
             if count == all_pairs(plan.n - 1):
                 return self._from_all_pairs()
             uniform = max(int(adaptive.UNIFORM_SHARE * count), plan.probe, min(count // 2, FEWEST_TO_TEST))
-            buyer.add_uniform(uniform, min(count, self._cautious.n_pairs) - sample.n_scattered)
+            buyer.add_uniform(uniform, max(0, min(count, self._cautious.n_pairs) - sample.n_scattered))
             self._evaluator.require_mostly_values()
             self._buy_in_rounds(buyer, count, self._cautious.n_pairs, rounds)
             held, rounds = buyer.held_out(polished=count == stages[-1]), 2
