@@ -1,5 +1,6 @@
 import hashlib
 import html
+import runpy
 import shlex
 from pathlib import Path
 
@@ -144,3 +145,12 @@ def test_a_rounded_result_is_never_called_the_nearest(matrix, capsys):
     assert recheck("r.xlsx") == 0
     for text in (Path("r.html").read_text(encoding="utf-8"), str(said("r.xlsx")), capsys.readouterr().out):
         assert "nearest" not in text and "nearer" not in text
+
+
+def test_the_worked_example_ends_in_a_record_that_verifies():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "portfolio_risk.py"))
+    with pytest.warns(gs.DataWarning, match="too much at once"):
+        risks = example["main"](draws=20_000)
+    deviations, values_at_risk = risks.to_numpy().T
+    assert len(risks) == 4 and (deviations[1:] > deviations[0]).all() and recheck("stress.xlsx") == 0
+    np.testing.assert_allclose(values_at_risk, 2.326 * deviations, rtol=0.04)

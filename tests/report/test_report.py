@@ -110,3 +110,23 @@ def test_shuffled_groups_are_brought_together():
     order = grouped_order(K)
     assert np.count_nonzero(np.diff(groups[order])) == 3
     assert is_ordered(K[np.ix_(order, order)]) and not is_ordered(K)
+
+
+@pytest.mark.parametrize(
+    ("flags", "subjects"),
+    [
+        (["complete"], ["no (observed )?pair", "groups\\b.*groups", "gaps are not random"]),
+        (["repair", "--max-iter", "2"], ["no (observed )?pair|nothing is known", "max_iter|limit of iterations"]),
+    ],
+)
+def test_each_note_appears_once(tmp_path, monkeypatch, flags, subjects):
+    monkeypatch.chdir(tmp_path)
+    k = np.arange(40)
+    known = np.random.default_rng(0).random((40, 40)) < 0.3
+    known = ((known | known.T) & ((k < 20) == (k < 20)[:, None]) & (k != 5) & (k != 5)[:, None]) | np.eye(
+        40, dtype=bool
+    )
+    np.save("in.npy", np.where(known, 0.5 + 0.5 * np.exp(-0.05 * abs(k - k[:, None])), np.nan))
+    main([*flags, "in.npy", "-o", "out.npy", "--report", "r.html"])
+    sentences = re.findall("<(?:p|span)>([^<]*)", Path("r.html").read_text(encoding="utf-8").lower())
+    assert [sum(bool(re.search(subject, text)) for text in sentences) for subject in subjects] == [1] * len(subjects)

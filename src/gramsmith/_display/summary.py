@@ -86,7 +86,7 @@ class Summary:
         lines += [_INDENT + line for line in aligned(facts, (False, False))]
         if self.notes:
             lines.append("")
-        for note in self.notes:
+        for note in dict.fromkeys(self.notes):
             lines += textwrap.wrap(
                 printable(note), width, initial_indent="- ", subsequent_indent=_INDENT, break_on_hyphens=False
             )
@@ -98,7 +98,7 @@ class Summary:
         return "\n".join(lines)
 
     def html(self) -> str:
-        notes = "".join(f"<li>{escaped(note)}</li>" for note in self.notes)
+        notes = "".join(f"<li>{escaped(note)}</li>" for note in dict.fromkeys(self.notes))
         tables = "".join(f"<p>{escaped(table.title)}</p>{table.html()}" for table in self.tables if table.rows)
         closing = self.closing and f"<p><code>{escaped(self.closing)}</code></p>"
         return (

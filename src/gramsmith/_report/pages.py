@@ -66,7 +66,7 @@ def result_page(account: Account, found: "Diagnosis | None", origin: Provenance)
         section(title, *map(paragraph, texts), _how_to_recheck(account, origin) if title == PROVEN else "")
         for title, texts in account.passages.items()
     ]
-    said = origin.remarks(found, account.notes)
+    said = origin.remarks(found, account)
     body = [
         page.tiles(figures),
         page.tables(*account.tables) if account.asked is None else "",

@@ -1,6 +1,7 @@
 """Where a report came from, and what the page and the workbook both say of that."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
     from gramsmith._diagnose.result import Diagnosis
 
 DIGEST = "SHA-256 of the original"
+# What the diagnosis, a reader, a warning and the report each put in their own words.
+_SUBJECTS = (
+    r"^No pair is known for|^[\d,]+ objects? ha(s|ve) no observed pair|^Nothing is known of how",
+    r"^The known pairs form \S+ separate groups|^The observed pairs fall into",
+    r"Do not rely on that figure|^The held-out RMSE.* cannot be trusted",
+    r"^The solve ended|The solver [a-z ]+ before it",
+)
 
 
 @dataclass(frozen=True)
@@ -32,14 +40,16 @@ class Provenance:
     def title(self, kind: str) -> str:
         return f"{kind} of {self.source}" if self.source else kind
 
-    def remarks(self, found: "Diagnosis | None", notes: Sequence[str] = ()) -> list[tuple[str, str]]:
-        """Each finding, warning and note once, after its severity."""
+    def remarks(self, found: "Diagnosis | None", account: Account | None = None) -> list[tuple[str, str]]:
+        """Each finding, warning and note after its severity: once, and not at all if a passage has said it."""
         said = [] if found is None else [(finding.severity, finding.message) for finding in found.findings]
-        said += [*(("warning", text) for text in self.warnings), *(("note", text) for text in (*self.notes, *notes))]
+        notes = [*self.notes, *(account.notes if account else ())]
+        said += [*(("warning", text) for text in self.warnings), *(("note", text) for text in notes)]
+        seen = {_subject(text) for texts in (account.passages.values() if account else ()) for text in texts}
         first: dict[str, tuple[str, str]] = {}
         for severity, text in said:
-            first.setdefault(" ".join(text.split()), (severity, text))
-        return list(first.values())
+            first.setdefault(_subject(text), (severity, text))
+        return [remark for subject, remark in first.items() if subject not in seen]
 
     def facts(self, account: Account | None, *, with_settings: bool = True) -> list[tuple[str, object]]:
         """The options that were used, the software, and a digest of each input."""
@@ -54,6 +64,13 @@ class Provenance:
             with open(path, "rb") as file:
                 facts.append((f"SHA-256 of {path}", hashlib.file_digest(file, "sha256").hexdigest()))
         return facts
+
+
+def _subject(text: str) -> str:
+    """What two remarks share if they say the same, even where one spells a keyword as a flag."""
+    text = text.replace("read column 4 as weights", "its column of weights is used")
+    plain = " ".join(re.sub(r"(?<= )--|=True|(?<=[a-z])[-_=]", " ", text).split())
+    return next((subject for subject in _SUBJECTS if re.search(subject, text)), plain)
 
 
 def digest(matrix: Array) -> str:

@@ -134,7 +134,7 @@ def _summary(
         yield "Parts, by the number on their sheets"
     for k, part in enumerate(account.parts, 1):
         yield f"{k}: {part.kind}", " ".join([f"{part.headline}.", part.lead, *part.notes]).strip()
-    if said := origin.remarks(found, account.notes):
+    if said := origin.remarks(found, account):
         yield "Notes"
         yield from said
     yield "Where this came from"
