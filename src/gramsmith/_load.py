@@ -27,6 +27,7 @@ _CLASS_OF_KIND = {
     "pairwise_regressor": "estimators:PairwiseRegressor",
     "pairwise_classifier": "estimators:PairwiseClassifier",
     "matrix_eg": "estimators:MatrixEGRegressor",
+    "kernel_pca_detector": "estimators:KernelPCADetector",
     "online_pca": "estimators:OnlineKernelPCA",
 }
 

@@ -3,6 +3,7 @@
 from gramsmith.estimators._approximator import KernelApproximator
 from gramsmith.estimators._completer import KernelCompleter
 from gramsmith.estimators._covariance import IncompleteCovariance
+from gramsmith.estimators._detector import KernelPCADetector
 from gramsmith.estimators._matrix_eg import MatrixEGRegressor
 from gramsmith.estimators._online_pca import OnlineKernelPCA
 from gramsmith.estimators._pair_split import PairSplit
@@ -12,6 +13,7 @@ __all__ = [
     "IncompleteCovariance",
     "KernelApproximator",
     "KernelCompleter",
+    "KernelPCADetector",
     "MatrixEGRegressor",
     "OnlineKernelPCA",
     "PairSplit",
