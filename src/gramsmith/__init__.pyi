@@ -29,6 +29,10 @@ from ._repair.proof.verification import Verification as Verification
 from ._repair.result import Repair as Repair
 from ._repair.stacks.result import RepairStack as RepairStack
 from ._repair.stacks.result import StackVerification as StackVerification
+from ._repair.stress.api import stress as stress
+from ._repair.stress.result import ImpossibleStress as ImpossibleStress
+from ._repair.stress.result import Scenarios as Scenarios
+from ._repair.stress.result import Stress as Stress
 from ._repair.structured.api import conditioned_correlation as conditioned_correlation
 from ._repair.structured.api import factor_correlation as factor_correlation
 from ._repair.structured.api import low_rank_correlation as low_rank_correlation
@@ -37,6 +41,9 @@ from ._repair.structured.result import ConditionedRepair as ConditionedRepair
 from ._repair.structured.result import FactorRepair as FactorRepair
 from ._repair.structured.result import LowRankRepair as LowRankRepair
 from ._repair.structured.result import Shrinkage as Shrinkage
+from ._repair.variance_range.api import variance_range as variance_range
+from ._repair.variance_range.result import VarianceEnd as VarianceEnd
+from ._repair.variance_range.result import VarianceRange as VarianceRange
 from ._results import Status as Status
 
 __version__: str

@@ -15,6 +15,7 @@ from gramsmith._cli.commands import (
     pairs,
     pca,
     repair,
+    stress,
     verify,
 )
 from gramsmith._cli.common import guarded
@@ -81,6 +82,7 @@ app.command("combine")(as_command(combine.combine))
 app.command("complete")(as_command(complete.complete))
 app.command("estimate")(as_command(estimate.estimate))
 app.command("verify")(as_command(verify.verify))
+app.command("stress")(as_command(stress.stress))
 app.command("range")(as_command(entry_range.entry_range))
 app.command("approximate")(as_command(approximate.approximate))
 app.command("pca")(as_command(pca.pca))
