@@ -4,7 +4,7 @@ import numpy as np
 
 from gramsmith._numerics.compiled import compiled
 from gramsmith._numerics.linalg import EPS
-from gramsmith._repair.stacks.lanes import WIDTH, grid_at, lane_of, put, spread, sqrt, where
+from gramsmith._repair.stacks.lanes import WIDTH, compact, grid_at, lane_of, put, spread, sqrt, where
 from gramsmith._types import Array
 
 _SQUARABLE = 1e-200  # below it a row of a dual may have lost its diagonal to underflow
@@ -13,6 +13,7 @@ _SQUARABLE = 1e-200  # below it a row of a dual may have lost its diagonal to un
 @compiled(error_model="numpy", _nrt=False)
 def survey(M: Array, found: Array) -> None:
     """Fill `found` with each matrix's norm, its least and largest diagonal entry, and the largest gap between sides."""
+    compact()
     for m in range(M.shape[0]):
         square, least, largest, skew = 0.0, np.inf, -np.inf, 0.0
         for i in range(M.shape[1]):
@@ -35,6 +36,7 @@ def measure(
 
     The distance is NaN if X lacks the diagonal `held`, and the value if the dual has faded. All are taken as symmetric.
     """
+    compact()
     fixed = held.shape[0] > 0
     for m in range(A.shape[0]):
         distance = of_A = of_X = value = size = tolerated = 0.0
@@ -60,6 +62,7 @@ def measure(
 @compiled(error_model="numpy", _nrt=False)
 def factorise(M: Array, members: Array, shift: Array, share: float, passed: Array, workspace: int) -> None:
     """Mark the members whose Cholesky factor exists once the diagonal has risen by `shift` and this share of itself."""
+    compact()
     n = M.shape[1]
     L = grid_at(workspace, 0, n | 1)
     for start in range(0, len(members), WIDTH):

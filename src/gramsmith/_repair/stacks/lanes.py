@@ -116,6 +116,11 @@ def _any(builder: Any, mask: Any) -> Any:
     return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
 
 
+def _compact(builder: Any) -> None:
+    builder.function.attributes.add("optsize")
+    builder.function.attributes.add("noinline")
+
+
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _operator in getattr(operator, _name), getattr(operator, f"i{_name}"):
         _on_numbers(_operator, _lanes, partial(_arithmetic, _instruction))
@@ -130,6 +135,8 @@ _define(operator.getitem, _row, (_grid, types.intp), _address)
 _define(operator.getitem, _lanes, (_grid, _pair), lambda builder, *at: builder.load(_address(builder, *at)))
 _define(operator.setitem, types.none, (_grid, _pair, _lanes), lambda b, g, at, x: b.store(x, _address(b, g, at)))
 
+# A function that calls compact() is neither unrolled nor inlined, which would slow the compiler and gain nothing.
+compact = _define("compact", types.none, (), _compact)
 spread = _define("spread", _lanes, (types.float64,), _spread)
 sqrt = _define("sqrt", _lanes, (_lanes,), partial(_intrinsic, "sqrt"))
 where = _on_numbers("where", _lanes, ir.IRBuilder.select, _mask)

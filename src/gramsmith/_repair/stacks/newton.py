@@ -16,6 +16,7 @@ from gramsmith._repair.stacks.lanes import (
     Mask,
     Row,
     any_lane,
+    compact,
     get,
     grid_at,
     lane_of,
@@ -29,6 +30,7 @@ from gramsmith._repair.stacks.lanes import (
 from gramsmith._types import Array
 
 GRIDS, ROWS = 6, 16  # the workspace: so many n by n grids, and so many further rows
+Grids = tuple[Grid, Grid, Grid, Grid, Grid, Grid, Grid]
 _TINY = 1e-290
 _QL_STEPS = 8  # for each eigenvalue, which takes fewer than two on average
 _inner = register_jitable(error_model="numpy", _nrt=False)
@@ -37,6 +39,7 @@ _inner = register_jitable(error_model="numpy", _nrt=False)
 @_inner
 def _tridiagonalise(B: Grid, P: Grid, d: Row, e: Row, q: Row, n: int) -> None:
     """Householder's reduction of B's lower triangle: P B P' has d on its diagonal, and e[i] at (i, i + 1)."""
+    compact()
     zero = spread(0.0)
     for i in range(n - 1, 0, -1):
         u, square = B[i], zero
@@ -85,6 +88,7 @@ def _diagonalise(P: Grid, d: Row, e: Row, negligible: Lanes, n: int) -> None:
 
     The shift is explicit, so a step passes through a zero of e unharmed and each lane deflates at its own pace.
     """
+    compact()
     zero = shifted = spread(0.0)
     for _ in range(_QL_STEPS * n):
         top, first, second, link = n, zero, zero, zero
@@ -122,6 +126,7 @@ def _diagonalise(P: Grid, d: Row, e: Row, negligible: Lanes, n: int) -> None:
 @_inner
 def _multiply(C: Grid, L: Grid, R: Grid, rows: int, columns: int, inner: int, lower: bool) -> None:
     """C = L R', or at least its lower triangle, in tiles of 2 by 4 that overlap at the edges."""
+    compact()
     for j in range(0, columns, 4):
         j1, j2, j3 = min(j + 1, columns - 1), min(j + 2, columns - 1), min(j + 3, columns - 1)
         for i in range(j if lower else 0, rows, 2):
@@ -138,7 +143,8 @@ def _multiply(C: Grid, L: Grid, R: Grid, rows: int, columns: int, inner: int, lo
 
 @_inner
 def _matching_trace(w: Row, trace: Lanes, n: int) -> Lanes:
-    """The c for which the positive w + c sum to `trace`, by Michelot's iteration."""
+    """Add to w the number that makes its positive entries sum to `trace`, found by Michelot's iteration."""
+    compact()
     shift, before = spread(np.inf), spread(n + 1.0)
     for _ in range(n + 1):
         total = count = spread(0.0)
@@ -149,12 +155,15 @@ def _matching_trace(w: Row, trace: Lanes, n: int) -> Lanes:
         if not any_lane(fewer):
             break
         shift, before = where(fewer, (trace - total) / count, shift), where(fewer, count, before)
+    for a in range(n):
+        w[a] += shift
     return shift
 
 
 @_inner
 def _negative_part(P: Grid, w: Row, V: Grid, size: Row, n: int) -> int:
     """Copy the eigenvectors of negative eigenvalues to V, and their sizes. Lanes that have fewer get zeros."""
+    compact()
     most = 0
     for lane in range(WIDTH):
         count = 0
@@ -174,11 +183,11 @@ def _negative_part(P: Grid, w: Row, V: Grid, size: Row, n: int) -> int:
 
 @_inner
 def _newton_direction(
-    P: Grid, w: Row, V: Grid, size: Row, scratch: tuple[Grid, Grid, Grid, Grid], r: Row, h: Row,
-    residual: Lanes, reduction: Lanes, wanted: Mask, k: int, n: int,
-) -> None:  # fmt: skip
+    grids: Grids, w: Row, size: Row, r: Row, h: Row, residual: Lanes, reduction: Lanes, wanted: Mask, k: int, n: int
+) -> None:
     """Solve H h = r by conjugate gradients, where H h = h - diag(V' (omega o (V diag(h) P')) P). Overwrites r."""
-    U, G, omega, rows = scratch
+    compact()
+    _, U, P, V, G, omega, rows = grids
     diagonal, p, image = rows[0], rows[1], rows[2]
     zero = spread(0.0)
     for a in range(k):
@@ -228,6 +237,109 @@ def _newton_direction(
             p[i] = image[i] + turn * p[i]
 
 
+@_inner
+def _diagonals(P: Grid, w: Row, x: Row, s: Row, x2: Row, n: int) -> tuple[Lanes, Lanes]:
+    """Those of the positive part, the negative part and the square of the former; and the two parts' squared norms."""
+    compact()
+    above = below = zero = spread(0.0)
+    for i in range(n):
+        x[i] = s[i] = x2[i] = zero
+    for a in range(n):
+        vector, positive, negative = P[a], larger(w[a], 0.0), larger(-w[a], 0.0)
+        above, below = above + positive * positive, below + negative * negative
+        for i in range(n):
+            square = vector[i] * vector[i]
+            x[i] += positive * square
+            s[i] += negative * square
+            x2[i] += positive * positive * square
+    return above, below
+
+
+@_inner
+def _iterate(
+    grids: Grids, b: Row, w: Row, size: Row, fixed: bool, tol: float, polished: float, max_steps: int, n: int
+) -> tuple[Lanes, int]:
+    """Find the y for which the positive part of T + diag(y) has the diagonal b; y stays zero unless that is `fixed`.
+
+    Leaves its decomposition in P, w, V and `size`. Returns each lane's count of steps, and the rows of V in use.
+    """
+    compact()
+    T, B, P, V, G, omega, rows = grids
+    y, r, h, base, direction, x, s, x2 = rows[3], rows[4], rows[5], rows[6], rows[7], rows[8], rows[9], rows[10]
+    square = trace = taken = slope = zero = spread(0.0)
+    for i in range(n):
+        y[i] = base[i] = direction[i] = zero
+        trace, square = trace + b[i], square + b[i] * b[i]
+        for j in range(i):
+            square += 2.0 * T[i, j] * T[i, j]
+    norm = reach = sqrt(square)
+    negligible = larger(spread(EPS), 1e-3 * (tol if tol < 1e-6 else 1e-6) * fixed) * norm / n
+    theta, length, going, k = spread(np.inf), spread(1.0), zero <= 0.0, n
+    for step in range(max_steps):
+        taken += where(going, 1.0, 0.0)
+        for i in range(n):
+            for j in range(i):
+                B[i, j] = T[i, j]
+            B[i, i] = b[i] + y[i]
+        _tridiagonalise(B, P, w, r, h, n)
+        _diagonalise(P, w, r, negligible, n)
+        shift = _matching_trace(w, trace, n) if fixed else zero
+        k = _negative_part(P, w, V, size, n)
+        if not fixed:
+            break
+        value, distance = _diagonals(P, w, x, s, x2, n)
+        value *= 0.5
+        gap = residual = ahead = longest = zero
+        for i in range(n):
+            r[i], at = b[i] - x[i], y[i] + shift
+            error = r[i] / b[i]
+            gap, residual = gap + error * error * (x2[i] + x[i] * s[i]), residual + error * error
+            value, distance = value - b[i] * at, distance + at * (at + 2.0 * s[i])
+            ahead, longest = ahead + r[i] * direction[i], larger(longest, abs(direction[i]))
+        # The gap to expect once rows are rescaled to the right diagonal, and the error of that, over what is allowed.
+        residual, allowed = sqrt(residual / n), tol * norm
+        excess = larger(sqrt(gap / (allowed * (2.0 * sqrt(abs(distance)) + 0.25 * allowed))), residual / polished)
+        going = going & (excess > 1.0)
+        if step == max_steps - 1 or not any_lane(going):
+            break
+        # Where the dual objective has risen, go back to where its slope should vanish, and trust the next step less.
+        forward = going & (value <= theta + negligible * norm)
+        reach = where(forward & (length < 1.0), 2.0 * length * longest, where(forward, 2.0 * reach, reach))
+        shorter = where(ahead < -0.5 * slope, larger(slope / (slope - ahead), 0.1), 0.6)
+        theta, length = where(forward, value, theta), where(forward, 1.0, shorter * length)
+        reduction = larger(0.25 / excess, where(residual < 0.2, 0.25 * residual, 0.05))
+        _newton_direction(grids, w, size, r, h, residual, reduction, forward, k, n)
+        longest, slope = zero, where(forward, 0.0, slope)
+        for i in range(n):
+            longest = larger(longest, abs(h[i]))
+        for i in range(n):
+            base[i] = where(forward, y[i] + shift, base[i])
+            direction[i] = where(forward, reach / larger(longest, reach) * h[i], direction[i])
+            slope += where(forward, direction[i] * (b[i] - x[i]), 0.0)
+            y[i] = where(going, base[i] + length * direction[i], y[i])
+    return taken, k
+
+
+@_inner
+def _gram(C: Grid, vectors: Grid, values: Row, scale: Row, F: Grid, k: int, n: int) -> Lanes:
+    """The lower triangle of F F', where F holds the scaled vectors of positive values; and its norm.
+
+    As a product of factors it is semidefinite, however inexact the vectors are. C may be `vectors`.
+    """
+    compact()
+    square = spread(0.0)
+    for a in range(k):
+        root = sqrt(larger(values[a], 0.0))
+        for i in range(n):
+            F[i, a] = root * vectors[a, i] * scale[i]
+    _multiply(C, F, F, n, n, k, np.bool_(True))
+    for i in range(n):
+        square += C[i, i] * C[i, i]
+        for j in range(i):
+            square += 2.0 * C[i, j] * C[i, j]
+    return sqrt(square)
+
+
 @compiled(error_model="numpy", _nrt=False)
 def solve(
     A: Array, members: Array, weights: Array, held: Array, floor: float, share: float, least_share: float, tol: float,
@@ -239,106 +351,36 @@ def solve(
     by `share` of its norm, and by `least_share` of its own diagonal. `polished` is the relative error of the diagonal
     at which the iteration may end, if the gap is then within `tol`.
     """
+    compact()
     n, fixed = A.shape[1], held.shape[0] > 0
-    stride, zero = n | 1, spread(0.0)
+    stride = n | 1  # so that a column does not fall into one set of the cache
     T, B, P = grid_at(workspace, 0, stride), grid_at(workspace, n, stride), grid_at(workspace, 2 * n, stride)
     V, G = grid_at(workspace, 3 * n, stride), grid_at(workspace, 4 * n, stride)
     omega, rows = grid_at(workspace, 5 * n, stride), grid_at(workspace, 6 * n, stride)
-    scale, b, y, w, size, r, h = rows[3], rows[4], rows[5], rows[6], rows[7], rows[8], rows[9]
-    direction, x, s, x2, base = rows[10], rows[11], rows[12], rows[13], rows[14]
+    scale, inverse, b, w, size = rows[11], rows[12], rows[13], rows[14], rows[15]
     for start in range(0, len(members), WIDTH):
+        count = WIDTH if start + WIDTH < len(members) else len(members) - start
         for lane in range(WIDTH):
-            m = members[min(start + lane, len(members) - 1)]
+            m = members[start + (lane if lane < count else 0)]
             for i in range(n):
-                put(scale, i, lane, weights[m, i])
-                put(b, i, lane, (held[m, i] if fixed else A[m, i, i]) - floor)
+                weight = weights[m, i]
+                put(scale, i, lane, weight)
+                put(b, i, lane, ((held[m, i] if fixed else A[m, i, i]) - floor) * weight * weight)
                 for j in range(i):
-                    put(T[i], j, lane, A[m, i, j])
-        square = trace = b_square = zero
+                    put(T[i], j, lane, A[m, i, j] * weight * weights[m, j])
+        taken, k = _iterate((T, B, P, V, G, omega, rows), b, w, size, fixed, tol, polished, max_steps, n)
         for i in range(n):
-            b[i] *= scale[i] * scale[i]
-            y[i] = base[i] = direction[i] = zero
-            trace, b_square = trace + b[i], b_square + b[i] * b[i]
+            inverse[i] = 1.0 / scale[i]
+        norm = _gram(P, P, w, inverse, B, n, n)
+        _gram(G, V, size, scale, B, k, n)
+        for i in range(n):
+            margin = larger(share * norm, least_share * (P[i, i] + floor))
+            w[i] = stretch = sqrt((b[i] * inverse[i] * inverse[i] - margin) / P[i, i]) if fixed else spread(1.0)
+            P[i, i] += margin + floor
             for j in range(i):
-                T[i][j] *= scale[i] * scale[j]
-                square += T[i][j] * T[i][j]
-        norm = sqrt(2.0 * square + b_square)
-        negligible = norm * (max(EPS, 1e-3 * min(tol, 1e-6) / n) if fixed else EPS / n)
-
-        theta, length, taken, going, k = spread(np.inf), spread(1.0), zero, zero <= 0.0, 0
-        for step in range(max_steps):
-            taken += where(going, 1.0, 0.0)
-            for i in range(n):
-                for j in range(i):
-                    B[i][j] = T[i][j]
-                B[i][i] = b[i] + y[i]
-            _tridiagonalise(B, P, w, r, h, n)
-            _diagonalise(P, w, r, negligible, n)
-            shift = _matching_trace(w, trace, n) if fixed else zero
-            value = distance = gap = residual = zero
-            for i in range(n):
-                x[i] = s[i] = x2[i] = zero
-            for a in range(n):
-                w[a] += shift
-                positive, negative = larger(w[a], 0.0), larger(-w[a], 0.0)
-                value, distance = value + 0.5 * positive * positive, distance + negative * negative
-                for i in range(n):
-                    share_of_row = P[a][i] * P[a][i]
-                    x[i] += positive * share_of_row
-                    s[i] += negative * share_of_row
-                    x2[i] += positive * positive * share_of_row
-            k = _negative_part(P, w, V, size, n)
-            if not fixed:
-                break
-            for i in range(n):
-                r[i], at = b[i] - x[i], y[i] + shift
-                stretch = 0.5 * r[i] / x[i]
-                gap += stretch * stretch * (x2[i] + x[i] * s[i])
-                value, distance, residual = value - b[i] * at, distance + at * (at + 2.0 * s[i]), residual + r[i] * r[i]
-            residual, allowed = sqrt(residual / b_square), 0.5 * tol * norm
-            excess = larger(sqrt(gap / (allowed * (sqrt(larger(distance, 0.0)) + 0.25 * allowed))), residual / polished)
-            going = going & ~(excess <= 1.0)
-            if step == max_steps - 1 or not any_lane(going):
-                break
-            # Where the dual objective has risen, go back half of the way.
-            forward = going & (value <= theta + negligible * norm)
-            reduction = larger(0.25 / excess, where(residual < 0.2, 0.25 * residual, 0.05))
-            _newton_direction(P, w, V, size, (B, G, omega, rows), r, h, residual, reduction, forward, k, n)
-            theta, length, longest = where(forward, value, theta), where(forward, 1.0, 0.5 * length), zero
-            for i in range(n):
-                longest = larger(longest, abs(h[i]))
-            within_reach = norm / larger(longest, norm)
-            for i in range(n):
-                base[i] = where(forward, y[i] + shift, base[i])
-                direction[i] = where(forward, within_reach * h[i], direction[i])
-                y[i] = where(going, base[i] + length * direction[i], y[i])
-
-        # Both matrices are products of factors, and so semidefinite however inexact the eigenvectors are.
-        square = zero
-        for i in range(n):
-            r[i] = 1.0 / scale[i]
-        for a in range(n):
-            root = sqrt(larger(w[a], 0.0))
-            for i in range(n):
-                B[i][a] = root * P[a][i] * r[i]
-        _multiply(P, B, B, n, n, n, np.bool_(True))
-        for a in range(k):
-            root = sqrt(size[a])
-            for i in range(n):
-                B[i][a] = root * V[a][i] * scale[i]
-        _multiply(G, B, B, n, n, k, np.bool_(True))
-        for i in range(n):
-            square += P[i][i] * P[i][i]
-            for j in range(i):
-                square += 2.0 * P[i][j] * P[i][j]
-        for i in range(n):
-            margin = larger(share * sqrt(square), least_share * (P[i][i] + floor))
-            h[i] = sqrt((b[i] * r[i] * r[i] - margin) / P[i][i]) if fixed else spread(1.0)
-            P[i][i] += margin + floor
-            for j in range(i):
-                P[j][i] = P[i][j] = P[i][j] * h[i] * h[j]
-                G[j][i] = G[i][j]
-        for lane in range(min(WIDTH, len(members) - start)):
+                P[j, i] = P[i, j] = P[i, j] * stretch * w[j]
+                G[j, i] = G[i, j]
+        for lane in range(count):
             m = members[start + lane]
             steps[m] = lane_of(taken, lane)
             for i in range(n):
