@@ -24,6 +24,7 @@ def minimise(
     least_gain: float = -np.inf,
     least_promise: float = -np.inf,
     round_off: float = 0.0,
+    rescale_every: int = 1,
     proceed: Callable[[float, float], bool] | None = None,
 ) -> tuple[Array, float, int]:
     """The last point, the decrease that the last direction promised, and the steps tried.
@@ -31,7 +32,8 @@ def minimise(
     `objective` gives the value and the gradient, which at x are `start` if they are known; it is last called at the
     result. `backtracks` says how often, and by what factor, a step may be cut. The descent ends at a step that gains or
     promises less than the given share of the value, which is itself known only to the share `round_off`.
-    It also ends before a step if `proceed(value, promised)` says so.
+    It also ends before a step if `proceed(value, promised)` says so. Renewing the preconditioner's scale costs a call
+    of it, which `rescale_every` spaces out.
     """
     value, gradient = start or objective(x)
     history: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
@@ -60,9 +62,12 @@ def minimise(
             objective(x)
             break
         change = new_gradient - gradient
-        if (curvature := inner(step, change)) > 0 and (size := inner(change, precondition(change))) > 0:
-            history.append((step, change, curvature))
-            scale = curvature / size
+        if (curvature := inner(step, change)) > 0:
+            if used > memory and used % rescale_every:
+                history.append((step, change, curvature))
+            elif (size := inner(change, precondition(change))) > 0:
+                history.append((step, change, curvature))
+                scale = curvature / size
         x, gain, value, gradient = trial, value - new_value, new_value, new_gradient
         if gain <= least_gain * value:
             break

@@ -77,7 +77,8 @@ class Job:
         is_thin = self.structure.name == "rank" and self.structure.value < len(X)
         return {
             "status": status, "feasible": found.valid, "centred": problem.unknown is None,
-            "singular": is_thin or not clears_floor(X, 0.0), "distance": found.distance, "lower_bound": found.lower_bound,
+            "singular": is_thin or not clears_floor(X, 0.0), "distance": found.distance,
+            "lower_bound": found.lower_bound,
             "certificate": None if S is None else Certificate(S, np.zeros(0)), "solver": solver,
             "n_iter": self.control.n_iter, "_terms": Terms.of(problem),
             "_details": Repaired(X, self.statement.original, problem.labels, settings),

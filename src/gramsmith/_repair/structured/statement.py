@@ -1,5 +1,6 @@
 """Which structure is asked for, the keywords that go with each, and the recheck of those that have a certificate."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +24,13 @@ TAKES = {
     "max_condition": _OF_ALL,
     "rank": (*_OF_ALL, "weights"),
     "n_factors": (*_OF_ALL, "weights"),
+    "keep_zeros": (*_OF_ALL, "keep_diagonal"),  # which `_repair/sparse` solves
 }
+
+
+def refuse_others(structure: str, given: Iterable[str]) -> None:
+    if others := [name for name in given if name not in TAKES[structure]]:
+        raise InputError(f"{structure} cannot be combined with {in_words(others, 'or')}. Leave one of them out.")
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,7 @@ class Structure:
 
     def stated(self, A: MatrixLike, options: RepairOptions) -> Statement:
         """The plain problem that this narrows, once all is checked."""
-        if others := [name for name in options.given() if name not in TAKES[self.name]]:
-            raise InputError(f"{self.name} cannot be combined with {in_words(others, 'or')}. Leave one of them out.")
+        refuse_others(self.name, options.given())
         if self.name == "shrink":  # whose weights shape the target, and not the distance
             statement = state_problem(A, replace(options, weights=None))
         else:
