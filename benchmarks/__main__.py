@@ -13,6 +13,7 @@ SUITES = (
     "estimation",
     "completion",
     "budget",
+    "proxies",
     "pairs",
     "online",
     "files",
