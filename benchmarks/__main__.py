@@ -9,6 +9,8 @@ import psutil
 SUITES = (
     "repair",
     "interior_point",
+    "stacks",
+    "sparse",
     "structured",
     "estimation",
     "completion",

@@ -27,6 +27,8 @@ from ._repair.api import verify as verify
 from ._repair.entry_range.api import entry_range as entry_range
 from ._repair.proof.verification import Verification as Verification
 from ._repair.result import Repair as Repair
+from ._repair.sparse.api import nearest_sparse as nearest_sparse
+from ._repair.sparse.result import SparseRepair as SparseRepair
 from ._repair.stacks.result import RepairStack as RepairStack
 from ._repair.stacks.result import StackVerification as StackVerification
 from ._repair.stress.api import stress as stress

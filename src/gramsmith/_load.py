@@ -12,6 +12,8 @@ from gramsmith._types import PathLike
 _CLASS_OF_KIND = {
     "repair": "_repair.result:Repair",
     "repair_stack": "_repair.stacks.result:RepairStack",
+    "sparse_repair": "_repair.sparse.result:SparseRepair",
+    "sparse_certificate": "_repair.sparse.proof:SparseCertificate",
     "shrinkage": "_repair.structured.result:Shrinkage",
     "conditioned_repair": "_repair.structured.result:ConditionedRepair",
     "low_rank_repair": "_repair.structured.result:LowRankRepair",
