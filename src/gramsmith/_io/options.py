@@ -155,6 +155,7 @@ class Reading:
     vector: bool = False  # whether an array may have one axis
     format: str | None = None  # as the option or the suffix names it
     bare: bool = False  # whether that format is bare numbers, whose first bytes may look like any magic number
+    stacks: bool = False  # whether an array may have three axes
     line_word: str = "line"
     delimited: bool = False  # whether it is CSV or the like, in which an apostrophe guards labels such as =A1
     typed: bool = False  # whether it is a table that people type and edit, so that their habits apply

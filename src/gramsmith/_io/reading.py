@@ -156,12 +156,16 @@ def read_matrix(
 
 
 def read_file(
-    path: Readable, options: ReadOptions, *, square: bool | None = True, correlation: bool | None = False
-) -> MatrixFile:
+    path: Readable, options: ReadOptions, *, square: bool | None = True, correlation: bool | None = False,
+    stacks: bool = False,
+) -> MatrixFile:  # fmt: skip
     """A command's main matrix. `correlation` says that the scale matters, so that percentages must be settled."""
     with opened(path, options, square=square) as source:
+        source.reading.stacks = stacks
         stored, reading = read_source(source), source.reading
     found = assemble(stored, reading) if isinstance(stored, PairTable) else stored
+    if found.values.ndim == 3:
+        return found
     found = interpret(found, reading, correlation=correlation)
     if options.sparse and not scipy_sparse.issparse(found.values):
         *places, known = entries_of(found.values)
@@ -170,13 +174,15 @@ def read_file(
     return found
 
 
-def _read_vector_or_square(path: Readable, options: ReadOptions) -> MatrixFile:
+def _read_vector_or_square(path: Readable, options: ReadOptions, stacks: bool) -> MatrixFile:
     with opened(path, options, square=None, vector=True) as source:
+        source.reading.stacks = stacks
         stored, reading = read_source(source), source.reading
     if isinstance(stored, PairTable):
         reading.square = True
         stored = assemble(stored, reading)
-    shape = stored.values.shape
+    if len(shape := stored.values.shape) == 3:
+        return stored
     if shape[0] != shape[1] and 1 not in shape:
         raise not_square_error(stored, reading)
     found = interpret(stored, reading, correlation=False)
@@ -185,7 +191,9 @@ def _read_vector_or_square(path: Readable, options: ReadOptions) -> MatrixFile:
     return found
 
 
-def read_companion(path: Readable, options: ReadOptions, *, square: bool = True, vector: bool = False) -> MatrixFile:
+def read_companion(
+    path: Readable, options: ReadOptions, *, square: bool = True, vector: bool = False, stacks: bool = False
+) -> MatrixFile:
     """Any further matrix of a command. With `vector`, a single row or column is one-dimensional.
 
     It is read with only those of the options that it asks for, since they may be meant for another file.
@@ -202,7 +210,9 @@ def read_companion(path: Readable, options: ReadOptions, *, square: bool = True,
             path = io.BytesIO(content)
             path.name = "standard input"
         try:
-            return _read_vector_or_square(path, used) if vector else read_file(path, used, square=square)
+            if vector:
+                return _read_vector_or_square(path, used, stacks)
+            return read_file(path, used, square=square, stacks=stacks)
         except InputError as error:
             option = error.option if isinstance(error, NeedsOption) else ""
             if option and getattr(used, option) != getattr(options, option):
