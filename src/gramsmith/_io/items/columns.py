@@ -14,6 +14,7 @@ from gramsmith._io.table.cells import SEPARATOR, Numbers, is_integer
 from gramsmith._io.table.layout import find_layout, is_rule
 from gramsmith._io.table.rows import Row
 
+_MOST_NOTED = 5
 _QUANTITY = re.compile(r"[^\w\s]{0,2} ?[\d.,]++\D*+")  # such as $5, <0.1 or 12 kg: a number to mend, not text to skip
 _INDEX_NAMES = re.compile(
     r"date|datetime|timestamp|yyyymm(dd)?|year|quarter|month|week|day|period|row|obs|no\.?|#|subject|participant"
@@ -60,7 +61,7 @@ def _text_columns(rows: list[Row], numbers: Numbers) -> list[int]:
     ]
 
 
-def _without(row: Row, positions: list[int]) -> Row:
+def _without(row: Row, positions: set[int]) -> Row:
     return Row(row.line, SEPARATOR.join(c for k, c in enumerate(row.text.split(SEPARATOR)) if k not in positions))
 
 
@@ -91,7 +92,7 @@ def find_columns(rows: list[Row], ignored: Sequence[str], numbers: Numbers, read
         is_short = row.width == rows[-1].width - 1 and not has_number(row, numbers)  # R's header has no corner
         return [k - is_short for k in texts]
 
-    numeric = [_without(row, places(row)) for row in rows] if texts else rows
+    numeric = [_without(row, set(places(row))) for row in rows] if texts else rows
     numeric = [row for row in numeric if row.filled]
     layout = find_layout(numeric, numbers, reading, complete=False) if numeric else None
     if layout is None or not layout.body:
@@ -106,8 +107,9 @@ def find_columns(rows: list[Row], ignored: Sequence[str], numbers: Numbers, read
         raise InputError(f"{reading.name} has no columns of numbers.")
     if names is not None and layout.header_line is not None:
         header = by_line[layout.header_line]
+        cells = dict(enumerate(header.cells()))
         for position, place in zip(texts, places(header), strict=True):
-            names.insert(position - start, header.between(place, place + 1))
+            names.insert(position - start, cells.get(place, ""))
         names = [tidy(name, reading) for name in names]
         ignored = [name for name in ignored if not layout.labelled or name != header.head or name in names]
     width += len(texts)
@@ -115,13 +117,15 @@ def find_columns(rows: list[Row], ignored: Sequence[str], numbers: Numbers, read
     texts = [k for k in texts if start <= k < start + width and k not in left_out]
     if len(left_out) + len(texts) == width:
         raise InputError("--ignore leaves no column.")
-    body = [by_line[row.line] for row in layout.body]
-    distinct = (k for k in texts if len({row.between(k, k + 1) for row in body}) == len(body))
+    body = [dict(enumerate(by_line[row.line].cells())) for row in layout.body] if texts else []
+    distinct = (k for k in texts if len({cells.get(k) for cells in body}) == len(body))
     label = margin if layout.labelled else next(distinct, None) if reading.options.labels is None else None
     columns = Columns(start, start + width, model.line, layout.header_line or model.line, label, names, texts, left_out)
     reading.text_columns = list(map(columns.name, texts))
-    for k in texts:
+    for k in texts[:_MOST_NOTED]:
         reading.note(f"column {columns.name(k)} holds text, and {'labels the rows' if k == label else 'was left out'}.")
+    if len(texts) > _MOST_NOTED:
+        reading.note(f"{len(texts):,} columns in all hold text, and are no variables.")
     return columns
 
 

@@ -109,7 +109,7 @@ def _from_rows(
 def _may_be_note(row: Row, columns: Columns, numbers: Numbers) -> bool:
     if row.filled >= columns.stop or has_number(row, numbers):
         return False
-    words = [k for k, cell in enumerate(row.cells()) if numbers.is_text(cell) and k not in columns.texts]
+    words = {k for k, cell in enumerate(row.cells()) if numbers.is_text(cell)}.difference(columns.texts)
     is_sentence = row.width < columns.stop or ": " in row.head or row.head.count(" ") > 2
     return any(k != columns.label or is_sentence for k in words)
 
@@ -127,8 +127,9 @@ def _parsed(rows: list[Row], columns: Columns, numbers: Numbers, reading: Readin
     for row in rows:
         if row.width < stop or row.filled > stop:
             raise ragged_error(row, stop, columns.model_line, reading)
+        cells = row.text.split(SEPARATOR) if columns.texts else []
         for k in columns.texts:
-            if numbers.is_fraction(cell := row.between(k, k + 1)):
+            if numbers.is_fraction(cell := cells[k]):
                 raise InputError(
                     f"{reading.at(row.line)} has the number {quoted(cell)} in column {columns.name(k)}, which began "
                     f"with text. Pass {reading.options.spell('missing', 'TEXT')} if that text means unknown."

@@ -1,5 +1,6 @@
 """Rows that sum up the others, and are no observations."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ _STATISTIC = re.compile(
 )
 _UNNAMED_SLACK = 1e-3  # with no word to go by, the sums must fit closely
 _FEWEST_SUMMED = 3
+_MOST_NOTED = 10  # a stream may have subtotals without end
 
 
 @dataclass
@@ -53,7 +55,11 @@ def _part(rows: RowBatch, start: int, stop: int) -> RowBatch:
 
 
 def _without_named(batches: Iterable[tuple[RowBatch, list[str]]], reading: Reading) -> Iterator[RowBatch]:
-    whole, section, last_skipped = _Sums(), _Sums(), -2
+    whole, section, last_skipped, noted = _Sums(), _Sums(), -2, itertools.count()
+
+    def note(text: str) -> None:
+        reading.note(text if next(noted) < _MOST_NOTED else "further rows named as totals were judged alike.")
+
     for rows, words in batches:
         start, n = 0, len(rows.lines)
         for k in [*(k for k, word in enumerate(words) if TOTAL.fullmatch(word) or _STATISTIC.fullmatch(word)), n]:
@@ -66,10 +72,10 @@ def _without_named(batches: Iterable[tuple[RowBatch, list[str]]], reading: Readi
             is_total = bool(TOTAL.fullmatch(words[k]))
             sums_up = is_total and any(sums.are_summed_by(rows.values[k]) for sums in (whole, section))
             if sums_up or rows.labels is None or rows.lines[k] == last_skipped + 1:
-                reading.note(f"left out {where}, which sums up other rows.")
+                note(f"left out {where}, which sums up other rows.")
                 start, section, last_skipped = k + 1, _Sums(), rows.lines[k]
             elif is_total:
-                reading.note(f"{where}, is not the sum or mean of the rows above, so it was read as one of them.")
+                note(f"{where}, is not the sum or mean of the rows above, so it was read as one of them.")
 
 
 def without_totals(batches: Iterable[tuple[RowBatch, list[str]]], reading: Reading) -> Iterator[RowBatch]:
