@@ -227,16 +227,16 @@ def stacked_is_definite(stack: Array) -> bool:
 
 
 def regress_on_rows(X: Array, rows: Array, a: Array, ridge: float) -> tuple[Array, Array] | None:
-    """b with (X[rows, rows] + ridge I) b = a, and b @ X[rows], for a symmetric float64 X; None if not definite.
+    """b with (X[rows, rows] + ridge I) b = a, and b @ X[rows], for a symmetric X; None if not definite.
 
-    It is called once a row in Python loops, so it skips the dispatch and the copies of the functions above.
+    It is called once a row in Python loops, so it skips the copies of the functions above.
     """
     band = X.take(rows, axis=0)
     block = band.take(rows, axis=1)
     if ridge:
         block.ravel()[:: len(rows) + 1] += ridge
-    _, b, info = scipy.linalg.lapack.dposv(block.T, a, lower=1, overwrite_a=1)
-    return (b, scipy.linalg.blas.dgemv(1.0, band.T, b)) if info == 0 else None
+    _, b, info = _routine("posv", X.dtype)(block.T, a, lower=1, overwrite_a=1)
+    return (b, _routine("gemv", X.dtype)(1.0, band.T, b)) if info == 0 else None
 
 
 def cholesky_in_place(A: Array) -> Array | None:

@@ -111,7 +111,8 @@ def _nearest_in_box(judge: Judge, solver: str) -> Candidate | None:
 
 def _require_moderate_scale(problem: Problem) -> None:
     """The dual holds weights squared times entries, and its products with entries must stay within float64."""
-    size, weight = np.log10(problem.magnitudes.max()), np.log10(float(problem.weights.max()) or 1.0)
+    largest = max(problem.magnitudes.max(), problem.target.max(), -problem.target.min())
+    size, weight = np.log10(largest), np.log10(float(problem.weights.max()) or 1.0)
     if max(abs(size), abs(2 * weight), abs(2 * weight + size)) > _MOST_DECADES:
         raise InputError(
             f"Entries of about 1e{size:.0f} with weights of about 1e{weight:.0f} would overflow or underflow when "

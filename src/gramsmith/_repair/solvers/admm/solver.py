@@ -22,6 +22,8 @@ from gramsmith._types import Array
 _PATIENCE = 1000  # steps without halving the residual, after which the solver has stalled
 _GAP_SHARE = 0.4  # of the allowed gap; the rest is for what restoration adds
 _LIGHT_WEIGHT = 1e-2  # of the penalty: the dual of a lighter entry is mended like that of an unknown one
+_FAR, _REFRESH = 4.0, 16  # while the gap is this many times too wide, the distance is measured once in so many steps
+_LEAST_KNOWN = 0.3
 _RAY_INTERVAL = 8
 _POLISH_WORK = 1e6  # entries times steps, with a step's overhead as 1000 entries: a fraction of a second
 _LARGE = 400  # beyond it memory matters more than the history, which only a rejected iterate would need again
@@ -82,7 +84,9 @@ class _Run:
         self._scaling = Scaling(problem, np.ones(problem.n))
         scaled = self._scaling.problem
         weights = scaled.weights[scaled.weights > 0]
-        rho = 2 * float(np.exp(2 * np.log(weights).mean())) if weights.size else 1.0
+        # The more entries are unknown, the further X has to move beside the dual.
+        known = 1.0 if scaled.unknown is None else max(1 - float(scaled.unknown.mean()), _LEAST_KNOWN)
+        rho = 2 * known**2 * float(np.exp(2 * np.log(weights).mean())) if weights.size else 1.0
         self._start(Splitting(scaled, scaled.box.clip(scaled.target.copy()), None, rho))
 
     def _start(self, state: Splitting) -> None:
@@ -155,7 +159,7 @@ class _GapEstimate:
 
     def __init__(self, problem: Problem, tol: float) -> None:
         self._problem, self.H, self._tol = problem, np.square(problem.weights), tol
-        self._rho = np.nan
+        self._rho, self._allowed, self._zero = np.nan, np.inf, np.inf
 
     def excess(self, state: Splitting) -> float:
         """The estimate, over the gap that the tolerance allows."""
@@ -163,12 +167,15 @@ class _GapEstimate:
         if state.rho != self._rho:
             self._rho = rho = state.rho
             self._gain = ((H + rho) / np.sqrt(np.where(_LIGHT_WEIGHT * rho > H, rho, H))).astype(np.float32)
-        distance, allowed = problem.distance(state.X), problem.allowed_gap(state.X, self._tol)
         gap = linalg.norm(self._gain * state.residual) ** 2 / 2
+        if state.steps % _REFRESH and gap > _FAR * self._allowed and state.residual_norm > self._zero:
+            return gap / self._allowed
+        distance, allowed = problem.distance(state.X), problem.allowed_gap(state.X, self._tol)
+        self._allowed, self._zero = allowed_squared_gap(distance, allowed), _FAR * allowed
         if allowed == 0:  # nothing is weighted, and any feasible matrix is optimal
             return (state.residual_norm / (self._tol * linalg.norm(state.X) + EPS)) ** 2
         # With no distance to speak of the dual does not matter, and the residual is measured as the distance is.
-        return min(gap / allowed_squared_gap(distance, allowed), ((distance + state.residual_norm) / allowed) ** 2)
+        return min(gap / self._allowed, ((distance + state.residual_norm) / allowed) ** 2)
 
 
 def _iterate(state: Splitting, H: Array, tol: float) -> Iterate:

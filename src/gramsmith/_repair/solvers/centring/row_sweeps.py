@@ -9,6 +9,7 @@ import numpy as np
 
 from gramsmith._numerics import linalg
 from gramsmith._repair.problem.control import Control
+from gramsmith._repair.solvers.base import POLISH_UP_TO
 from gramsmith._types import Array
 
 _MU_DECAY = 0.45
@@ -16,6 +17,8 @@ _MAX_PATH_SWEEPS = 30
 _MAX_SWEEPS = 80
 _OVER_RELAXATION = 1.5  # any factor below 2 raises the determinant; this one halves the sweeps on real kernels
 _CRAWLING = 0.93  # a slower rate means a nearly singular answer, which one row at a time cannot reach
+# A sweep is bound by memory, and float32 halves that. It serves until mu, an eigenvalue or a move is this small.
+_SINGLE_PRECISION = 1e-4
 
 
 def is_affordable(known: Array) -> bool:
@@ -30,30 +33,36 @@ def complete_by_sweeps(A: Array, known: Array, control: Control) -> tuple[Array 
     X = _definite_start(A, known, rows, control)
     if X is None:
         return None, False
+    if len(A) > POLISH_UP_TO and linalg.cholesky(X, shift=-_SINGLE_PRECISION) is not None:
+        X = X.astype(np.float32)
     moves: list[float] = []
     while len(moves) < _MAX_SWEEPS and control.limit_reached is None:
         before = X.copy()
         for j, N, a in rows:
             if (fit := _fit_row(X, N, a, 0.0)) is None:
-                return before, False
+                return np.where(known, A, before), False
             row = fit[1]
             row += (_OVER_RELAXATION - 1) * (row - X[j])
             row[N], row[j] = a, A[j, j]
             X[j], X[:, j] = row, row
         moves.append(linalg.norm(X - before) / linalg.norm(X))
         control.step("Tie-break", moves[-1])
+        if X.dtype == np.float32 and moves[-1] < _SINGLE_PRECISION:
+            X = np.where(known, A, X)
+            continue
         rate = (moves[-1] / moves[-4]) ** (1 / 3) if len(moves) > 3 else 0.999
         if moves[-1] <= max((1 - rate) * control.tol, 100 * linalg.EPS):
             return X, True
         if len(moves) > 8 and rate > _CRAWLING:
             break
-    return X, False
+    return np.where(known, A, X), False
 
 
 def _definite_start(A: Array, known: Array, rows: list[tuple[int, Array, Array]], control: Control) -> Array | None:
     X, ridges, mu = np.diag(A.diagonal()), np.ones(len(A)), 1.0
     misfits: list[float] = []
     for _ in range(_MAX_PATH_SWEEPS):
+        X = X.astype(np.float32 if len(A) > POLISH_UP_TO and mu > 10 * _SINGLE_PRECISION else np.float64, copy=False)
         for j, N, a in rows:
             if (fit := _fit_row(X, N, a, ridges[j])) is None:
                 return None
