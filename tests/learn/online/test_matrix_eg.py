@@ -249,3 +249,14 @@ def test_kernel_values_whose_gradients_underflow_are_refused():
     X = np.random.default_rng(0).normal(size=(5, 3)) * 1e-90
     with pytest.raises(gs.InputError, match="underflows"):
         MatrixEGRegressor(kernel="linear").fit(X, X[:, 0] ** 2)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_dictionary": 25}, {"kernel": "poly", "degree": 2}])
+def test_the_compiled_product_of_large_models_changes_nothing(monkeypatch, options):
+    X = np.random.default_rng(0).normal(size=(110, 3))
+    y = np.sin(X[:, 0]) ** 2
+    expected = MatrixEGRegressor(**options).fit(X, y)
+    monkeypatch.setattr(matrix_eg, "_COMPILED_FROM", 0)
+    model = MatrixEGRegressor(**options).fit(X, y)
+    assert model.cumulative_loss_ == pytest.approx(expected.cumulative_loss_, rel=1e-10)
+    assert model.predict(X[:1] + 0.1) == pytest.approx(expected.predict(X[:1] + 0.1), rel=1e-9)

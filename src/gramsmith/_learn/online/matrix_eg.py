@@ -5,6 +5,7 @@ so S is L' D L. A few Lanczos steps on S from x give x' exp(S) x by Gauss quadra
 that Krylov space, so the same small tridiagonal matrix gives the change in Z = tr exp(S) too.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ _NEW_DIRECTION = 1e-6  # a squared distance from the span, as a share of k(x, x)
 _FAR_FROM_ZERO = 30.0  # a common part of the exponent's eigenvalues that is worth the digits regained by removing it
 _QUERIES_PER_DECOMPOSITION = 1 / 30  # times the dictionary's size: the number of quadratures that cost one eigh
 _LOG_HALF = -math.log(2)
+_COMPILED_FROM = 600  # points; a smaller factor stays in cache, and its model is not worth Numba's import
 _USUAL_STEPS = 16  # of Lanczos, for which room is made at the start
 
 
@@ -137,17 +139,29 @@ class MatrixEG:
     def _tridiagonal(self, x: Array, row: Array) -> Array:
         """S on the Krylov space of the point with these coordinates and kernel values."""
         L, steps, block = self.packed_factor.values, self.steps.values, len(self.dense_steps)
-        stepped = block + len(steps)  # a point that is admitted and has no step yet adds nothing
+        # Each pass starts at the end where the last one stopped, which is still in cache.
+        backwards = itertools.cycle((True, False))
 
         def exponent_times(products: Array) -> Array:
-            """S v, from L v."""
-            u = np.zeros(len(x))
+            """S v, from the leading entries of L v: those rows' share of it. A point without a step yet has none."""
+            u, image = np.zeros(len(products)), np.zeros(len(x))
             if block:
                 u[:block] = matmul(self.dense_steps, products[:block])
-            np.multiply(steps, products[block:stepped], out=u[block:stepped])
-            return packed_multiply(L, u, transpose=True)
+            count = min(len(steps), len(products) - block)
+            u[block : block + count] = steps[:count] * products[block : block + count]
+            image[: len(u)] = packed_multiply(L, u, transpose=True)
+            return image
 
-        return _lanczos(lambda v: exponent_times(packed_multiply(L, v)), x, exponent_times(row))
+        def multiply(v: Array) -> Array:
+            if len(x) < _COMPILED_FROM:
+                return exponent_times(packed_multiply(L, v))
+            from gramsmith._learn.online._loops import add_weighted_rows
+
+            image = exponent_times(packed_multiply(L, v[:block])) if block else np.zeros(len(x))
+            add_weighted_rows(L, block, steps, v, image, next(backwards))
+            return image
+
+        return _lanczos(multiply, x, exponent_times(row))
 
     def _eigenvalues_of_weights(self, exponents: Array) -> Array:
         ceiling = math.log(2) if self.is_normalised else _LARGEST_EXPONENT  # c itself may reach 2
