@@ -63,8 +63,8 @@ def repair(
 
 def _solve(statement: Statement, control: Control, solver: str) -> Candidate:
     problem = statement.problem
-    may_be_short = solver in ("auto", "newton") and statement.decimals is None
-    if may_be_short and control.max_iter is None and (found := shortcut(statement, control)) is not None:
+    is_usual = statement.decimals is None and control.max_iter is None and control.max_time is None
+    if is_usual and solver in ("auto", "newton") and (found := shortcut(statement, control)) is not None:
         return found
     try:
         face = presolve(problem)
