@@ -1,18 +1,22 @@
 """`nearest_psd`, `nearest_correlation` and `verify`: the keywords spelled out and documented."""
 
+from dataclasses import replace
 from typing import cast
 
-from gramsmith._inputs import with_absent
+from gramsmith._inputs import check_flag, with_absent
 from gramsmith._progress import Report
 from gramsmith._repair.problem.options import Constraints, RepairOptions
 from gramsmith._repair.proof.certificate import Certificate
 from gramsmith._repair.proof.verification import Verification, recheck
 from gramsmith._repair.result import Repair
 from gramsmith._repair.run import repair
+from gramsmith._repair.sparse.proof import DEFAULT_TOL, SparseCertificate, recheck_sparse
 from gramsmith._repair.stacks.members import is_stack
 from gramsmith._repair.stacks.run import recheck_stack, repair_stack
-from gramsmith._repair.structured.statement import recheck_structured
+from gramsmith._repair.structured.statement import recheck_structured, refuse_others
 from gramsmith._types import MatrixLike
+
+_USUAL_TOL = float("1e-6")  # an object of its own, so that `verify` can tell it from a tol that was given
 
 
 def _solved(A: MatrixLike, options: RepairOptions, progress: bool | Report, absent: str | None) -> Repair:
@@ -153,7 +157,7 @@ def nearest_correlation(
 def verify(
     A: MatrixLike,
     X: MatrixLike | None,
-    certificate: Certificate | None,
+    certificate: Certificate | SparseCertificate | None,
     *,
     unit_diagonal: bool = False,
     weights: MatrixLike | None = None,
@@ -169,7 +173,8 @@ def verify(
     absent: str | None = None,
     max_condition: float | None = None,
     rank: int | None = None,
-    tol: float = 1e-6,
+    keep_zeros: bool = False,
+    tol: float = _USUAL_TOL,
     solver: object = None,
     max_iter: object = None,
     max_time: object = None,
@@ -193,6 +198,8 @@ def verify(
         Likewise. Nothing is filled in, so there is no warning.
     max_condition, rank
         For a result of `conditioned_correlation` or `low_rank_correlation`, which takes two decompositions.
+    keep_zeros : bool
+        For a result of `nearest_sparse`, whose certificate implies it. `tol` is then that function's, unless given.
     solver, max_iter, max_time, progress
         Ignored, so that one dictionary of keywords serves both calls.
 
@@ -211,6 +218,10 @@ def verify(
         standardize=standardize, min_eigenvalue=min_eigenvalue, decimals=decimals, symmetrize=symmetrize,
         tol=tol, unit_diagonal=unit_diagonal,
     )  # fmt: skip
+    if check_flag(keep_zeros, "keep_zeros") or isinstance(certificate, SparseCertificate):
+        caps = {"max_condition": max_condition, "rank": rank}
+        refuse_others("keep_zeros", [*options.given(), *(name for name, cap in caps.items() if cap is not None)])
+        return recheck_sparse(A, X, certificate, replace(options, tol=DEFAULT_TOL) if tol is _USUAL_TOL else options)
     A = with_absent(A, "unknown" if absent is None else absent)
     if max_condition is None and rank is None:
         return cast(Verification, (recheck_stack if is_stack(A) else recheck)(A, X, certificate, options))
