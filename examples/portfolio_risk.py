@@ -15,7 +15,7 @@ SECTORS = {name: tuple(f"{name} {k}" for k in range(1, 5)) for name in ("bank", 
 BANKS, ENERGY, TECH = SECTORS.values()
 SCENARIOS = {
     "banking crisis": {(BANKS, BANKS): 0.9},
-    "everything falls": {(BANKS, BANKS): 0.85, (ENERGY, ENERGY): 0.85, (BANKS, ENERGY): 0.75},
+    "everything falls": {(BANKS, ENERGY): 0.75, (BANKS, TECH): 0.65},
     "the hedge fails": {("bank 1", "tech 1"): -0.3, (BANKS, BANKS): 0.8},
     "too much at once": {("bank 1", "energy 1"): 0.9, ("energy 1", "tech 1"): 0.9, ("bank 1", "tech 1"): 0.0},
 }

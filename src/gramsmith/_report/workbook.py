@@ -11,6 +11,7 @@ import numpy as np
 
 from gramsmith._display import Account, Table
 from gramsmith._display.changes import CHANGE_COLUMNS, change_in_words, changed_entries
+from gramsmith._display.heat import peak
 from gramsmith._display.text import display_width, formatted, printable
 from gramsmith._errors import InputError, import_extra
 from gramsmith._inputs import label_of
@@ -29,14 +30,15 @@ MAX_OBJECTS = 1000  # the changes of many more would not fit on a sheet, and a r
 MAX_CELLS = 10_000_000
 SIGNATURE = "gramsmith record"
 _HELD = "FFD5E8D4"
-_NAME_WIDTH, _TEXT_WIDTH, _NUMBER_WIDTH, _WIDEST_LABEL = 30, 100, 11, 40
+_NAME_WIDTH, _TEXT_WIDTH, _WIDEST_LABEL = 30, 100, 40
+_PLACES = 4
 _LINE_HEIGHT = 15  # points
 _ONE_PAGE_WIDE = 30  # columns
 _MEANINGS = {
     "Original": "The input. An empty cell was unknown. Its digest is of the entries as little-endian float64, by rows.",
     "Result": "The result. Orange entries changed, blue ones were filled in, and green ones were held.",
     "Changes": "Each pair that differs from the original, the largest change first.",
-    "Options": "The options, by their names in Python.",
+    "Options": "The options that are single values, by their names in Python. The others have sheets.",
     **MEANINGS,
 }
 Content = Array | Table
@@ -62,15 +64,15 @@ def write(path: Path, account: Account, found: "Diagnosis | None", origin: Prove
         sheets |= {prefix + title: content for title, content in _sheets_of(part).items()}
         if part.matrix is not None and part.original is not None:
             marks[f"{prefix}Result"] = _marks(part.original, part.matrix, part.sheets.get("Fixed"))
-    if account.settings:
-        sheets["Options"] = Table("", ("option", "value"), list(account.settings.items()), n_labels=1)
+    if used := [(name, value) for name, value in account.settings.items() if value is not None]:
+        sheets["Options"] = Table("", ("option", "value"), used, n_labels=1)
     cells = sum(len(c.rows) * len(c.columns) if isinstance(c, Table) else c.size for c in sheets.values())
     if cells > MAX_CELLS:
         raise InputError(
             f"This record would have {cells:,} cells, and the limit is {MAX_CELLS:,}. Write a record of each part, or "
             "the report as .html."
         )
-    book = _Book()
+    book = _Book(account.settings.get("decimals"))
     book.summary(_summary(account, found, origin, _recheck(account, name), sheets))
     for title, content in sheets.items():
         if isinstance(content, Table):
@@ -152,12 +154,13 @@ def _summary(
 class _Book(NewSheet):
     COLOURS = (None, CHANGED, FILLED, _HELD)
 
-    def __init__(self) -> None:
+    def __init__(self, decimals: object) -> None:
         super().__init__("Summary", 1, 1, None)
         styles = self._openpyxl.styles
         self._fills[_HELD] = styles.PatternFill("solid", _HELD)
         self._wrapped = styles.Alignment(wrap_text=True, vertical="top", horizontal="left")
-        self._right = styles.Alignment(horizontal="right")
+        self._right, self._indented = styles.Alignment(horizontal="right"), styles.Alignment("left", indent=1)
+        self._bold, self._decimals = styles.Font(name="Calibri", size=11, bold=True), decimals
 
     def _start(self, title: str, widths: Sequence[float]) -> None:
         if title != self.sheet.title:
@@ -180,7 +183,17 @@ class _Book(NewSheet):
             return None if value is None else bool(value)
         if isinstance(value, numbers.Real):
             return self.number(int(value) if isinstance(value, numbers.Integral) else float(value))
-        return self._label(value)
+        cell = self._label(value)
+        cell.alignment = self._indented
+        return cell
+
+    def _show(self, values: Iterable[object]) -> int:
+        """Choose how many digits of these numbers are shown, all being kept, and return the width that they need."""
+        largest = max((abs(value) for value in values if isinstance(value, float) and math.isfinite(value)), default=0)
+        places = self._decimals if isinstance(self._decimals, int) else _PLACES
+        is_plain = largest == 0 or 10.0 ** min(2 - places, -2) <= largest < 1e12
+        self._number_format = f"0.{'0' * places}".rstrip(".") if is_plain else "0.000E+00"
+        return 3 + len(f"{largest:.{places}f}" if is_plain else f"{largest:.3e}")
 
     def summary(self, lines: Iterable[str | tuple[str, object] | Table]) -> None:
         self._start("Summary", (_NAME_WIDTH, _TEXT_WIDTH))
@@ -212,8 +225,11 @@ class _Book(NewSheet):
         texts = [
             k < table.n_labels or any(isinstance(row[k], str) for row in table.rows) for k in range(len(table.columns))
         ]
+        figure = "0" * self._show(value for row in table.rows for value in row[table.n_labels :])
+        if title.endswith(("Options", "End", "Rounding")):
+            figure, self._number_format = "0" * 16, None
         widths = [
-            _width([name, *({row[k] for row in table.rows} if texts[k] else ["-1.23456789E-10"])])
+            _width([name, *({row[k] for row in table.rows} if texts[k] else []), *[figure] * (k >= table.n_labels)])
             for k, name in enumerate(table.columns)
         ]
         self._start(title, widths)
@@ -224,7 +240,8 @@ class _Book(NewSheet):
 
     def matrix(self, title: str, values: Array, labels: Labels, marks: Array | None) -> None:
         names = [label_of(k, labels) for k in range(len(values))]
-        self._start(title, [_width(names), *(max(_NUMBER_WIDTH, _width([name])) for name in names)])
+        figure = self._show([peak(values)]) if values.dtype.kind == "f" else _PLACES
+        self._start(title, [_width(names), *(max(figure, _width([name])) for name in names)])
         self.sheet.freeze_panes = "B2"
         self.sheet.append([None, *(self._label(name, bold=True, right=True) for name in names)])
         marks = np.zeros(values.shape, int) if marks is None else marks
