@@ -30,6 +30,9 @@ COMMANDS = [
     ),
     ("approximate book.npz:K --kernel by_name:k --budget 1.0 -o out.csv", "--save --cache", "book.npz by_name.py"),
     ("approximate items.csv --column seq --kernel relay:k --budget 1.0 -o out.csv", "--save", "relay.py by_name.py"),
+    ("estimate data.csv -o out.csv", "-o --save --report", "data.csv"),
+    ("combine a.csv b.csv -o out.csv", "-o --factor --save --report", "a.csv b.csv"),
+    ("stress a.csv shocks.csv -o out.csv", "-o --summary --save --report", "a.csv shocks.csv"),
     ("pca in.csv --resume pca.npz", "-o", "in.csv pca.npz"),
     ("pca book.npz:K", "--save", "book.npz"),
     (f"pairs fit pairs.csv {KERNELS} --folds 0 --alpha 1 -o out.npz", "-o", "pairs.csv rows.csv book.npz"),
@@ -49,6 +52,10 @@ def inputs(cli):
     matrices = {"in": K, "rows": K, "w": K + 1, "fixed": np.eye(2), "low": K - 1, "sum": np.eye(2)}
     for name, matrix in matrices.items():
         np.savetxt(f"{name}.csv", matrix, delimiter=",")
+    Path("data.csv").write_text("x,y\n1,2\n2,1\n4,4\n0,3\n5,7\n")
+    for name, (i, j) in {"a": "pq", "b": "qr"}.items():
+        Path(f"{name}.csv").write_text(f",{i},{j}\n{i},1,0.5\n{j},0.5,1\n")
+    Path("shocks.csv").write_text("scenario,row,column,value\ncrash,p,q,0.9\n")
     np.savez("book.npz", K=K, high=K + 1)
     Path("items.csv").write_text("id,seq\na,AC\nb,GT\nc,TT\n")
     Path("pairs.csv").write_text("row,column,value\n0,0,1\n0,1,2\n1,0,4\n")

@@ -16,6 +16,7 @@ APPLICATION_ID = int.from_bytes(b"GRAM")
 PAGE_BYTES = 4096
 ID_TYPE = np.dtype("<u4")
 BLOCK_ROWS = 2**16
+_CODES_A_QUERY = 256
 PAIR_COLUMNS = ["high", "low", "value", "checksum"]
 Row: TypeAlias = Sequence[Any]  # whatever a damaged file holds
 _TABLES = {
@@ -92,6 +93,18 @@ def codes(first: Array, second: Array) -> Array:
     """One number for each pair of ids, in the order of the table."""
     high, low = np.maximum(first, second).astype("<u8"), np.minimum(first, second).astype("<u8")
     return np.asarray(high << np.uint64(32) | low, dtype="<u8")
+
+
+def look_up(database: sqlite3.Connection, wanted: Array) -> Iterator[Row]:
+    """The rows of the pairs with these codes. A search by range could read most of the table for one batch."""
+    for start in range(0, len(wanted), _CODES_A_QUERY):
+        chunk = wanted[start : start + _CODES_A_QUERY].tolist()
+        size = 1 << (len(chunk) - 1).bit_length()  # few sizes, so that SQLite can keep the statements compiled
+        yield from database.execute(
+            f"SELECT pairs.* FROM (VALUES {'(?), ' * (size - 1)}(?)) CROSS JOIN pairs "
+            "ON high = column1 >> 32 AND low = column1 & 4294967295",
+            chunk + [0] * (size - len(chunk)),
+        )
 
 
 def _mixed(x: Array) -> Array:

@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -147,19 +146,14 @@ class PairCache:
 
     def _read(self, database: sqlite3.Connection, first: Array, second: Array) -> Array:
         codes, inverse = np.unique(rows.codes(first, second), return_inverse=True)
-        high, low = (part.astype(np.int64) for part in np.divmod(codes, np.uint64(2**32)))
-        edges = np.append(np.flatnonzero(np.diff(high, prepend=0)), len(high))
-        ranges = zip(high[edges[:-1]].tolist(), low[edges[:-1]].tolist(), low[edges[1:] - 1].tolist(), strict=True)
-        query = "SELECT * FROM pairs WHERE high = ? AND low BETWEEN ? AND ?"
         values = np.full(len(codes), np.nan)
-        for block in rows.in_blocks(chain.from_iterable(database.execute(query, one) for one in ranges)):
-            if not ((block[:2] > 0) & (block[:2] < 2**32)).all():
-                raise rows.DamageError("a value belongs to no item")
+        for block in rows.in_blocks(rows.look_up(database, codes)):
+            self._seal.verify(block)
             held = rows.codes(block[0], block[1])
             places = np.minimum(np.searchsorted(codes, held), len(codes) - 1)
-            is_wanted = codes[places] == held
-            self._seal.verify(block[:, is_wanted])
-            values[places[is_wanted]] = block[2, is_wanted]
+            if (codes[places] != held).any():  # SQLite trusts the order of its rows
+                raise rows.DamageError("a search found the wrong pair")
+            values[places] = block[2]
         return np.asarray(values[inverse])
 
     def claim(self, first: Array, second: Array, count: int) -> Share:
