@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from gramsmith._repair.structured.statement import Structure
 
 _flag = partial(flag, panel="A structure (choose at most one)")
-_KEYWORD_OF_FLAG = {"shrink": "shrink", "max_condition": "max_condition", "rank": "rank", "factors": "n_factors"}
-_CERTIFIED = ("max_condition", "rank")
+_CERTIFIED = ("max_condition", "rank", "keep_zeros")
+_KEYWORD_OF_FLAG = {"shrink": "shrink", "factors": "n_factors", **{name: name for name in _CERTIFIED}}
 _COMPANIONS = {"target": ("shrink",), "loadings": ("rank", "factors")}
 STRUCTURES_OF_VERIFY = Subset(only=_CERTIFIED)
 
@@ -26,6 +26,9 @@ class StructureFlags:
     max_condition: float | None = _flag("C", "A correlation matrix whose condition number is at most C.", min=1)
     rank: int | None = _flag("R", "A correlation matrix of rank at most R.", min=1)
     factors: int | None = _flag("K", "A correlation matrix of K common factors.", min=1)
+    keep_zeros: bool = _flag(
+        "--keep-zeros", "Keep every zero and the diagonal, and stay sparse however large it is. --tol is then 1e-4."
+    )
     loadings: Path | None = _flag("FILE", "With --rank or --factors, also write the loadings, a row for each object.")
 
     def certified(self) -> dict[str, object]:

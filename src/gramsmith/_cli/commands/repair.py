@@ -9,6 +9,7 @@ from gramsmith._cli.common import in_flags
 from gramsmith._cli.delivery import MATRIX_HELP, NOT_WRITTEN, Delivery, OutputFlags, repair_record
 from gramsmith._cli.files import ReadingFlags
 from gramsmith._cli.flags import Subset, flag
+from gramsmith._cli.keep_zeros import repair_keeping_zeros
 from gramsmith._cli.problem import MatrixArgument, ProblemFlags
 from gramsmith._cli.structure import StructureFlags
 from gramsmith._display import Summary, counted, summary_of
@@ -40,6 +41,7 @@ def repair(
     gramsmith repair in.csv -o out.csv --correlation --decimals 4
     gramsmith repair in.xlsx -o out.xlsx --fixed keep.csv --report r.html
     gramsmith repair in.csv -o out.csv --factors 3 --loadings loadings.csv
+    gramsmith repair ld.mtx -o out.mtx --keep-zeros
     ```
     """
     from gramsmith._display.changes import count_unknown
@@ -47,6 +49,8 @@ def repair(
     from gramsmith._repair.structured.run import Job
 
     chosen = structure.chosen(problem, extra.certificate is not None)
+    if structure.keep_zeros:
+        return repair_keeping_zeros(source, output, problem, extra, reading)
     problem = replace(problem, correlation=problem.correlation or (chosen is not None and not structure.shrink))
     delivery = Delivery(
         source, output, problem, replace(extra, factor=structure.loadings), reading,

@@ -6,6 +6,7 @@ X is made definite by shrinking each stretch of rows as little as block Cholesky
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.ndimage import uniform_filter1d
 
 from gramsmith._memory import available_memory
 from gramsmith._numerics import banded, linalg
@@ -40,6 +41,9 @@ class BandRepair:
         self._places = (band.j // t * np.int64(t) + band.i) * t + band.j % t  # in the flat strips
         self._diagonal = np.ones((self._shape[0] + 1) * t)
         self._diagonal[:n] = band.diagonal / self._unit
+        # A row's curvature in the dual comes from its neighbours' sizes as much as from its own.
+        self._nearby = self._diagonal.copy()
+        self._nearby[:n] = np.maximum(self._diagonal[:n], uniform_filter1d(self._diagonal[:n], 2 * band.width + 1))
         self._off = 2 * (linalg.norm(band.values) / self._unit) ** 2
         self._allowed = 0.95 * control.tol * np.sqrt(self._off + linalg.norm(self._diagonal[:n]) ** 2)
         self._shift = self._least_shift()
@@ -117,7 +121,7 @@ class BandRepair:
             values = self._shrunk(X)
             if (distance := np.sqrt(2) * linalg.norm(values - self._band.values) / self._unit) < self._distance:
                 self._distance, self.values = distance, values
-            gaps.append(self._distance - self._bound)
+            gaps.append(self._distance - self._bound + max(4 * value - self._off, 0) / self._distance)
 
         def proceed(value: float, _: float) -> bool:
             nonlocal steps
@@ -127,12 +131,12 @@ class BandRepair:
                 if steps % _CHECK_EVERY:
                     return True
                 check(value)
-                wait = max(_PATIENCE, 2 * len(gaps) // 3 * (A.dtype == np.float64))
+                wait = max(4 * _PATIENCE, 2 * len(gaps) // 3) if A.dtype == np.float64 else _PATIENCE
                 return not self._is_done and (len(gaps) <= wait or gaps[-1] < gaps[-1 - wait] / 1.5)
             return False
 
         V, _, _ = minimise(
-            objective, V, banded.StripSolver(A, _PRECONDITIONER_SHIFT * self._shift * self._diagonal),
+            objective, V, banded.StripSolver(A, _PRECONDITIONER_SHIFT * self._shift * self._nearby),
             max_steps=_MAX_STEPS, memory=_MEMORY, backtracks=(20, 0.3), round_off=float(np.finfo(A.dtype).eps) / 8,
             rescale_every=5, proceed=proceed,
         )  # fmt: skip
@@ -147,7 +151,10 @@ class BandRepair:
         raised, taken, i = np.maximum(self._raised / 4, self._margin), {0: np.zeros((t, t))}, 0
         for used in range(1000 * m):  # only a NaN could use them up
             strip = X[i].astype(np.float64)
-            linalg.diagonal_of(strip[:t])[...] = self._diagonal[i * t : (i + 1) * t] * (1 + raised[i] - self._margin)
+            rows = slice(i * t, (i + 1) * t)
+            linalg.diagonal_of(strip[:t])[...] = (
+                self._diagonal[rows] * (1 - self._margin) + raised[i] * self._nearby[rows]
+            )
             if (step := banded.eliminated(strip, taken[i])) is None:
                 # The fault may lie in any of the last blocks, so those that were raised least go first.
                 first, reach = max(i - _STRETCH, min(taken)), max(i - 3 * _STRETCH, min(taken))
@@ -160,7 +167,7 @@ class BandRepair:
                 taken.pop(i - 6 * _STRETCH, None)
             else:
                 self._raised = raised if used >= m else raised / 16  # no block failed, so less may do
-                kept = np.repeat(np.sqrt(self._unit / (1 + raised)), t)
+                kept = np.sqrt(self._unit / (1 + np.repeat(raised, t) * (self._nearby / self._diagonal)[:-t]))
                 return np.asarray(X.ravel()[self._places] * kept[band.i] * kept[band.j])
         return self.values
 
