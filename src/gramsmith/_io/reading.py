@@ -165,6 +165,9 @@ def read_file(
         stored, reading = read_source(source), source.reading
     found = assemble(stored, reading) if isinstance(stored, PairTable) else stored
     if found.values.ndim == 3:
+        if options.percent or options.triangle or options.diagonal is not None:
+            names = ", ".join(map(options.name, ("percent", "triangle", "diagonal")))
+            raise InputError(f"{reading.name} is a stack of matrices, which is read as it stands. Leave out {names}.")
         return found
     found = interpret(found, reading, correlation=correlation)
     if options.sparse and not scipy_sparse.issparse(found.values):
