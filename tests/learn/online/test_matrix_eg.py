@@ -256,7 +256,7 @@ def test_the_compiled_product_of_large_models_changes_nothing(monkeypatch, optio
     X = np.random.default_rng(0).normal(size=(110, 3))
     y = np.sin(X[:, 0]) ** 2
     expected = MatrixEGRegressor(**options).fit(X, y)
-    monkeypatch.setattr(matrix_eg, "_COMPILED_FROM", 0)
+    monkeypatch.setattr(learner, "_COMPILED_FROM", 0)
     model = MatrixEGRegressor(**options).fit(X, y)
     assert model.cumulative_loss_ == pytest.approx(expected.cumulative_loss_, rel=1e-10)
     assert model.predict(X[:1] + 0.1) == pytest.approx(expected.predict(X[:1] + 0.1), rel=1e-9)
