@@ -13,6 +13,7 @@ SUITES = (
     "sparse",
     "structured",
     "estimation",
+    "risk",
     "completion",
     "budget",
     "proxies",

@@ -289,3 +289,10 @@ MTX = "%%MatrixMarket matrix coordinate real symmetric\n"
 )
 def test_a_few_bytes_cannot_ask_for_much_work(name, content, refusal):
     assert "limit" in refusal(content(), name)
+
+
+def test_an_npz_whose_shape_was_damaged_is_not_read_short(tmp_path):
+    np.savez(path := tmp_path / "a.npz", matrix=np.eye(90))
+    path.write_bytes(path.read_bytes().replace(b"(90, 90)", b"(10, 10)"))
+    with pytest.raises(gs.InputError, match="damaged"):
+        gs.read_matrix(path)

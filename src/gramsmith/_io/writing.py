@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from typing import IO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -132,17 +133,26 @@ def write_table(
 
 @contextmanager
 def table_writer(
-    path: PathLike, header: Sequence[str], *, decimals: int | None = None, format: str | None = None
+    path: PathLike,
+    header: Sequence[str],
+    *,
+    decimals: int | None = None,
+    format: str | None = None,
+    into: IO[bytes] | None = None,
 ) -> Iterator[Callable[[Sequence[ArrayLike]], None]]:
-    """Yield a function that appends rows, given as one sequence for each column, to a CSV or TSV file."""
+    """Yield a function that appends rows, given as one sequence for each column, to a CSV or TSV file.
+
+    `into` is that file, if the caller has opened it to write in place. Past its start, it has its header already.
+    """
     if (format := check_output(path, format)) not in DELIMITERS:
         raise InputError(f"Cannot write {path} row by row. Name a .csv or .tsv file.")
-    with open_sink(path) as file:
+    with open_sink(path) if into is None else nullcontext(into) as file:
 
         def write(columns: Sequence[ArrayLike]) -> None:
             append_rows(file, list(map(_as_column, columns)), DELIMITERS[format], decimals)
             if not hasattr(file, "mtime"):  # flushing gzip would spoil its compression
                 file.flush()
 
-        write([[name] for name in header])
+        if into is None or into.tell() == 0:
+            write([[name] for name in header])
         yield write

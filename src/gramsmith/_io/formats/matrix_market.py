@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from inspect import signature
 from itertools import chain
 
 import numpy as np
@@ -154,7 +155,8 @@ def _read(source: Source) -> MatrixFile:
     lines = _copy_entries(blocks, text, width, count, reading)
     with damage_reported(reading.name, "Matrix Market file"):
         text.seek(0)
-        values = mmread(text)
+        # SciPy 1.15 added the keyword, and 1.18 warns without it.
+        values = mmread(text, **({"spmatrix": False} if "spmatrix" in signature(mmread).parameters else {}))
     if storage == "array":
         found = MatrixFile(values)
     else:  # any mirrors of the entries off the diagonal come last

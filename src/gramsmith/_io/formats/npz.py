@@ -30,7 +30,10 @@ class _Archive:
         member, name = self.members[key], f"{self._reading.name} (array {key[:40]!r})"
         limits.require_modest_packing(member.compress_size, member.file_size, name, free=limits.ANY_RATIO_ARRAY_BYTES)
         with self._archive.open(member) as file:
-            return load_array(file, member.file_size, name)
+            array = load_array(file, member.file_size, name)
+            if file.read(1):  # only the last byte brings the checksum to bear, and a damaged shape stops short of it
+                raise zipfile.BadZipFile(f"{key} is longer than its shape")
+        return array
 
     def header(self, key: str) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
         with self._archive.open(self.members[key]) as file:
