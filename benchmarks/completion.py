@@ -114,7 +114,7 @@ def speed():
 def large():
     """Sparse samples of a rank-20 kernel. A product is one `A @ Z`; memory includes the input's."""
     with warnings.catch_warnings(action="ignore"):
-        gs.complete(sparse_low_rank(4000, 100_000, 3)[0])  # loads or compiles the loops
+        gs.complete(sparse_low_rank(4000, 100_000, 3)[0], absent="unknown")  # loads or compiles the loops
 
     def rows():
         for n, pairs, ranks in ((10_000, 10**6, [20]), (100_000, 10**7, [20, None])):
@@ -124,7 +124,7 @@ def large():
             unseen = A[i, j] == 0
             truth = np.einsum("ik,ik->i", Z[i], Z[j])[unseen]
             for rank in ranks:
-                call = partial(gs.complete, A, rank=rank)
+                call = partial(gs.complete, A, rank=rank, absent="unknown")
                 seconds, c = timed(call, 1)
                 error = float(np.linalg.norm(c.entries(i, j)[unseen] - truth) / np.linalg.norm(truth))
                 memory = (peak_bytes(call) + A.data.nbytes + A.indices.nbytes) / 1e9

@@ -53,7 +53,7 @@ class KernelApproximator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Stor
         them, and one for each landmark beyond.
     proxy, features : function or table, optional
         ``features(items)`` gives a row for each item, and ``proxy(items, others)`` a row for each item and a column for
-        each other. A table covers all the objects, old and new, and is looked up by the items' pandas index, or else by
+        each other. A table covers all the objects, old and new, and is looked up by a shared pandas index, or else by
         the items themselves as labels or positions. Either way a fit sees that of its training objects alone. They can
         also be passed as arrays to `fit` and `transform`.
 

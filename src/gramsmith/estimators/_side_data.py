@@ -62,7 +62,7 @@ def _places(items: Items, labels: Labels, n: int, name: str) -> Array:
     objects = items.objects
     if isinstance(objects, np.ndarray) and objects.shape[1:] == (1,):
         objects = objects[:, 0]
-    if items.labels is not None:
+    if items.labels is not None and labels is not None:  # an index of numbers need not be positions in an array
         keys = items.labels
     elif not sparse.issparse(objects) and all(isinstance(item, str | int | np.integer) for item in objects):
         keys = pd.Index(objects)
