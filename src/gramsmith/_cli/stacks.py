@@ -9,7 +9,7 @@ import numpy as np
 from gramsmith import _io
 from gramsmith._cli.common import ExitCode, finish, in_flags
 from gramsmith._cli.delivery import NOT_WRITTEN, Delivery, repair_record
-from gramsmith._display import summary_of
+from gramsmith._display import Summary, summary_of
 from gramsmith._errors import InputError
 from gramsmith._io.formats.npy import write_array
 from gramsmith._repair.stacks.run import recheck_stack, repair_stack
@@ -32,7 +32,8 @@ def repair(delivery: Delivery, output: Path, output_format: str | None, structur
         raise InputError(
             f"The input is a stack, which {output} cannot hold. Name a .npy file, or add --output-format npy."
         )
-    result = repair_stack(delivery.file.values, delivery.options, progress=True)
+    with delivery.saving_infeasibility():
+        result = repair_stack(delivery.file.values, delivery.options, progress=True)
     values, own = details_of(result).values, summary_of(result)
     delivery.write(result, result, output=lambda path: write_array(path, values))
     record = repair_record(result) | {"m": len(values), "n": values.shape[1], "changed": details_of(result).changed()}
@@ -49,17 +50,20 @@ def verify(
     structure: object,
 ) -> None:  # fmt: skip
     _require_no_structure(structure)
-    if answer is None:
-        raise InputError("The input is a stack. Name the repaired stack after it.")
     verdict = recheck_stack(file.values, answer, proof, options)
-    confirmed, summary = bool(verdict.valid.all() if proof is None else verdict), summary_of(verdict)
+    confirmed, summary = bool(np.all(verdict.valid) if proof is None else verdict), summary_of(verdict)
     reasons = [] if confirmed else [in_flags(reason) for reason in verdict.reasons]
-    if confirmed and proof is None:
+    claim = "infeasible" if answer is None else "valid" if proof is None else "optimal"
+    if answer is None:
+        found = "Confirmed: one member has no valid matrix under these constraints"
+        summary = Summary(found if confirmed else "Not confirmed: the certificate proves no member infeasible")
+        reasons += ["If it is that of a repair, name the repaired stack after the input."] * (not confirmed)
+    elif confirmed and proof is None:
         headline = "Every member is valid. Whether it is the nearest was not checked: that needs --certificate"
         summary = replace(summary, headline=headline, facts=summary.facts[:1])
     elif proof is not None and not confirmed:
         reasons.append("Check too that the options are those of the repair, such as --correlation and --weights.")
     record = {name: getattr(verdict, name) for name in ("valid", "optimal", "distance", "lower_bound")}
-    record |= {"confirmed": confirmed, "claim": "valid" if proof is None else "optimal", "reasons": reasons}
+    record |= {"confirmed": confirmed, "claim": claim, "reasons": reasons}
     code = ExitCode.DONE if confirmed else ExitCode.INVALID
     finish(replace(summary, notes=file.notes + reasons), record | {"notes": file.notes}, code)

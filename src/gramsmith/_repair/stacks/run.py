@@ -13,7 +13,8 @@ from gramsmith._progress import Report, reporter
 from gramsmith._repair.problem.cautions import warn_of_doubts
 from gramsmith._repair.problem.options import RepairOptions
 from gramsmith._repair.problem.statement import state_problem
-from gramsmith._repair.proof.verification import recheck
+from gramsmith._repair.proof.certificate import Certificate
+from gramsmith._repair.proof.verification import Verification, recheck
 from gramsmith._repair.run import repair
 from gramsmith._repair.solvers.choice import SOLVERS
 from gramsmith._repair.stacks import certificates
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from gramsmith._repair.stacks.batches import Batch, Findings
 
 FEWEST_FOR_BATCHES = 8  # fewer are repaired before the compiler is even imported
-LARGEST_FOR_BATCHES = 128  # beyond this size a batch outgrows the cache, and LAPACK is faster
+LARGEST_FOR_BATCHES = 200  # beyond this size a batch outgrows the cache, and LAPACK is faster
 _STAGE = "Matrices"
 _REASONS_GIVEN = 5
 _FIGURES = ("feasible", "centred", "singular", "distance", "lower_bound", "n_iter")
@@ -108,13 +109,22 @@ def _repair_batches(stack: Stack, result: RepairStack, remarks: Remarks, report:
 
 
 def recheck_stack(
-    A: MatrixLike, X: MatrixLike | None, certificate: object, options: RepairOptions
-) -> StackVerification:
-    """`verify`."""
+    A: MatrixLike, X: MatrixLike | None, certificate: Certificate | None, options: RepairOptions
+) -> StackVerification | Verification:
+    """`verify`. Without X, the claim is that some member has no valid matrix."""
     stack = as_stack(A, "A")
-    request, (m, n, _) = Request.of(replace(options, solver="auto"), stack), stack.values.shape
-    if X is None:
-        raise InputError("A proof of infeasibility is of one member. Pass that member alone, not the stack.")
+    request = Request.of(options, stack)
+    if X is not None:
+        return _recheck_answers(stack, request, X, certificate)
+    for k in range(len(stack.values) if np.ndim(getattr(certificate, "dual", None)) == 2 else 1):
+        with naming(k, stack.keys):
+            if found := recheck(stack.member(k), None, certificate, request.options(k)):
+                break
+    return found
+
+
+def _recheck_answers(stack: Stack, request: Request, X: MatrixLike, certificate: object) -> StackVerification:
+    m, n, _ = stack.values.shape
     if not is_stack(X) or (answers := as_stack(X, "X", stack.labels).values).shape != (m, n, n):
         raise InputError(f"X must be a stack of the same shape as A, which is {(m, n, n)}.")
     proof = certificates.as_stacked(certificate, m, n, len(request.constraints or ()))
