@@ -13,7 +13,7 @@ import numpy as np
 from gramsmith._display.text import counted
 from gramsmith._errors import InputError, warn
 from gramsmith._io import limits
-from gramsmith._io.labels import as_index, tidy
+from gramsmith._io.labels import as_index, counts_up, tidy
 from gramsmith._io.options import NeedsOption, Reading, quoted
 from gramsmith._io.records import MatrixFile
 from gramsmith._io.table.cells import SEPARATOR, Numbers
@@ -159,13 +159,41 @@ def _with_unknown_rows(layout: Layout, blank: list[Row], width: int, reading: Re
     return sorted([*body, *inside], key=lambda row: row.line), width
 
 
-def _warn_of_empty_border(rows: list[Row], n_kept: int, reading: Reading) -> None:
-    blank = [row.line for row in rows if not row.filled]
-    if len(rows) - len(blank) == n_kept < len(rows) and all(row.width == len(rows) for row in rows):
-        warn(
-            f"{reading.at(blank[0])} and a column are empty, and were taken for padding. If they stand for an "
-            "object of which nothing is known, write NA in them."
-        )
+def _with_empty_border(found: MatrixFile, rows: list[Row], reading: Reading) -> MatrixFile:
+    """An empty row and column around bare numbers are padding, unless they complete a triangle that has no diagonal."""
+    values, blank = found.values, [row.line for row in rows if not row.filled]
+    if not (len(rows) - len(blank) == len(values) < len(rows) and all(row.width == len(rows) for row in rows)):
+        return found
+    if values.shape == (len(rows) - 1,) * 2 and not (values.diagonal() == 1).all():
+        above = ~np.tri(len(values), dtype=bool)
+        is_lower = blank == [rows[0].line] and bool(rows[1].head) and np.isnan(values[above]).all()
+        is_upper = blank == [rows[-1].line] and not rows[0].head and np.isnan(values.T[above]).all()
+        if is_lower or is_upper:
+            padding = (int(is_lower), int(is_upper))
+            values = np.pad(values, (padding, padding[::-1]), constant_values=np.nan)
+            return MatrixFile(values, lines=[row.line for row in rows])
+    warn(
+        f"{reading.at(blank[0])} and a column are empty, and were taken for padding. If they stand for an "
+        "object of which nothing is known, write NA in them."
+    )
+    return found
+
+
+def _require_unnumbered(layout: Layout, rows: list[Row], numbers: Numbers, reading: Reading) -> None:
+    """The numbers of a triangle's objects pass for its first column, or row, if its diagonal was left out."""
+    body, options = layout.body, reading.options
+    if options.labels is not None or layout.labelled or len(body) < 3 or reading.square is False:
+        return
+    lacks_a_row = any(not row.filled and row.width >= len(body) for row in (rows[1], rows[-1]))
+    if all(row.filled == k + 1 for k, row in enumerate(body)) and counts_up([row.head for row in body]):
+        edge, answers = "column", ("rows", "none") if layout.header is None else ("both", "columns")
+    elif layout.header is None and lacks_a_row and body[0].filled == len(body) and counts_up(body[0].cells()):
+        edge, answers = "row", ("columns", "none")
+    else:
+        return
+    if any(numbers.is_fraction(cell) for cell in body[-1].cells()):
+        cause = f"{reading.at(body[0].line)}: the first {edge} counts up, so it may number the objects."
+        raise options.ask("labels", cause, (answers[0], "if it does"), (answers[1], "if it holds values"))
 
 
 def _without_worded_diagonal(rows: list[Row], start: int, numbers: Numbers, reading: Reading) -> list[Row]:
@@ -191,6 +219,7 @@ def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile
     if not filled:
         raise InputError(f"{reading.name} is empty. It should hold a matrix.")
     layout = find_layout(_without_worded_diagonal(filled, 0, numbers, reading), numbers, reading)
+    _require_unnumbered(layout, rows, numbers, reading)
     start = int(layout.labelled)
     layout.body = _without_worded_diagonal(layout.body, start, numbers, reading)
     n_columns = max([len(layout.header or ()), *(row.filled - start for row in layout.body)])
@@ -207,10 +236,10 @@ def read_grid(rows: list[Row], numbers: Numbers, reading: Reading) -> MatrixFile
         _require_rectangle(layout, start + n_columns, reading)
         body, n_columns = _with_unknown_rows(layout, [row for row in rows if not row.filled], n_columns, reading)
         limits.require_dense(len(body), n_columns, reading.name)
-        if reading.delimited and layout.header is None and not layout.labelled:
-            _warn_of_empty_border(rows, len(body), reading)
         values = parse_rows(body, start, [n_columns] * len(body), numbers, reading).reshape(len(body), n_columns)
     reading.typed = True
     labels = as_index([tidy(row.head, reading) for row in body]) if layout.labelled else None
     columns = None if layout.header is None else as_index([tidy(cell, reading) for cell in layout.header])
-    return MatrixFile(values, labels, columns, lines=[row.line for row in body], header_line=layout.header_line)
+    found = MatrixFile(values, labels, columns, lines=[row.line for row in body], header_line=layout.header_line)
+    is_bare = reading.delimited and labels is None and columns is None
+    return _with_empty_border(found, rows, reading) if is_bare else found
