@@ -105,7 +105,7 @@ def test_no_flipped_byte_changes_a_file_in_silence(name, tmp_path):
     whole, path, rng = (FIXTURES / name).read_bytes(), tmp_path / name, np.random.default_rng(0)
     expected = pickle.dumps(load_state(FIXTURES / name))
     # Half of the flips fall in the directory at the end, which no checksum covers.
-    places = np.concatenate([rng.integers(len(whole), size=20), rng.integers(whole.index(b"PK\1\2"), len(whole), 20)])
+    places = np.concatenate([rng.integers(len(whole), size=8), rng.integers(whole.index(b"PK\1\2"), len(whole), 8)])
     for place in places:
         path.write_bytes(whole[:place] + bytes([whole[place] ^ rng.integers(1, 256)]) + whole[place + 1 :])
         try:

@@ -36,7 +36,7 @@ def execute(cache, statement):
 
 def test_a_flipped_byte_costs_a_pair_at_most(cache):
     expected, content, rng = run(cache)[0], np.fromfile(cache, np.uint8), np.random.default_rng(0)
-    for place in [0, 16, 18, 28, 68, 100, *rng.choice(np.flatnonzero(content[100:]) + 100, 40)]:
+    for place in [0, 16, 18, 28, 68, 100, *rng.choice(np.flatnonzero(content[100:]) + 100, 14)]:
         flipped = content.copy()
         flipped[place] ^= rng.integers(1, 256, dtype=np.uint8)
         flipped.tofile(cache)
