@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import gramsmith as gs
-from gramsmith.estimators import OnlineKernelPCA
+from gramsmith.estimators import KernelPCADetector, OnlineKernelPCA
 
 ROWS = np.random.default_rng(0).normal(size=(300, 3)).round(3)
 ROWS[200] = 9.0
@@ -37,6 +37,15 @@ def test_standard_input_streams_to_standard_output_with_its_labels(cli, monkeypa
     assert "Scored 300 rows" in result.err
 
 
+def test_a_contamination_flags_anomalies(cli):
+    TABLE.assign(a=TABLE.a.mask(TABLE.index == 7)).to_csv("in.csv", index=False)
+    result = cli("pca", "in.csv", "-o", "out.csv", "--contamination", 0.02, "--skip-bad-rows", "--json").json
+    written = pd.read_csv("out.csv", index_col="row").dropna()
+    scores, flagged = KernelPCADetector(contamination=0.02).score_and_learn(np.delete(ROWS, 7, axis=0))
+    assert written.to_numpy() == pytest.approx(np.column_stack([scores, flagged]))
+    assert (result["n_flagged"], result["largest_scores"][0]["row"]) == (flagged.sum(), 201)
+
+
 def test_a_stream_resumes_where_it_was_saved(cli):
     TABLE[:120].to_csv("first.csv", index=False)
     TABLE[120:].to_csv("second.csv", index=False)
@@ -54,7 +63,7 @@ def test_a_bad_row_is_named_or_skipped(cli):
     table.loc[[0, 270], "b"] = np.nan
     table[1:].to_csv("late.csv", index=False)
     table.to_csv("in.csv", index=False)
-    result = cli("pca", "late.csv", "-o", "out.csv", "--save", "model.npz")
+    result = cli("pca", "late.csv", "-o", "out.csv")
     assert result.code == 2
     assert "Line 271 has no number in column 'b'" in result.err
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "late.csv"]
@@ -85,6 +94,10 @@ def test_an_interruption_keeps_the_rows_so_far_and_the_model(cli, monkeypatch):
     [
         (["--kernel", "precomputed"], "--kernel must be one of"),
         (["--n-components", 0], "--n-components must be"),
+        (["--window", 100], "takes no --window"),
+        (["--contamination", 0.1, "--center"], "takes no --center"),
+        (["--contamination", 5], "at most 0.5"),
+        (["--from-row", 11], "no row after the first 10"),
         (["--ignore", "d"], "'a', 'b', 'c'"),
         (["-o", "out.npy"], ".csv or .tsv"),
         (["-o", "in.csv"], "is an input"),
