@@ -19,7 +19,11 @@ from gramsmith._cli.app import app
 from gramsmith._repair.proof.certificate import Certificate
 
 # Users receive these and never build them, so their constructors are private.
-RESULTS = (gs.Repair, Certificate, gs.Verification, gs.Diagnosis, gs.Completion, gs.Approximation)
+RESULTS = tuple(
+    value
+    for value in (Certificate, *(getattr(gs, name) for name in gs.__all__))
+    if inspect.isclass(value) and not issubclass(value, Exception | str)
+)
 
 
 def parameters(name, function):
@@ -47,16 +51,20 @@ def attributes():
     on_pairs = {"row_kernel": K, "col_kernel": K, "penalty": "frobenius", "alpha": 1.0}
     for instance in (
         gs.complete(K, method="spectral"),
+        gs.combine([K + np.eye(12), K + 2 * np.eye(12)]),
         gs.approximate_kernel(X, np.dot, budget=1.0),
         gs.check_kernelizable(lambda instances, labels, queries: queries[:, 0]),
         gs.check_kernelizable(lambda instances, labels, queries: queries[:, 0]).counterexample,
         sdp.from_lp([1.0], [[1.0]], [1.0]),
         estimators.KernelCompleter().fit(K),
+        estimators.IncompleteCovariance().fit(X),
+        estimators.KernelPCADetector().fit(X),
         estimators.KernelApproximator(np.dot, budget=1.0).fit(X),
         estimators.PairwiseRegressor(**on_pairs).fit(pairs, y),
         estimators.PairwiseClassifier(**on_pairs).fit(pairs, y),
     ):
-        yield from (f"{type(instance).__name__}().{name}" for name in vars(instance) if not name.startswith("_"))
+        fitted = [name for name in dir(instance) if name.endswith("_") and name[0] != "_" and hasattr(instance, name)]
+        yield from (f"{type(instance).__name__}().{name}" for name in {*vars(instance), *fitted} if name[0] != "_")
 
 
 def flags(name, command):
