@@ -1,5 +1,6 @@
 """The synthetic problems behind the figures. The order of the random draws is part of each definition."""
 
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -69,3 +70,36 @@ def sparse_low_rank(
         sample += column[i] * column[j]
     half = sparse.csr_array((sample, (i, j)), shape=(n, n))
     return sparse.csr_array(half + half.T + sparse.diags_array(np.einsum("ik,ik->i", Z, Z))), Z
+
+
+def returns(n: int, periods: int, missing: float = 0.0, seed: int = 0) -> Matrix:
+    """A row a period of n assets, moved by a market and four lesser factors. The share `missing` is NaN."""
+    rng = np.random.default_rng(seed)
+    exposures = np.vstack([rng.uniform(0.5, 1.5, n), rng.normal(size=(n, 4)).T / 2])
+    table = rng.normal(size=(periods, 5)) @ exposures
+    table += rng.uniform(0.5, 1.5, n) * rng.normal(size=table.shape)
+    table[rng.random(table.shape) < missing] = np.nan
+    return table
+
+
+def pairwise_correlation(table: Matrix) -> Matrix:
+    """By pairwise deletion. Two columns with fewer than three rows in common count as unrelated."""
+    known, filled = np.isfinite(table).astype(float), np.nan_to_num(table)
+    common, sums = known.T @ known, filled.T @ known
+    with np.errstate(all="ignore"):
+        squares = np.square(filled).T @ known - sums * sums / common
+        correlation = (filled.T @ filled - sums * sums.T / common) / np.sqrt(squares * squares.T)
+    return _from_upper(np.where(common >= 3, correlation, 0.0), 1.0)
+
+
+def invalid_stack(count: int, n: int, seed: int = 0) -> Matrix:
+    """The first indefinite ones among such correlations of independent `returns`, short and 30% missing."""
+    rng = np.random.default_rng(seed)
+    drawn = (pairwise_correlation(returns(n, max(2 * n, 12), 0.3, int(rng.integers(2**62)))) for _ in repeat(None))
+    return np.array(list(islice((A for A in drawn if np.linalg.eigvalsh(A)[0] < 0), count)))
+
+
+def rolling_stack(count: int, n: int, window: int, missing: float = 0.3, seed: int = 0) -> Matrix:
+    """Those of successive windows on one table of `returns`."""
+    table = returns(n, count + window, missing, seed)
+    return np.array([pairwise_correlation(table[first : first + window]) for first in range(count)])
