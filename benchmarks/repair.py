@@ -7,9 +7,13 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.spatial.distance import squareform
 
 import gramsmith as gs
 from benchmarks import workloads
@@ -89,14 +93,85 @@ def plain():
     print_table(_HEADER, rows())
 
 
-def weighted():
-    A = workloads.noisy_correlation(500)
+def weighted(n=500):
+    A = workloads.noisy_correlation(n)
 
     def row(family):
-        W = workloads.weights(family, 500)
-        return _row(f"weights {family}", lambda: gs.nearest_correlation(A, weights=W), 500, "SCS", lambda: _scs(A, W))
+        W = workloads.weights(family, n)
+        return _row(f"weights {family}", lambda: gs.nearest_correlation(A, weights=W), n, "SCS", lambda: _scs(A, W))
 
     print_table(_HEADER, map(row, FAMILIES))
+
+
+def weighted_300():
+    weighted(300)
+
+
+def invalid_correlations(count, n, seed=0):
+    """Indefinite pairwise correlations of five-factor returns over max(2n, 12) periods, 30% of them missing."""
+    rng, periods, found = np.random.default_rng(seed), max(2 * n, 12), []
+    while len(found) < count:
+        loadings = np.vstack([rng.uniform(0.5, 1.5, n), rng.normal(0, 0.5, (4, n))])
+        returns = rng.normal(size=(periods, 5)) @ loadings + rng.normal(size=(periods, n)) * rng.uniform(0.5, 1.5, n)
+        A = (
+            pd.DataFrame(returns)
+            .mask(rng.random(returns.shape) < 0.3)
+            .corr(min_periods=3)
+            .fillna(0)
+            .to_numpy(copy=True)
+        )
+        np.fill_diagonal(A, 1)
+        if np.linalg.eigvalsh(A)[0] < 0:
+            found.append(A)
+    return found
+
+
+def _alternating_projections(A, tol=1e-6):
+    """Higham's (2002) loop as users write it, with no checks, no margin and no proof."""
+    X, dykstra = A, np.zeros_like(A)
+    while True:
+        R = X - dykstra
+        values, vectors = np.linalg.eigh(R)
+        X = (vectors * np.maximum(values, 0)) @ vectors.T
+        dykstra, error = X - R, np.linalg.norm(X.diagonal() - 1)
+        np.fill_diagonal(X, 1)
+        if error <= tol * np.linalg.norm(X):
+            return X
+
+
+def small():
+    def row(n):
+        matrices = invalid_correlations(2000 // n, n)
+        ours, loop = (
+            1e3 * timed(lambda f=f: list(map(f, matrices)), repeats=5)[0] / len(matrices)
+            for f in (gs.nearest_correlation, _alternating_projections)
+        )
+        return n, ours, loop, loop / ours
+
+    print_table(("n", "milliseconds a call", "alternating projections'", "times ours"), map(row, (5, 10, 15, 30, 100)))
+
+
+def downstream():
+    def row(name, matrices):
+        optimal = accepted = 0
+        for A in matrices:
+            result = gs.nearest_correlation(A)
+            optimal += result.status == "optimal"
+            with suppress(np.linalg.LinAlgError):
+                accepted += bool(
+                    stats.multivariate_normal(cov=result.matrix) and stats.multivariate_t(shape=result.matrix)
+                )
+        return name, len(matrices), optimal, accepted
+
+    sizes = np.geomspace(4, 500, 100).astype(int)
+    rng = np.random.default_rng(0)
+    uniform = [squareform(rng.uniform(-1, 1, n * (n - 1) // 2)) + np.eye(n) for n in sizes]
+    rows = [row("uniform entries", uniform), row("noisy factors", [workloads.noisy_correlation(n, n) for n in sizes])]
+    if has_data():
+        names = "high02 tec03 bhwi01 mmb13 fing97 tyda99r1 tyda99r2 tyda99r3 beyu11 usgs13".split()
+        real = [np.loadtxt(DATA / "correlation" / f"{name}.csv", delimiter=",") for name in names]
+        rows.append(row("Higham and Strabic's", [*real, np.load(DATA / "correlation" / "bccd16.npz")["A"]]))
+    print_table(("matrices", "number", "optimal", "accepted by SciPy"), rows)
 
 
 def completion():
@@ -150,4 +225,4 @@ def import_time():
     print_table(("statement", "seconds", "ratio"), rows)
 
 
-TABLES = [plain, weighted, completion, memory, largest_real, import_time]
+TABLES = [plain, weighted, weighted_300, small, downstream, completion, memory, largest_real, import_time]

@@ -99,17 +99,17 @@ def _number(text: str | None) -> float | None:
 
 
 def read_problem(
-    source: str, flags: ProblemFlags, reading: ReadingFlags, *, weighted: bool = True
+    source: str, flags: ProblemFlags, reading: ReadingFlags, *, weighted: bool = True, stacks: bool = False
 ) -> tuple["_io.MatrixFile", "RepairOptions"]:
     """The matrix, with the notes of every file read, and the options. If `weighted`, a list's own weights count."""
     from gramsmith._repair.problem.options import RepairOptions
 
     if [source, *flags.files()].count("-") > 1:
         raise InputError("Only one file can come from standard input (-). Name the others.")
-    main = _io.read_file(source, reading.options(), correlation=flags.correlation)
+    main = _io.read_file(source, reading.options(), correlation=flags.correlation, stacks=stacks)
 
     def companion(path: str, *, vector: bool = False) -> "MatrixLike":
-        found = _io.read_companion(path, reading.options(), vector=vector)
+        found = _io.read_companion(path, reading.options(), vector=vector, stacks=main.values.ndim == 3)
         main.notes += found.notes
         return found.matrix
 

@@ -1,5 +1,6 @@
 """`gramsmith verify`: recheck a result, or a proof that there is none, without any solver."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ from gramsmith import _io
 from gramsmith._cli.common import ExitCode, finish, in_flags
 from gramsmith._cli.files import ReadingFlags
 from gramsmith._cli.flags import flag, given
+from gramsmith._cli.keep_zeros import read_sparse, read_sparse_problem
 from gramsmith._cli.problem import OF_VERIFY, MatrixArgument, ProblemFlags, read_problem
 from gramsmith._cli.records import verified_as_record
 from gramsmith._cli.structure import STRUCTURES_OF_VERIFY, StructureFlags
@@ -18,6 +20,7 @@ from gramsmith._errors import InputError
 if TYPE_CHECKING:
     from gramsmith._repair.proof.certificate import Certificate
     from gramsmith._repair.proof.verification import Verification
+    from gramsmith._repair.sparse.proof import SparseCertificate
     from gramsmith._types import MatrixLike
 
 
@@ -47,6 +50,7 @@ def verify(
     ```
     """
     from gramsmith._repair.proof.verification import recheck
+    from gramsmith._repair.sparse.proof import SparseCertificate, recheck_sparse
     from gramsmith._repair.structured.statement import recheck_structured
 
     if result is None and certificate is None:
@@ -57,10 +61,23 @@ def verify(
             "For a single matrix, run `gramsmith check`."
         )
     proof, answer = (None, None) if certificate is None else _open_proof(certificate)
-    file, options = read_problem(source, problem, reading)
-    if result is not None:
-        answer = _io.read_companion(result, reading.options()).matrix
-    if structure.chosen(problem) is None:
+    chosen = structure.chosen(problem)
+    if isinstance(proof, SparseCertificate) and not structure.keep_zeros:
+        raise InputError(f"{certificate} is the proof of a repair that kept zeros. Add --keep-zeros.")
+    read = read_sparse_problem if structure.keep_zeros else partial(read_problem, stacks=True)
+    file, options = read(source, problem, reading)
+    is_stack = file.values.ndim == 3
+    if result is not None and structure.keep_zeros:
+        answer = read_sparse(result, ReadingFlags()).matrix
+    elif result is not None:
+        answer = _io.read_companion(result, reading.options(), stacks=is_stack).matrix
+    if structure.keep_zeros or isinstance(proof, SparseCertificate):
+        verdict = recheck_sparse(file.matrix, answer, proof, options)
+    elif is_stack:
+        from gramsmith._cli import stacks
+
+        return stacks.verify(file, answer, proof, options, chosen)
+    elif chosen is None:
         verdict = recheck(file.matrix, answer, proof, options)
     else:
         verdict = recheck_structured(file.matrix, answer, proof, options, structure.max_condition, structure.rank)
@@ -88,18 +105,21 @@ def verify(
     finish(summary, record, ExitCode.DONE if confirmed else ExitCode.INVALID)
 
 
-def _open_proof(path: Path) -> tuple["Certificate", "MatrixLike | None"]:
+def _open_proof(path: Path) -> tuple["Certificate | SparseCertificate", "MatrixLike | None"]:
     """The certificate in a stored file, and the matrix that is stored with it, if any."""
     from gramsmith._load import load
     from gramsmith._repair.proof.certificate import Certificate
     from gramsmith._repair.result import Repair
+    from gramsmith._repair.sparse.proof import SparseCertificate
+    from gramsmith._repair.sparse.result import SparseRepair
+    from gramsmith._repair.stacks.result import RepairStack
 
     stored = load(path)
-    if isinstance(stored, Certificate):
+    if isinstance(stored, Certificate | SparseCertificate):
         return stored, None
     of_the_input = getattr(stored, "method", None) == "sdp" and stored.gamma is None
     repair = stored.repair if of_the_input else stored
-    if not isinstance(repair, Repair) or repair.certificate is None:
+    if not isinstance(repair, Repair | RepairStack | SparseRepair) or repair.certificate is None:
         raise InputError(
             f"{path} holds a {type(stored).__name__}, which makes no claim to be nearest to the input. Name a file "
             "that --certificate wrote, or run `gramsmith check` on the matrix."
