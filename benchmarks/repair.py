@@ -168,7 +168,7 @@ def downstream():
     uniform = [squareform(rng.uniform(-1, 1, n * (n - 1) // 2)) + np.eye(n) for n in sizes]
     rows = [row("uniform entries", uniform), row("noisy factors", [workloads.noisy_correlation(n, n) for n in sizes])]
     if has_data():
-        names = "high02 tec03 bhwi01 mmb13 fing97 tyda99r1 tyda99r2 tyda99r3 beyu11 usgs13".split()
+        names = ["high02", "tec03", "bhwi01", "mmb13", "fing97", "tyda99r1", "tyda99r2", "tyda99r3", "beyu11", "usgs13"]
         real = [np.loadtxt(DATA / "correlation" / f"{name}.csv", delimiter=",") for name in names]
         rows.append(row("Higham and Strabic's", [*real, np.load(DATA / "correlation" / "bccd16.npz")["A"]]))
     print_table(("matrices", "number", "optimal", "accepted by SciPy"), rows)
