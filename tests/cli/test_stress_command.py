@@ -69,6 +69,7 @@ def test_an_impossible_scenario_leaves_the_others_written_and_the_record_verifie
         "out-_calm_1.csv",
     ]
     assert (odd["ranges"][0]["low"], odd["ranges"][0]["high"]) == pytest.approx((-0.5, 1), abs=1e-6)
+    assert "('banks', 'banks'), set to -0.6, can go from -0.5 to 1" in odd["message"]
     assert sorted(path.name for path in Path().glob("out*")) == ["out-_calm_1.csv", "out-crash.csv"]
     np.testing.assert_allclose(pd.read_csv("sum.csv").distance, [crash["distance"], np.nan, 0])
     parts = cli("verify", "r.xlsx", "--json").json["parts"]

@@ -140,6 +140,15 @@ def test_a_block_moves_as_a_whole(C, variances):
     assert caught.value.ranges[five, five] == pytest.approx((-1 / 4, 1), abs=1e-6)
 
 
+def test_a_range_keeps_to_the_bounds_and_a_large_block_to_its_own_limit(C, monkeypatch):
+    with pytest.raises(gs.InfeasibleError, match=r"can go from -1 to 0\.8"):
+        gs.stress(C, {("BP", "Gold"): 0.9}, upper=0.8)
+    monkeypatch.setattr("gramsmith._repair.stress.reach._MOST_TIED", 10)
+    with pytest.raises(gs.InfeasibleError) as caught:
+        gs.stress(C, {(range(8), range(8)): -0.6})
+    assert list(caught.value.ranges.values()) == [pytest.approx((-1 / 7, 1), abs=1e-6)]
+
+
 def test_one_impossible_scenario_does_not_lose_the_others(C, tmp_path):
     with pytest.warns(gs.DataWarning, match="holds 'odd'"):
         results = gs.stress(C, scenarios={"crash": CRASH, "odd": TRIANGLE, "none": {}})

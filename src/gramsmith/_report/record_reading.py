@@ -15,7 +15,8 @@ from gramsmith._io import limits
 from gramsmith._io.source import damage_reported
 from gramsmith._repair.record import MEANINGS, Claim, restated
 from gramsmith._report.provenance import DIGEST, digest
-from gramsmith._report.workbook import MAX_CELLS, SIGNATURE, is_named
+from gramsmith._report.sheets import SIGNATURE
+from gramsmith._report.workbook import MAX_CELLS, is_named
 from gramsmith._types import Array
 
 _TABLES = ("Constraints", "Coefficients", "Rounding", "Exposures", "End")

@@ -1,9 +1,7 @@
-"""The record that a reviewer files. Text is always text, numbers keep every digit, and no cell is a formula."""
+"""What the record that a reviewer files holds."""
 
 import datetime
-import math
-import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,29 +9,19 @@ import numpy as np
 
 from gramsmith._display import Account, Table
 from gramsmith._display.changes import CHANGE_COLUMNS, change_in_words, changed_entries
-from gramsmith._display.heat import peak
-from gramsmith._display.text import display_width, formatted, printable
 from gramsmith._errors import InputError, import_extra
 from gramsmith._inputs import label_of
-from gramsmith._io.formats.excel import CHANGED, FILLED, MAX_TEXT, NewSheet
 from gramsmith._repair.record import MEANINGS
 from gramsmith._report.provenance import Provenance
+from gramsmith._report.sheets import SIGNATURE, Book
 from gramsmith._shell import command_line
-from gramsmith._types import Array, Labels
+from gramsmith._types import Array
 
 if TYPE_CHECKING:
-    from openpyxl.cell import Cell
-
     from gramsmith._diagnose.result import Diagnosis
 
 MAX_OBJECTS = 1000  # the changes of many more would not fit on a sheet, and a report holds no more of a thin kernel
 MAX_CELLS = 10_000_000
-SIGNATURE = "gramsmith record"
-_HELD = "FFD5E8D4"
-_NAME_WIDTH, _TEXT_WIDTH, _WIDEST_LABEL = 30, 100, 40
-_PLACES = 4
-_LINE_HEIGHT = 15  # points
-_ONE_PAGE_WIDE = 30  # columns
 _MEANINGS = {
     "Original": "The input. An empty cell was unknown. Its digest is of the entries as little-endian float64, by rows.",
     "Result": "The result. Orange entries changed, blue ones were filled in, and green ones were held.",
@@ -72,14 +60,14 @@ def write(path: Path, account: Account, found: "Diagnosis | None", origin: Prove
             f"This record would have {cells:,} cells, and the limit is {MAX_CELLS:,}. Write a record of each part, or "
             "the report as .html."
         )
-    book = _Book(account.settings.get("decimals"))
+    book = Book(account.settings.get("decimals"))
     book.summary(_summary(account, found, origin, _recheck(account, name), sheets))
     for title, content in sheets.items():
         if isinstance(content, Table):
             book.table(title, content)
         else:
             book.matrix(title, content, account.labels, marks.get(title))
-    book.book.save(path)
+    book.save(path)
 
 
 def _sheets_of(account: Account) -> dict[str, Content]:
@@ -99,7 +87,7 @@ def _sheets_of(account: Account) -> dict[str, Content]:
 
 
 def _marks(before: Array, after: Array, fixed: Content | None) -> Array:
-    """Positions in `_Book.COLOURS`."""
+    """Positions in `Book.COLOURS`."""
     held = ~np.isnan(fixed) if isinstance(fixed, np.ndarray) else False
     return np.where(held, 3, np.where(np.isnan(before), 2, before != after))
 
@@ -135,9 +123,9 @@ def _summary(
     if account.parts:
         yield "Parts, by the number on their sheets"
     for k, part in enumerate(account.parts, 1):
-        yield f"{k}: {part.kind}", " ".join([f"{part.headline}.", part.lead, *part.notes]).strip()
+        yield f"{k}: {part.kind}", " ".join(filter(None, [f"{part.headline}.", part.lead, *part.notes]))
     if said := origin.remarks(found, account):
-        yield "Notes"
+        yield "Findings about the input, and notes" if found is not None and found.findings else "Notes"
         yield from said
     yield "Where this came from"
     yield "written", datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M UTC")
@@ -149,106 +137,3 @@ def _summary(
         yield from explained
     if not account.sheets:  # which otherwise hold the same, whole
         yield from (table for table in account.tables if table.rows and "Changes" not in sheets)
-
-
-class _Book(NewSheet):
-    COLOURS = (None, CHANGED, FILLED, _HELD)
-
-    def __init__(self, decimals: object) -> None:
-        super().__init__("Summary", 1, 1, None)
-        styles = self._openpyxl.styles
-        self._fills[_HELD] = styles.PatternFill("solid", _HELD)
-        self._wrapped = styles.Alignment(wrap_text=True, vertical="top", horizontal="left")
-        self._right, self._indented = styles.Alignment(horizontal="right"), styles.Alignment("left", indent=1)
-        self._bold, self._decimals = styles.Font(name="Calibri", size=11, bold=True), decimals
-
-    def _start(self, title: str, widths: Sequence[float]) -> None:
-        if title != self.sheet.title:
-            self.sheet = self.book.create_sheet(title)
-        for k, width in enumerate(widths, 1):
-            self.sheet.column_dimensions[self._openpyxl.utils.get_column_letter(k)].width = width
-        self.sheet.page_setup.orientation = "landscape"
-        self.sheet.oddHeader.left.text, self.sheet.oddHeader.right.text = "&A", "&P"  # the sheet's name, and the page
-        if len(widths) <= _ONE_PAGE_WIDE:
-            self.sheet.sheet_properties.pageSetUpPr.fitToPage, self.sheet.page_setup.fitToHeight = True, 0
-
-    def _label(self, label: object, *, bold: bool = False, right: bool = False) -> "Cell":
-        cell = self.text(printable(str(label))[:MAX_TEXT], bold=bold)
-        if right:
-            cell.alignment = self._right
-        return cell
-
-    def _value(self, value: object) -> "Cell":
-        if value is None or isinstance(value, bool | np.bool_):
-            return None if value is None else bool(value)
-        if isinstance(value, numbers.Real):
-            return self.number(int(value) if isinstance(value, numbers.Integral) else float(value))
-        cell = self._label(value)
-        cell.alignment = self._indented
-        return cell
-
-    def _show(self, values: Iterable[object]) -> int:
-        """Choose how many digits of these numbers are shown, all being kept, and return the width that they need."""
-        largest = max((abs(value) for value in values if isinstance(value, float) and math.isfinite(value)), default=0)
-        places = self._decimals if isinstance(self._decimals, int) else _PLACES
-        is_plain = largest == 0 or 10.0 ** min(2 - places, -2) <= largest < 1e12
-        self._number_format = f"0.{'0' * places}".rstrip(".") if is_plain else "0.000E+00"
-        return 3 + len(f"{largest:.{places}f}" if is_plain else f"{largest:.3e}")
-
-    def summary(self, lines: Iterable[str | tuple[str, object] | Table]) -> None:
-        self._start("Summary", (_NAME_WIDTH, _TEXT_WIDTH))
-        self.sheet.sheet_view.showGridLines = False
-        rows = [row for line in lines for row in self._summary_rows(line)]
-        for k, (cells, height) in enumerate(rows, 1):
-            self.sheet.row_dimensions[k].height = _LINE_HEIGHT * height  # Excel does not fit a row that it did not edit
-            self.sheet.append(cells)
-
-    def _summary_rows(self, line: str | tuple[str, object] | Table) -> Iterator[tuple[list["Cell"], int]]:
-        """The cells of each row, and the lines of text that it takes."""
-        if isinstance(line, str):
-            yield from [([], 1), ([self._label(line, bold=True)], 1)]
-        elif isinstance(line, Table):
-            pairs = ((str(row[0]), ", ".join(map(formatted, row[1:]))) for row in (line.columns, *line.rows))
-            parts: list[str | tuple[str, object]] = [line.title, *pairs]
-            yield from (row for part in parts for row in self._summary_rows(part))
-        else:
-            (name, value), bold = line, line[0] in (SIGNATURE, "Outcome")
-            is_figure = isinstance(value, float) and math.isfinite(value)
-            cells = [self._label(name, bold=bold), self._label(formatted(value), bold=bold)]
-            cells[1] = self._value(value) if is_figure or type(value) is int else cells[1]
-            for cell in cells:
-                cell.alignment = self._wrapped
-            shares = display_width(name) / _NAME_WIDTH, display_width(str(value)) / _TEXT_WIDTH
-            yield cells, math.ceil(max(shares)) or 1
-
-    def table(self, title: str, table: Table) -> None:
-        texts = [
-            k < table.n_labels or any(isinstance(row[k], str) for row in table.rows) for k in range(len(table.columns))
-        ]
-        figure = "0" * self._show(value for row in table.rows for value in row[table.n_labels :])
-        if title.endswith(("Options", "End", "Rounding")):
-            figure, self._number_format = "0" * 16, None
-        widths = [
-            _width([name, *({row[k] for row in table.rows} if texts[k] else []), *[figure] * (k >= table.n_labels)])
-            for k, name in enumerate(table.columns)
-        ]
-        self._start(title, widths)
-        self.sheet.freeze_panes, self.sheet.print_title_rows = "A2", "1:1"
-        self.sheet.append([self._label(name, bold=True, right=not texts[k]) for k, name in enumerate(table.columns)])
-        for row in table.rows:
-            self.sheet.append([*map(self._label, row[: table.n_labels]), *map(self._value, row[table.n_labels :])])
-
-    def matrix(self, title: str, values: Array, labels: Labels, marks: Array | None) -> None:
-        names = [label_of(k, labels) for k in range(len(values))]
-        figure = self._show([peak(values)]) if values.dtype.kind == "f" else _PLACES
-        self._start(title, [_width(names), *(max(figure, _width([name])) for name in names)])
-        self.sheet.freeze_panes = "B2"
-        self.sheet.append([None, *(self._label(name, bold=True, right=True) for name in names)])
-        marks = np.zeros(values.shape, int) if marks is None else marks
-        for name, row, row_marks in zip(names, values.tolist(), marks.tolist(), strict=True):
-            cells = (self.number(value, self.COLOURS[mark]) for value, mark in zip(row, row_marks, strict=True))
-            self.sheet.append([self._label(name, bold=True), *cells])
-
-
-def _width(texts: Iterable[object]) -> int:
-    return min(_WIDEST_LABEL, 2 + max(display_width(str(text)) for text in texts))

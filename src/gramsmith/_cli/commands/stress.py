@@ -57,6 +57,7 @@ def stress(
     from gramsmith._inputs import axes_of
     from gramsmith._io.scenarios import read_groups, read_scenarios
     from gramsmith._repair.stress.run import stress_each
+    from gramsmith._repair.stress.scenario import Group
     from gramsmith._report import write_report
 
     inputs = [source, scenarios, *filter(None, [groups]), *problem.files()]
@@ -67,7 +68,10 @@ def stress(
     labels = axes_of(file.matrix)[0]
     names: dict[str, Hashable] = {str(label): label for label in (range(n) if labels is None else labels)}
     members, of_groups = ({}, []) if groups is None else read_groups(groups, reading.options(), names)
-    asked, of_scenarios = read_scenarios(scenarios, reading.options(), names | members)
+    for name, group in members.items():
+        names[name] = named = Group(group)
+        named.name = name
+    asked, of_scenarios = read_scenarios(scenarios, reading.options(), names)
     notes, paths = [*file.notes, *of_groups, *of_scenarios], _paths(output, list(asked))
     outputs = Outputs(
         inputs,

@@ -169,7 +169,7 @@ class ImpossibleStress(Displayed):
         _, original, labels, settings = self._details
         sheets = {"Scenario": self._asked.sheet(len(original)), **proof_sheets(self._terms, self.certificate, labels)}
         return Account(
-            kind="Stress test", headline="No valid matrix holds the scenario", good=False, original=original,
+            kind="Stress test", headline="No matrix was produced", good=False, original=original,
             labels=labels, notes=[self.message], settings=settings, sheets=sheets, verifiable=True,
         )  # fmt: skip
 

@@ -19,7 +19,7 @@ from gramsmith._repair.result import Repaired
 from gramsmith._repair.run import repair
 from gramsmith._repair.stress.reach import impossible
 from gramsmith._repair.stress.result import Asked, ImpossibleStress, Scenarios, Stress
-from gramsmith._repair.stress.scenario import Demands, Scenario, demands_of
+from gramsmith._repair.stress.scenario import Demands, Scenario, demands_of, plain
 from gramsmith._results import details_of
 from gramsmith._types import Array, MatrixLike
 
@@ -73,6 +73,7 @@ class _Base:
     """The matrix and the options, checked once for all scenarios."""
 
     def __init__(self, C: MatrixLike, options: RepairOptions) -> None:
+        options.control()  # a faulty limit is no scenario's fault
         self.values, self.labels = _inputs.as_symmetric(C, "C", options.symmetrize)
         n, diagonal = len(self.values), diagonal_of(self.values)
         is_one = np.abs(diagonal - 1) <= max(_PRINTED_ONE, _inputs.round_off_of(C))
@@ -126,8 +127,10 @@ class _Base:
             found = repair(target, options, progress, advise=advise)
         except InfeasibleError as error:
             problem = state_problem(target, options).problem
-            message, ranges = impossible(error, problem, demands, units)
+            bounds = state_problem(target, replace(options, fixed=None)).problem.box
+            message, ranges = impossible(error, problem, bounds, demands, units)
             details = Repaired(self.original, self.original, self.labels, options.settings())
+            ranges = {(plain(key[0]), plain(key[1])): ends for key, ends in ranges.items()}
             return ImpossibleStress(
                 message, error.conflicts, ranges, error.certificate, asked, Terms.of(problem), details
             )

@@ -25,11 +25,23 @@ class Demands:
     keys: list[tuple[Hashable, Hashable]]
 
 
+class Group(tuple[Hashable, ...]):
+    """Labels that messages call by one name."""
+
+    name: str
+
+
 def key_name(key: tuple[Hashable, Hashable]) -> str:
-    sides = (
-        f"[{list_names(side)}]" if isinstance(side, tuple | frozenset | range) else list_names([side]) for side in key
-    )
-    return f"({', '.join(sides)})"
+    def spelled(side: Any) -> str:
+        is_bare = isinstance(side, tuple | frozenset | range) and not isinstance(side, Group)
+        return f"[{list_names(side)}]" if is_bare else list_names([side.name if isinstance(side, Group) else side])
+
+    return f"({', '.join(map(spelled, key))})"
+
+
+def plain(side: Hashable) -> Hashable:
+    """A group of any type as a tuple, which can be stored."""
+    return tuple(side) if isinstance(side, tuple | frozenset | range) else side
 
 
 def demands_of(scenario: Scenario, variances: Array, labels: Labels) -> Demands:
@@ -61,7 +73,8 @@ def demands_of(scenario: Scenario, variances: Array, labels: Labels) -> Demands:
 def _entries(key: Any, value: Any, variances: Array, labels: Labels) -> tuple[Array, Array]:
     n = len(variances)
     if not isinstance(key, tuple) or len(key) != 2:
-        raise InputError(f"A scenario's key is two labels or two tuples of labels, {_FORM}, not {key!r}.")
+        hint = " For named scenarios, pass scenarios=." * isinstance(value, Mapping)
+        raise InputError(f"A scenario's key is two labels or two tuples of labels, {_FORM}, not {key!r}.{hint}")
     rows, columns = (_objects(side, n, labels) for side in key)
     wanted, (i, j) = _values(value, key, rows, columns, labels), np.meshgrid(rows, columns, indexing="ij")
     if rows.size == columns.size == 1 and i == j and not _is_group(key[0], labels) and wanted != variances[i]:
