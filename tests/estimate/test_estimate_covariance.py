@@ -131,12 +131,13 @@ def prices_of(returns):
     )
 
 
-@pytest.mark.parametrize("spelling", [None, "%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%Y%m%d", "%d-%b-%Y"])
+@pytest.mark.parametrize("spelling", [None, "serial", "%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%Y%m%d", "%d-%b-%Y"])
 def test_prices_become_returns_in_the_order_of_their_dates(spelling):
     prices = prices_of(sample(3, 80)[0])
     prices.iloc[:20, 1] = prices.iloc[40, 2] = np.nan
     expected = gs.estimate_covariance(prices.pct_change(fill_method=None))
-    prices = prices if spelling is None else prices.set_axis(prices.index.strftime(spelling))
+    if spelling is not None:
+        prices.index = 45_292 + np.arange(80) if spelling == "serial" else prices.index.strftime(spelling)
     for table in (prices, prices[::-1], prices.sample(frac=1, random_state=0)):
         e = gs.estimate_covariance(table, prices=True)
         pd.testing.assert_frame_equal(e.matrix, expected.matrix)

@@ -234,6 +234,7 @@ def test_a_limit_leaves_a_valid_matrix_and_a_warning(name, limit, value):
         (lambda A: gs.conditioned_correlation(A, 0.5), "max_condition must be at least 1"),
         (lambda A: gs.conditioned_correlation(hide(A, 0.7), 5), "needs every entry"),
         (lambda A: gs.shrink(hide(A, 0.7)), "needs every entry"),
+        (lambda A: gs.low_rank_correlation(A * 1e200, 2), "Rescale"),
         (lambda A: gs.shrink(A, A), "target has the least eigenvalue"),
         (lambda A: gs.shrink(A, hide(np.eye(6), 0.5)), "target is unknown"),
         (lambda A: gs.shrink(A, min_eigenvalue=2), "least is 2 or more"),

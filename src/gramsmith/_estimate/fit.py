@@ -124,7 +124,7 @@ def _held_out_squares(held: list[Tier], W: Array, T: int, rounds: int) -> Array:
         squares = _averaged_over_ties(np.einsum("ij,ij->j", U, matmul(_about(mean, moments), U)), fitted)
         if left:
             W = _model(mean, gram(U * np.sqrt(_spectrum(squares / moments[0, 0], fitted, T))))
-    return squares
+    return np.asarray(squares)
 
 
 def _averaged_over_ties(values: Array, fitted: Array) -> Array:

@@ -11,7 +11,7 @@ from gramsmith._inputs import as_real, axes_of, first_entry, is_frame, label_of,
 from gramsmith._inputs.labels import is_default_index, require_unique
 from gramsmith._inputs.tables import float_bytes_of
 from gramsmith._numerics.linalg import EPS
-from gramsmith._types import Array, DataFrame, Labels, MatrixLike
+from gramsmith._types import Array, DataFrame, Index, Labels, MatrixLike
 
 _FEW_VALUES = 10  # a variance from fewer is often out by half
 _WANDERING = 0.25  # mean squared step over variance: 2 for independent rows, about 6 / rows for a random walk
@@ -66,7 +66,7 @@ def _with_dates_aside(table: DataFrame) -> DataFrame:
 
 
 def _names(chosen: Array, labels: Labels) -> str:
-    return list_names(label_of(k, labels) for k in np.flatnonzero(chosen))
+    return list_names(label_of(int(k), labels) for k in np.flatnonzero(chosen))
 
 
 def _returns(prices: Array, rows: Labels, labels: Labels) -> Array:
@@ -101,13 +101,15 @@ def _time_order(rows: Labels) -> Array | slice:
     return orders[0]
 
 
-def as_dates(rows: Labels) -> list[DataFrame]:
+def as_dates(rows: Index) -> list[Index]:
     """Each way to read all of these labels as dates: with the month first, and with the day first."""
     import pandas as pd
 
     if isinstance(rows, pd.DatetimeIndex | pd.PeriodIndex):
         return [] if rows.hasnans else [rows]
     texts = pd.Index(map(str, rows))
+    if texts.str.fullmatch(r"[3-5]\d{4}").all():  # a spreadsheet's count of days, from 1982 on
+        return [texts.astype(int)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandas remarks on the format that it has guessed
         for formats in ([("ISO8601", False)], [(None, False), (None, True)]):

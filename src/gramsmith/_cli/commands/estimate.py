@@ -82,8 +82,9 @@ def _read(source: str, reading: ReadingFlags, ignore: list[str]) -> "_io.MatrixF
             raise InputError("--ignore leaves out columns of a table. Choose that of a list with --value-column.")
         return _io.read_file(source, replace(options, sparse=False), square=False)
     file = _io.read_observations(source, options, ignore)
-    repeats = options.format is None and file.rows is not None and not file.rows.is_unique
-    if repeats and (file.values.shape[1] == 1 or as_dates(file.rows)):
+    if options.format is not None or file.rows is None or file.rows.is_unique:
+        return file
+    if file.values.shape[1] == 1 or as_dates(file.rows):
         raise options.ask(
             "format",
             f"{source} has several rows labelled {file.rows[file.rows.duplicated()][0]!r}.",

@@ -101,7 +101,7 @@ class BandRepair:
         most_negative = 0
         for i in np.unique(np.linspace(0, max(m - 2, 0), _WINDOWS).astype(int)):
             window = A[i, :t] if m == 1 else np.hstack([A[i], np.vstack([A[i, t:].T, A[i + 1, :t]])])
-            most_negative = max(most_negative, np.count_nonzero(linalg.eigvalsh(window) < 0))
+            most_negative = max(most_negative, int(np.sum(linalg.eigvalsh(window) < 0)))
         return min(4 * most_negative + LEAST_BLOCK, 3 * self._band.width // 2 + 8)
 
     def _descend(self, A: Array, mask: Array, V: Array) -> Array:

@@ -222,7 +222,7 @@ class FactorRepair(Structured):
 
     def _remarks(self) -> list[str]:
         explained = np.flatnonzero(np.asarray(self.unique_variances) < _NO_UNIQUE_VARIANCE)
-        names = list_names(label_of(k, self._details.labels) for k in explained)
+        names = list_names(label_of(int(k), self._details.labels) for k in explained)
         heywood = (
             f"The factors explain all the variance of {names} (a Heywood case), which often means too many factors."
         )

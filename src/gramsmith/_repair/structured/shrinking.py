@@ -35,8 +35,11 @@ def solve(A: Array, T: Array, floor: float, wants_margin: bool, control: Control
     sizes = np.where(T.diagonal() > 0, T.diagonal(), np.abs(A).max(axis=1))
     sizes[sizes == 0] = sizes.max() or 1.0
     noise, least = round_off(len(A)) * sizes, 0.0
-    wide = [margin for _, margin in margins(max(A, T, key=spectral_bound), sizes)] if wants_margin else []
-    for margin in [*wide, CHOLESKY_MARGIN * noise] if wants_margin else []:
+    wide: list[float | Array] = (
+        [margin for _, margin in margins(max(A, T, key=spectral_bound), sizes)] if wants_margin else []
+    )
+    wide.append(CHOLESKY_MARGIN * noise)
+    for margin in wide if wants_margin else []:
         if linalg.cholesky(T, shift=-margin) is not None:
             alpha, least = _climb(A, T, sizes, 0.0, margin, margin / HEADROOM, least, control)
             X = _on_line(A, T, alpha)
@@ -75,7 +78,7 @@ def _climb(
         v = vectors[:, 0] / root
         if not (slope := v @ linalg.matmul(T - A, v)) > 0:
             break
-        least = min(1.0, max(least, alpha + (floor * v @ v - v @ linalg.matmul(X, v)) / slope))
+        least = min(1.0, max(least, alpha + float((floor * v @ v - v @ linalg.matmul(X, v)) / slope)))
         if (alpha := alpha - value / slope) >= 1:
             break
     return 1.0, least

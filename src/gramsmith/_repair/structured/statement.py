@@ -17,7 +17,7 @@ from gramsmith._repair.proof.verification import Verification, violations
 from gramsmith._repair.structured import proofs
 from gramsmith._types import Array, MatrixLike
 
-_LARGEST_DUAL = 1e250
+_LARGEST_ENTRY, _HEAVIEST, _LARGEST_DUAL = 1e12, 1e100, 1e250  # beyond them round-off or overflow has the last word
 _OF_ALL = ("unit_diagonal", "symmetrize", "tol", "max_iter", "max_time")
 TAKES = {
     "shrink": (*_OF_ALL, "weights", "fixed", "keep_diagonal", "min_eigenvalue"),
@@ -53,6 +53,12 @@ class Structure:
         elif self.name != "shrink" and _inputs.check_integer(self.value, self.name, minimum=1) > n:
             asked = f"A rank of {self.value} is" if self.name == "rank" else f"{self.value} factors are"
             raise InputError(f"{asked} more than the matrix's {n} rows allow. Ask for at most {n}.")
+        largest, heaviest = np.abs(statement.problem.target).max(), statement.problem.weights.max()
+        if self.name != "shrink" and (largest > _LARGEST_ENTRY or not 1 / _HEAVIEST < (heaviest or 1) < _HEAVIEST):
+            raise InputError(
+                f"The largest entry is {largest:g} and the largest weight {heaviest:g}, which is too far from 1 for a "
+                "correlation matrix. Rescale them."
+            )
         if self.name in ("shrink", "max_condition") and unknown is not None:
             raise InputError(
                 f"Entry {entry_name(*first_entry(unknown), labels)} is unknown, and "
