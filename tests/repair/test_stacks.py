@@ -53,10 +53,12 @@ def confirm(A, rs, unit_diagonal=True, **keywords):
     assert len(rs) == len(A) and (rs.status == "optimal").all()
     assert gs.verify(A, rs, rs.certificate, unit_diagonal=unit_diagonal, **keywords)
     for a, r in zip(A, rs, strict=True):
-        found, own = gs.verify(a, r.matrix, r.certificate, unit_diagonal=unit_diagonal, **keywords), solve(a, **keywords)
-        size = np.nanmax(np.abs(a))
+        found = gs.verify(a, r.matrix, r.certificate, unit_diagonal=unit_diagonal, **keywords)
+        own, size = solve(a, **keywords), np.nanmax(np.abs(a))
         assert found, found.reasons
-        assert (r.distance, r.lower_bound) == pytest.approx((found.distance, found.lower_bound), rel=1e-9, abs=1e-7 * size)
+        assert (r.distance, r.lower_bound) == pytest.approx(
+            (found.distance, found.lower_bound), rel=1e-9, abs=1e-7 * size
+        )
         assert r.matrix == pytest.approx(own.matrix, abs=2e-5 * size)
         assert np.array_equal(r.matrix, a) == np.array_equal(own.matrix, a)
         if "min_eigenvalue" not in keywords and not own.singular:

@@ -19,6 +19,7 @@ from gramsmith._errors import InfeasibleError
 if TYPE_CHECKING:
     from gramsmith._complete.result import Completion
     from gramsmith._repair.result import Repair
+    from gramsmith._repair.stacks.result import RepairStack
     from gramsmith._report import Provenance
 
 MATRIX_HELP = f"Where to write the matrix, or - for standard output. {OUTPUT_HELP}"
@@ -50,7 +51,7 @@ class Delivery:
 
     def __init__(
         self, source: str, output: Path | None, problem: ProblemFlags, extra: OutputFlags, reading: ReadingFlags,
-        inputs: Sequence[str] = (), for_verify: Mapping[str, object] | None = None,
+        inputs: Sequence[str] = (), for_verify: Mapping[str, object] | None = None, stacks: bool = False,
     ) -> None:  # fmt: skip
         """`inputs` are further files that the command reads, and `for_verify` further flags that state its problem."""
         self._inputs, self._output, self._extra = [source, *problem.files(), *inputs], output, extra
@@ -64,8 +65,8 @@ class Delivery:
             save=Output("result", extra.save),
             report=Output("report", extra.report),
         )
-        self.file, self.options = read_problem(source, problem, reading)
-        require_room_for_report(extra.report, self.file.values.shape[0])
+        self.file, self.options = read_problem(source, problem, reading, stacks=stacks)
+        require_room_for_report(extra.report, self.file.values.shape[1])
         self._recheck = ""  # the command that verifies what was written
 
     def _verify_command(self, *results: Path) -> str:
@@ -86,14 +87,16 @@ class Delivery:
 
     def write(
         self,
-        result: "Repair | Completion",
-        repair: "Repair | None",
+        result: "Repair | RepairStack | Completion",
+        repair: "Repair | RepairStack | None",
         **others: Callable[[Path], object],
     ) -> None:
         """Write every file that was asked for, unless `repair`, which made the matrix, found no valid one."""
+        import numpy as np
+
         from gramsmith._diagnose.api import diagnose
 
-        if repair is not None and not repair.feasible:
+        if repair is not None and not np.all(repair.feasible):
             return
         if self._extra.certificate is not None and self._output is not None:
             self._recheck = self._verify_command(self._output)
@@ -102,7 +105,8 @@ class Delivery:
             from gramsmith import _report
 
             origin = provenance(self._inputs, self.file.notes, self._recheck)
-            found = diagnose(self.file.matrix, unit_diagonal=self.options.unit_diagonal)
+            is_stack = self.file.values.ndim == 3
+            found = None if is_stack else diagnose(self.file.matrix, unit_diagonal=self.options.unit_diagonal)
             name = Path(str(self._extra.report))
             _report.write_report(path, result, origin, found, name=name, symmetrize=self.options.symmetrize)
 
@@ -113,13 +117,14 @@ class Delivery:
             )  # fmt: skip
 
         proof = {} if repair is None or self._extra.certificate is None else {"certificate": repair.certificate.save}
-        self._outputs.write(**proof, save=result.save, report=write_report, **others, output=write_matrix)
+        self._outputs.write(**proof, save=result.save, report=write_report, **{"output": write_matrix, **others})
 
-    def finish(self, summary: Summary, record: dict[str, object], repair: "Repair | None") -> None:
+    def finish(self, summary: Summary, record: dict[str, object], repair: "Repair | RepairStack | None") -> None:
         """End the command. Its exit code says how `repair` ended."""
         from gramsmith._display.account import FINISHED
 
-        code = ExitCode.DONE if repair is None or repair.status in FINISHED else ExitCode.NOT_CONVERGED
+        statuses = () if repair is None else [repair.status] if isinstance(repair.status, str) else repair.status
+        code = ExitCode.DONE if set(statuses) <= set(FINISHED) else ExitCode.NOT_CONVERGED
         self._outputs.finish(replace(summary, closing=self._recheck and f"Recheck: {self._recheck}"), record, code)
 
 
@@ -132,7 +137,7 @@ def require_room_for_report(path: Path | None, n: int) -> None:
             workbook.require_room(n)
 
 
-def repair_record(repair: "Repair") -> dict[str, object]:
+def repair_record(repair: "Repair | RepairStack") -> dict[str, object]:
     return {name: getattr(repair, name) for name in _REPAIR_FIGURES}
 
 

@@ -35,7 +35,7 @@ def repair(
 
     Valid means symmetric and positive semidefinite, under your constraints. Unknown entries get the filling of
     largest determinant. Exit code 3 means that no matrix meets the constraints. Exit code 4 means that the solver
-    stopped early; its matrix is then written only if it is valid.
+    stopped early; its matrix is then written only if it is valid. A .npy file may hold a stack, of shape (m, n, n).
 
     ```
     gramsmith repair in.csv -o out.csv --correlation --decimals 4
@@ -54,8 +54,12 @@ def repair(
     problem = replace(problem, correlation=problem.correlation or (chosen is not None and not structure.shrink))
     delivery = Delivery(
         source, output, problem, replace(extra, factor=structure.loadings), reading,
-        inputs=[structure.target] if structure.target else [], for_verify=structure.certified(),
+        inputs=[structure.target] if structure.target else [], for_verify=structure.certified(), stacks=True,
     )  # fmt: skip
+    if delivery.file.values.ndim == 3:
+        from gramsmith._cli import stacks
+
+        return stacks.repair(delivery, output, extra.output_format, chosen)
     matrix, options, notes = delivery.file.matrix, delivery.options, delivery.file.notes
     if chosen is None:
         with delivery.saving_infeasibility():

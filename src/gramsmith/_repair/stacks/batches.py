@@ -118,7 +118,8 @@ class Batch:
         )
         distance, bound, allowed = got[0], np.sqrt(2 * np.maximum(got[2], 0)), self._tol * got[1]
         holds = self.taken & of_X.is_sound() & of_dual.is_sound()
-        holds &= (of_dual.norm == 0) | self._definite(dual, holds & (of_dual.norm > 0), _TINY, self._noise / 2)
+        is_zero = (of_dual.least == 0) & (of_dual.largest == 0)  # `measure` has looked at the other entries
+        holds &= is_zero | self._definite(dual, holds & ~is_zero, _TINY, self._noise / 2)
         excess, doubt = distance - bound - allowed, _SURE * allowed + 64 * EPS * got[1]
         return Findings(holds & (excess < -doubt), holds & (excess > doubt), distance, bound, of_X)
 

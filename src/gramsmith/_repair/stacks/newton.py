@@ -4,6 +4,8 @@ At these sizes LAPACK spends its time on calls and on scalar recurrences, which 
 that has finished only repeats its last step, so that no matrix's answer depends on its neighbours.
 """
 
+from typing import TypeVar, cast
+
 import numpy as np
 from numba.extending import register_jitable
 
@@ -33,7 +35,12 @@ GRIDS, ROWS = 6, 16  # the workspace: so many n by n grids, and so many further 
 Grids = tuple[Grid, Grid, Grid, Grid, Grid, Grid, Grid]
 _TINY = 1e-290
 _QL_STEPS = 8  # for each eigenvalue, which takes fewer than two on average
-_inner = register_jitable(error_model="numpy", _nrt=False)
+_Function = TypeVar("_Function")
+
+
+def _inner(function: _Function) -> _Function:
+    """Compiled only as a part of `solve`, and cached with it."""
+    return cast(_Function, register_jitable(error_model="numpy", _nrt=False)(function))
 
 
 @_inner
@@ -264,7 +271,7 @@ def _iterate(
     Leaves its decomposition in P, w, V and `size`. Returns each lane's count of steps, and the rows of V in use.
     """
     compact()
-    T, B, P, V, G, omega, rows = grids
+    T, B, P, V, _, _, rows = grids
     y, r, h, base, direction, x, s, x2 = rows[3], rows[4], rows[5], rows[6], rows[7], rows[8], rows[9], rows[10]
     square = trace = taken = slope = zero = spread(0.0)
     for i in range(n):

@@ -16,6 +16,7 @@ from gramsmith._schema import stored
 from gramsmith._types import Array
 
 _MATRICES = {"weights": 0.0, "fixed": 0.0, "lower": np.nan, "upper": np.nan}  # with what a sparse one leaves out
+_REAL = ("min_eigenvalue", "tol", "max_time")
 
 
 @stored("settings", "arrays", "constraints")
@@ -37,7 +38,8 @@ class Request:
                         f"{name} has shape {arrays[name].shape}, and the stack has shape {(m, n, n)}. Give one "
                         "matrix for all members, or one for each."
                     )
-        shared = replace(options, **dict[str, Any].fromkeys(arrays))
+        left_out: dict[str, Any] = dict.fromkeys(arrays)
+        shared = replace(options, **left_out)
         if isinstance(options.constraints, Iterable):
             shared = replace(shared, constraints=list(options.constraints))
         options.control()
@@ -45,6 +47,7 @@ class Request:
         probe = replace(shared, weights=None) if arrays else shared
         equalities = state_problem(with_labels(np.eye(n), labels), probe).problem.equalities
         settings = shared.settings()
+        settings |= {name: float(getattr(shared, name)) for name in _REAL if name not in settings}  # a Fraction, say
         for name, unstored in _MATRICES.items():
             if name not in settings:
                 value = getattr(shared, name)

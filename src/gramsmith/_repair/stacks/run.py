@@ -116,7 +116,7 @@ def recheck_stack(
     request = Request.of(options, stack)
     if X is not None:
         return _recheck_answers(stack, request, X, certificate)
-    for k in range(len(stack.values) if np.ndim(getattr(certificate, "dual", None)) == 2 else 1):
+    for k in range(len(stack.values) if np.ndim(getattr(certificate, "dual", 0)) == 2 else 1):
         with naming(k, stack.keys):
             if found := recheck(stack.member(k), None, certificate, request.options(k)):
                 break
@@ -132,7 +132,7 @@ def _recheck_answers(stack: Stack, request: Request, X: MatrixLike, certificate:
     distance, bound = np.zeros((2, m))
 
     def work(batch: "Batch") -> "tuple[Array, Array, Findings]":
-        return batch.verify(answers[batch.part], np.require(proof.dual[batch.part], requirements="CW"))
+        return batch.verify(answers[batch.part], np.require(proof.dual[batch.part], requirements=["C", "W"]))
 
     if _suits_batches(stack, request):
         from gramsmith._repair.stacks.batches import over_batches
