@@ -45,7 +45,11 @@ def test_tables_as_people_write_them(stress, scenarios, groups):
 @pytest.mark.parametrize(
     ("scenarios", "groups", "words"),
     [
-        (SCENARIOS + "calm,bank,c,0\n", GROUPS, "s.csv, line 4: 'bank' is neither a label of the matrix nor a group. Did you mean 'banks'?"),
+        (
+            SCENARIOS + "calm,bank,c,0\n",
+            GROUPS,
+            "s.csv, line 4: 'bank' is neither a label of the matrix nor a group. Did you mean 'banks'?",
+        ),
         (SCENARIOS + "crash,c,007,0.4\n", GROUPS, "line 4 sets 'c' and '007' to 0.4"),
         (SCENARIOS + "calm,a,b\n", GROUPS, "line 4 is incomplete"),
         ("crash,a,b,O.5\ncrash,a,c,0.5\n", GROUPS, "line 1"),

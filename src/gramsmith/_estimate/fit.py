@@ -129,7 +129,7 @@ def _held_out_squares(held: list[Tier], W: Array, T: int, rounds: int) -> Array:
 
 def _averaged_over_ties(values: Array, fitted: Array) -> Array:
     tie = np.cumsum(np.diff(fitted, prepend=fitted[0]) > _TIED * fitted[-1])
-    return np.asarray(np.bincount(tie, values) / np.bincount(tie))[tie]
+    return np.take(np.bincount(tie, values) / np.bincount(tie), tie)
 
 
 def _spectrum(variances: Array, fitted: Array, T: int) -> Array:

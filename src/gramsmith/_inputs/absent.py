@@ -31,7 +31,8 @@ def with_absent(A: MatrixLike, absent: str | None, name: str = "A") -> MatrixLik
     if absent == "unknown" or isinstance(A, np.ndarray) or not sparse.issparse(table := unwrapped(A)):
         return A
     stored, labels = as_square(table, name, keep_sparse=True)
-    pattern = sparse.csr_array((np.ones(stored.nnz, bool), stored.indices, stored.indptr), stored.shape)
+    pattern = sparse.csr_array(stored, copy=True)
+    pattern.data = np.ones(pattern.nnz, bool)
     if absent is None:
         warn_of_absent(pattern.shape[0] ** 2 - (pattern + pattern.T).nnz, name)
         return A

@@ -70,8 +70,8 @@ def read_groups(path: str, options: ReadOptions, labels: Names) -> tuple[dict[st
     if not any(is_data := [any(cell in labels for cell in cells) for _, cells in lines]):
         raise InputError(f"{reading.name} names no label of the matrix. Each line needs a group and a label.")
     header, body = _split(lines, is_data, reading)
-    leading = np.mean([cells[0] in labels for _, cells in body if cells[0]] or [0]) > 0.5
-    others = np.mean([cell in labels for _, cells in body for cell in cells[1:] if cell] or [1]) > 0.5
+    leading = np.mean([cells[0] in labels for _, cells in body if cells[0]] or [False]) > 0.5
+    others = np.mean([cell in labels for _, cells in body for cell in cells[1:] if cell] or [True]) > 0.5
     groups: dict[str, dict[Hashable, None]] = {}
     for number, cells in body:
         if leading and others:

@@ -131,7 +131,7 @@ def _diagonalise(P: Grid, d: Row, e: Row, negligible: Lanes, n: int) -> None:
 
 
 @_inner
-def _multiply(C: Grid, L: Grid, R: Grid, rows: int, columns: int, inner: int, lower: bool) -> None:
+def _multiply(C: Grid, L: Grid, R: Grid, rows: int, columns: int, inner: int, lower: np.bool_) -> None:
     """C = L R', or at least its lower triangle, in tiles of 2 by 4 that overlap at the edges."""
     compact()
     for j in range(0, columns, 4):
