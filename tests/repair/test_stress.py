@@ -55,6 +55,7 @@ def test_changes_tell_what_was_asked_from_what_followed(C):
     changes = r.changes()
     asked, followed = (changes[changes.cause == cause] for cause in ("asked", "followed"))
     assert len(asked) == 1 + 3 + 6 + 1 and len(changes) == 28 and list(changes.cause[:11]) == ["asked"] * 11
+    assert asked.change.abs().is_monotonic_decreasing and followed.change.abs().is_monotonic_decreasing
     assert all(row.before == C.loc[row.row, row.column] for row in changes.itertuples())
     assert np.sqrt(2 * (followed.change**2).sum()) == pytest.approx(r.distance)
     assert len(r.changes(top=2)) == 13

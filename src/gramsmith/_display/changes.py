@@ -31,6 +31,14 @@ def changed_entries(before: Array, after: Array, top: int | None = None) -> tupl
     return largest_entries(sizes, sizes.size if top is None else top)
 
 
+def asked_then_followed(before: Array, after: Array, asked: Array, top: int | None = None) -> tuple[Array, Array]:
+    """Every pair of the mask `asked`, changed or not, and then the other `changed_entries`; each group by size."""
+    i, j = np.nonzero(np.triu(asked))
+    order = np.argsort(-np.abs(after[i, j] - before[i, j]), kind="stable")
+    rows, columns = changed_entries(np.where(asked, after, before), after, top)
+    return np.concatenate([i[order], rows]), np.concatenate([j[order], columns])
+
+
 def _places(values: Sequence[float]) -> int | None:
     """Decimal places that give the smallest of these two digits and the largest three, if such are readable."""
     sizes = [abs(value) for value in values if value]

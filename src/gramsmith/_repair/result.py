@@ -99,7 +99,7 @@ class Repair(Displayed, Stored):
         return repair_account(self, self._terms)
 
     def _summary(self) -> Summary:
-        after, before, labels, _ = self._details
+        after, before, labels, settings = self._details
         facts = [
             ("status", self.status),
             ("distance", self.distance),
@@ -109,6 +109,10 @@ class Repair(Displayed, Stored):
         remarks = (
             (not self.feasible, "The matrix does not meet the constraints."),
             (not self.centred, "The unknown entries are not shown to be those of largest determinant."),
+            (
+                settings.get("decimals") is not None and self.distance > 0,
+                "The status is that of the solve before rounding. A nearer matrix with as many decimals may exist.",
+            ),
         )
         notes = [text for holds, text in remarks if holds]
         notes += remarks_on_use(after, self.singular, labels) if self.feasible else []

@@ -95,7 +95,8 @@ class Book(NewSheet):
 
     def table(self, title: str, table: Table) -> None:
         texts = [
-            k < table.n_labels or any(isinstance(row[k], str) for row in table.rows) for k in range(len(table.columns))
+            k < table.n_labels or any(isinstance(row[k], str) and row[k] for row in table.rows)
+            for k in range(len(table.columns))
         ]
         figure = "0" * self._show(value for row in table.rows for value in row[table.n_labels :])
         if title.endswith(("Options", "End", "Rounding")):
@@ -106,9 +107,12 @@ class Book(NewSheet):
         ]
         self._start(title, widths)
         self.sheet.freeze_panes, self.sheet.print_title_rows = "A2", "1:1"
-        self.sheet.append([self._label(name, bold=True, right=not texts[k]) for k, name in enumerate(table.columns)])
+        heads = [self._label(name, bold=True, right=True) for name in table.columns]
         indented = self.text("")
         indented.alignment = self._indented
+        for k in np.flatnonzero(texts):
+            heads[k].alignment = self._indented if k >= table.n_labels else self._wrapped
+        self.sheet.append(heads)
         label, text, number = (cell.style_id for cell in (self.text(""), indented, self.number(0.0)))
         rows = (
             [(str(name), label) for name in row[: table.n_labels]]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gramsmith._display import Account, Table
-from gramsmith._display.changes import CHANGE_COLUMNS, change_in_words, changed_entries
+from gramsmith._display.changes import CHANGE_COLUMNS, asked_then_followed, change_in_words
 from gramsmith._errors import InputError, import_extra
 from gramsmith._inputs import label_of
 from gramsmith._repair.record import MEANINGS
@@ -25,7 +25,7 @@ MAX_CELLS = 10_000_000
 _MEANINGS = {
     "Original": "The input. An empty cell was unknown. Its digest is of the entries as little-endian float64, by rows.",
     "Result": "The result. Orange entries changed, blue ones were filled in, and green ones were held.",
-    "Changes": "Each pair that differs from the original, the largest change first.",
+    "Changes": "Each pair that differs from the original, the largest change first, after any asked for.",
     "Options": "The options that are single values, by their names in Python. The others have sheets.",
     **MEANINGS,
 }
@@ -75,8 +75,7 @@ def _sheets_of(account: Account) -> dict[str, Content]:
     sheets: dict[str, Content] = {} if after is None else {"Result": after}
     if before is not None and after is not None:
         asked = np.zeros(after.shape, bool) if account.asked is None else account.asked
-        first = np.nonzero(np.triu(asked))
-        i, j = np.hstack([first, changed_entries(np.where(asked, after, before), after)])
+        i, j = asked_then_followed(before, after, asked)
         names = [label_of(k, labels) for k in range(len(after))]
         columns = [[names[k] for k in side] for side in (i, j)]
         columns += [values[i, j].tolist() for values in (before, after, after - before)]

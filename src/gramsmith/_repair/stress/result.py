@@ -7,7 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from gramsmith._display import Account, Displayed, Summary, Table, account_of, counted
-from gramsmith._display.changes import CHANGE_COLUMNS, changed_entries, changed_table
+from gramsmith._display.changes import CHANGE_COLUMNS, asked_then_followed, changed_table
 from gramsmith._display.heat import peak
 from gramsmith._errors import InfeasibleError, in_words
 from gramsmith._inputs import check_integer, first_entry, label_of
@@ -63,17 +63,16 @@ class Stress(Repair):
     def changes(self, top: int | None = None) -> DataFrame:
         """A DataFrame of row, column, before, after, change and cause, which is "asked" or "followed".
 
-        Every entry that was asked for comes first. The others follow by size, and `top` keeps only so many of them.
+        Every entry that was asked for comes first. Each group is ordered by size, and `top` limits the others.
         """
         import pandas as pd
 
         after, before, labels, _ = self._details
-        asked = np.divmod(self._asked.places, len(after))
-        followed = changed_entries(self._start(), after, None if top is None else check_integer(top, "top"))
-        i, j = np.hstack([asked, followed])
+        asked = ~np.isnan(self._asked.sheet(len(after)))
+        i, j = asked_then_followed(before, after, asked, None if top is None else check_integer(top, "top"))
         names = [k if labels is None else labels.to_flat_index()[k] for k in (i, j)]
         columns = *names, before[i, j], after[i, j], after[i, j] - before[i, j]
-        cause = np.repeat(["asked", "followed"], [len(asked[0]), len(followed[0])])
+        cause = np.where(asked[i, j], "asked", "followed")
         return pd.DataFrame(dict(zip(CHANGE_COLUMNS, columns, strict=True)) | {"cause": cause})
 
     def _start(self) -> Array:
