@@ -59,3 +59,37 @@ def test_a_portfolios_range_its_matrices_and_its_record(cli):
     assert "from 2.8 to 2.93258" in cli("range", "in.csv", "--exposures", "1,1,1").out
     for wrong in ([], ["a"], ["a", "c", "--exposures", "book.csv"], ["a", "c", "--report", "r.html"]):
         assert cli("range", "in.csv", *wrong).code == 2
+
+
+@pytest.mark.parametrize(
+    ("book", "note"),
+    [
+        ("exposure,asset\n3,c\n-1,a\n0,b\n", ""),
+        ("c,a,b\n3,-1,0\n", ""),
+        ("-1\n0\n3\n", ""),
+        ("Book;Today\nAsset;Price;Exposure;Desk\nc;7;3,0;rates\na;8;-1,0\nb;9;0\n", "ignored column 2 and 4"),
+        ("c,3\na,-1\nb,0\nTotal,2\n", "left out line 4"),
+        ("asset,exposure\nc,3\na,-1\n", "exposure of 'b' as 0"),
+    ],
+)
+def test_exposures_as_people_write_them(cli, book, note):
+    Path("in.csv").write_text(LABELLED.format(""))
+    Path("book.csv").write_text(book)
+    found = cli("range", "in.csv", "--exposures", "book.csv", "--json").json
+    assert (found["low"], found["high"]) == pytest.approx((4, 6.28)) and note in " ".join(found["notes"])
+
+
+@pytest.mark.parametrize(
+    ("book", "words"),
+    [
+        ("asset,exposure\nC,3\na,-1\n", "line 2: 'C' is not a label of the matrix. Did you mean 'c'?"),
+        ("c,3\na,-1\nc,1\n", "line 3 repeats 'c'"),
+        ("c,3,7\na,-1,8\n", "2 columns of numbers"),
+        ("c,3\na,\nb,1\n", "'a' must be a finite number"),
+    ],
+)
+def test_a_fault_in_the_exposures_is_named(cli, book, words):
+    Path("in.csv").write_text(LABELLED.format(""))
+    Path("book.csv").write_text(book)
+    outcome = cli("range", "in.csv", "--exposures", "book.csv")
+    assert outcome.code == 2 and words in outcome.err

@@ -26,6 +26,7 @@ def stress(cli):
     ("scenarios", "groups"),
     [
         (SCENARIOS, GROUPS),
+        (SCENARIOS, "group,label,remark\nbanks,a,checked\nbanks,b\nbanks,c,new\n"),
         ("crash,banks,banks,0.8\ncrash,007,c,0.5\n", "banks,a,b,c\n"),
         ("banks\tbanks\t80%\nc\t007\t50%\n", "ticker,sector,place\na,banks,uk\nb,banks,uk\nc,banks,\n007,spies,uk\n"),
         (
@@ -54,7 +55,11 @@ def test_tables_as_people_write_them(stress, scenarios, groups):
         (SCENARIOS + "calm,a,b\n", GROUPS, "line 4 is incomplete"),
         ("crash,a,b,O.5\ncrash,a,c,0.5\n", GROUPS, "line 1"),
         ("scenario,id,id,value\n", GROUPS, "holds no scenario"),
-        (SCENARIOS, GROUPS + "banks,d\n", "g.csv, line 5: 'd' is neither"),
+        (SCENARIOS, GROUPS + "banks,d\n", "g.csv, line 5: 'd' is not a label"),
+        (SCENARIOS, GROUPS.replace(",a", ",A"), "g.csv, line 2: 'A' is not a label of the matrix. Did you mean 'a'?"),
+        (SCENARIOS, "A,banks\nb,banks\nc,banks\n", "g.csv, line 1: 'A' is not a label"),
+        (SCENARIOS, GROUPS.replace("banks,b", "Banks.,b"), "line 3: the group 'Banks.' looks like 'banks'"),
+        (SCENARIOS + "CRASH,a,007,0\n", GROUPS, "line 4: the scenario 'CRASH' looks like 'crash'"),
         (SCENARIOS, GROUPS + "a,b\n", "has the name of a label"),
     ],
 )  # fmt: skip

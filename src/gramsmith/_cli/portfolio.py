@@ -1,6 +1,7 @@
 """`gramsmith range --exposures`: how far the unknown entries can move a portfolio's risk."""
 
 import math
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from gramsmith._types import MatrixLike
 
 _flag = partial(flag, panel="A portfolio")
+_ARRAYS = (".npy", ".npz", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def portfolio_range(source: str, flags: PortfolioFlags, problem: ProblemFlags, r
     )
     file, options = read_problem(source, problem, reading, weighted=False)
     require_room_for_report(flags.report, file.values.shape[0])
-    exposures = _exposures(str(flags.exposures), reading, file.notes)
+    exposures = _exposures(str(flags.exposures), reading, file)
     try:
         result = find_variance_range(file.matrix, exposures, options, progress=True)
     except InputError as error:
@@ -66,10 +68,17 @@ def portfolio_range(source: str, flags: PortfolioFlags, problem: ProblemFlags, r
     outputs.finish(replace(summary_of(result), notes=file.notes), record, code)
 
 
-def _exposures(argument: str, reading: ReadingFlags, notes: list[str]) -> "MatrixLike":
+def _exposures(argument: str, reading: ReadingFlags, file: "_io.MatrixFile") -> "MatrixLike | dict[Hashable, float]":
+    from gramsmith._io.risk.exposures import read_exposures
+
     if file_of(argument) is None:
         with suppress(ValueError):
             return [float(cell) for cell in argument.split(",")]
+    if file.rows is not None and argument != "-" and Path(argument).suffix.lower() not in _ARRAYS:
+        listed = read_exposures(argument, reading.options(), {str(label): label for label in file.rows})
+        if listed is not None:
+            file.notes.extend(listed[1])
+            return listed[0]
     found = _io.read_companion(argument, reading.options(), vector=True)
-    notes += found.notes
+    file.notes.extend(found.notes)
     return found.matrix

@@ -55,7 +55,8 @@ def stress(
     """
     from gramsmith._diagnose.api import diagnose
     from gramsmith._inputs import axes_of
-    from gramsmith._io.scenarios import read_groups, read_scenarios
+    from gramsmith._io.risk.groups import read_groups
+    from gramsmith._io.risk.scenarios import read_scenarios
     from gramsmith._repair.stress.run import stress_each
     from gramsmith._repair.stress.scenario import Group
     from gramsmith._report import write_report

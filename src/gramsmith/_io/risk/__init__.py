@@ -1,0 +1,1 @@
+"""The small tables that an analyst types beside a matrix, and that name its labels."""
