@@ -10,6 +10,7 @@ from gramsmith._errors import InputError
 from gramsmith._inputs.arguments import check_choice
 from gramsmith._inputs.labels import entry_name
 from gramsmith._inputs.tables import ROUND_OFF, row_of_each
+from gramsmith._numerics.linalg import is_symmetric
 from gramsmith._types import Array, Labels, Sparse
 
 RULES = (None, "mean", "upper", "lower", "max")
@@ -59,7 +60,7 @@ def symmetrized(
     if sparse.issparse(values):
         matrix, mirror = _on_both_sides(values)
         own, other = matrix.data, mirror.data
-    elif not np.count_nonzero(values != values.T):
+    elif is_symmetric(values):
         return values
     elif rule is None and (mean := _mean_of_near_sides(values, round_off)) is not None:
         return mean

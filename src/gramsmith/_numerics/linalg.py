@@ -8,6 +8,7 @@ multiply through it. Arrays keep their precision, float32 or float64.
 import math
 from collections.abc import Callable
 from functools import cache
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -132,7 +133,10 @@ def is_finite(A: Array) -> bool:
 
 def is_symmetric(A: Array) -> bool:
     """Exactly so, and without NaN."""
-    return not np.count_nonzero(A != A.T)
+    if len(A) <= _BLOCK:
+        return not np.count_nonzero(A != A.T)
+    tiles = [slice(start, start + _BLOCK) for start in range(0, len(A), _BLOCK)]
+    return not any(np.count_nonzero(A[i, j] != A[j, i].T) for i, j in combinations_with_replacement(tiles, 2))
 
 
 def largest_row_sum(A: Array) -> float:

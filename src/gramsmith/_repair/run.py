@@ -3,7 +3,6 @@
 from contextlib import nullcontext
 
 from gramsmith._inputs import check_choice, with_absent
-from gramsmith._memory import require_memory
 from gramsmith._progress import Report, reporter, silent
 from gramsmith._repair.presolve.conflicts import explain
 from gramsmith._repair.presolve.findings import presolve
@@ -15,17 +14,13 @@ from gramsmith._repair.proof.infeasible import Infeasible
 from gramsmith._repair.proof.verification import clears_floor
 from gramsmith._repair.record import Terms
 from gramsmith._repair.result import Repair, Repaired
-from gramsmith._repair.solve import driver
+from gramsmith._repair.solve import driver, room
 from gramsmith._repair.solve.candidates import Candidate
 from gramsmith._repair.solve.rounding import rounded_candidate
 from gramsmith._repair.solve.small import shortcut
 from gramsmith._repair.solvers.choice import SOLVERS
 from gramsmith._results import Status
 from gramsmith._types import MatrixLike
-
-# Peak memory in n by n matrices, from benchmarks/repair.py.
-_PLAIN_MATRICES, _GENERAL_MATRICES = 10, 40
-_ALWAYS_FITS = 100  # rows
 
 
 def repair(
@@ -39,10 +34,11 @@ def repair(
     check_choice(options.solver, "solver", SOLVERS)
     control = options.control()
     is_free = all(getattr(options, name) is None for name in HARD)
-    _require_room(A, plain=is_free and getattr(options.weights, "ndim", 0) < 2)
+    if len(shape := getattr(A, "shape", ())) == 2 and shape[0] == shape[1]:
+        room.require_room(shape[0], room.least_for(options, is_free))
     statement = state_problem(with_absent(A, absent), options)
     if statement.problem.row_weights is None:
-        _require_room(statement.original, plain=False)
+        room.require_room(statement.problem.n, room.GENERAL)
     with nullcontext(silent) if progress is False else reporter(progress) as control.report:
         best = _solve(statement, control, options.solver)
     verdict, status = best.verdict, Status.OPTIMAL
@@ -75,13 +71,3 @@ def _solve(statement: Statement, control: Control, solver: str) -> Candidate:
         return solve(0.0) if statement.decimals is None else rounded_candidate(statement, control, solve)
     except Infeasible as proof:
         raise explain(problem, proof.certificate, control, driver.solve) from None
-
-
-def _require_room(A: MatrixLike, *, plain: bool) -> None:
-    shape: tuple[int, ...] = getattr(A, "shape", ())
-    if len(shape) == 2 and shape[0] == shape[1] > _ALWAYS_FITS:
-        require_memory(
-            8.0 * shape[0] ** 2 * (_PLAIN_MATRICES if plain else _GENERAL_MATRICES),
-            f"Repairing a {shape[0]:,} by {shape[0]:,} matrix",
-            'Use a larger machine, or complete(method="low_rank"), which never builds the whole matrix.',
-        )

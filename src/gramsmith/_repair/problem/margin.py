@@ -10,6 +10,7 @@ import numpy as np
 
 from gramsmith._inputs import label_of
 from gramsmith._numerics import linalg
+from gramsmith._numerics.definite import is_definite
 from gramsmith._numerics.linalg import EPS
 from gramsmith._repair.problem.definition import round_off
 from gramsmith._types import Array, Labels
@@ -42,7 +43,7 @@ def clears(X: Array, share: float) -> bool:
 
     def beyond(top: float) -> bool:
         margin = share * top if share >= noise else np.maximum(share * top, noise * np.abs(X.diagonal()))
-        return linalg.cholesky(X, shift=-margin) is not None
+        return is_definite(X, -margin)
 
     # The largest eigenvalue lies between these two, and is rarely needed itself.
     return beyond(spectral_bound(X)) or (beyond(X.diagonal().max()) and beyond(linalg.eigvalsh(X)[-1]))

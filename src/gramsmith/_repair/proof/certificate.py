@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gramsmith._numerics import linalg
+from gramsmith._numerics.definite import is_definite, is_thin_product
 from gramsmith._numerics.linalg import EPS, diagonal_of
 from gramsmith._repair.problem.definition import Problem, round_off, row_blocks
 from gramsmith._repair.problem.scaling import Scaling
@@ -81,7 +82,7 @@ def is_semidefinite(S: Array, allowance: Array) -> bool:
         if S[~positive].any():
             return False
         S, allowance = S[np.ix_(positive, positive)], allowance[positive]
-    return linalg.cholesky(S, shift=allowance) is not None
+    return is_definite(S, allowance)
 
 
 def slack_of(problem: Problem, certificate: Certificate) -> Array:
@@ -247,6 +248,8 @@ def _forced_directions(problem: Problem, face: Certificate) -> tuple[Array, floa
 
 
 def _require_semidefinite(S: Array, allowance: Array | None = None) -> None:
+    if allowance is None and is_thin_product(S, round_off(len(S))):
+        return
     if not is_semidefinite(S, round_off(len(S)) * np.abs(S.diagonal()) if allowance is None else allowance):
         raise InvalidCertificate("The certificate's dual matrix is not positive semidefinite.")
 

@@ -9,6 +9,7 @@ from gramsmith._display import Displayed, Summary
 from gramsmith._errors import InputError
 from gramsmith._inputs import entry_name, first_entry
 from gramsmith._numerics import linalg
+from gramsmith._numerics.definite import is_definite
 from gramsmith._numerics.linalg import diagonal_of
 from gramsmith._repair.problem.definition import Problem, round_off
 from gramsmith._repair.problem.margin import clears
@@ -95,14 +96,20 @@ def assess(
     *,
     lifted: bool = False,
     margin: float = 0.0,
+    insist: bool = False,
 ) -> Verdict:
-    """Judge a matrix and its certificate. `lifted` judges a solve on the way to rounding, against its raised floor."""
+    """Judge a matrix and its certificate. `lifted` judges a solve on the way to rounding, against its raised floor.
+
+    `insist` rejects a matrix that lacks the `margin` or is not definite at once, which spares finding out by how much.
+    """
     if not linalg.is_finite(X):
         i, j = first_entry(~np.isfinite(X))
         return Verdict(False, False, [f"Entry {entry_name(i, j, problem.labels)} is {X[i, j]}."], np.nan, 0.0)
-    if margin and (problem.floor or not clears(X, margin)):
-        margin = 0.0
-    reasons, definite = violations(problem, X, tol, decimals, definite=margin > 0)
+    has_margin = margin > 0 and not problem.floor and clears(X, margin)
+    if insist and not (has_margin if margin else clears_floor(X, problem.floor)):
+        return Verdict(False, False, ["The matrix does not have the margin that it needs."], np.nan, 0.0)
+    margin = margin if has_margin else 0.0
+    reasons, definite = violations(problem, X, tol, decimals, definite=has_margin or insist)
     if lifted and not reasons and not _meets_lift(problem, X, certificate):
         reasons.append("The matrix does not reach the raised floor.")
     valid, own_distance = not reasons, problem.distance(X)
@@ -161,7 +168,7 @@ def violations(
 
 def clears_floor(X: Array, floor: float) -> bool:
     """Whether X - floor I is definite by so much that any implementation of Cholesky's method will agree."""
-    return linalg.cholesky(X, shift=-floor - round_off(len(X)) / 2 * np.abs(X.diagonal())) is not None
+    return is_definite(X, -floor - round_off(len(X)) / 2 * np.abs(X.diagonal()))
 
 
 def meets_floor(X: Array, floor: float) -> bool:

@@ -14,6 +14,7 @@ from gramsmith._repair.proof.certificate import Certificate, empty_certificate, 
 from gramsmith._repair.proof.infeasible import Infeasible, proves_infeasibility
 from gramsmith._repair.proof.rays import certify_ray
 from gramsmith._repair.proof.verification import meets_floor
+from gramsmith._repair.solve import few_negative, room
 from gramsmith._repair.solve.candidates import Candidate, Judge
 from gramsmith._repair.solve.tie_break import break_ties
 from gramsmith._repair.solvers.base import Iterate, Ray
@@ -51,6 +52,10 @@ def solve(
     if (trivial := _nearest_in_box(judge, stages[0].name)) is not None:
         return trivial
     _require_moderate_scale(problem)
+    if solver == "auto" and problem.is_unweighted:
+        if (found := few_negative.shortcut(judge, control)) is not None:
+            return found
+        room.require_room(problem.n, room.PLAIN - 1)  # the target is held already
 
     best: Candidate | None = None
     if start is not None:

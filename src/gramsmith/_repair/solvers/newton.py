@@ -120,7 +120,7 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
         if point.residual < _SINGLE_PRECISION_RESIDUAL:
             needed = point.residual / np.sqrt(max(excess, 1.0))
             single = single and control.tol >= SINGLE_PRECISION_TOL and needed > _SINGLE_PRECISION_RESIDUAL**2
-        successor = line_search(point, _newton_direction(point), decompose, single)
+        successor = line_search(point, direction_from(point), decompose, single)
         if successor is None and point.vectors.dtype == np.float64:
             break
         if successor is None:
@@ -152,13 +152,13 @@ def _excess(point: Point, problem: Problem, tol: float) -> float:
     return max(excess, (10 * point.residual / tol) ** 2) if problem.n <= POLISH_UP_TO else excess
 
 
-def _newton_direction(point: Point) -> Array:
+def direction_from(point: Point) -> Array:
     """Solve V h = -gradient, where V h = diag(P (Omega o (P' diag(h) P)) P') is formed from the smaller eigenspace."""
     P, k, n = point.vectors, point.n_negative, len(point.y)
     from_negative = k < n - k
     small, large = (slice(k), slice(k, None)) if from_negative else (slice(k, None), slice(k))
     size = np.abs(point.values).astype(P.dtype)
-    omega = np.ones((n, len(size[small])), P.dtype)
+    omega = np.ones((len(size), len(size[small])), P.dtype)
     omega[large] = 2 * size[small] / (size[small] + size[large, None])
 
     def complement(h: Array | float, image: Array) -> Array:

@@ -155,6 +155,9 @@ class Rows:
 
 def count_entries(problem: Problem) -> tuple[int, int]:
     """How many entries of one triangle are weighted or constrained, and how many are not fixed."""
+    if problem.row_weights is not None and problem.box.is_diagonal:
+        pairs = problem.n * (problem.n - 1) // 2
+        return pairs + problem.n, pairs + int(np.count_nonzero(problem.box.lower < problem.box.upper))
     n_rows = n_free = 0
     for rows in row_blocks(problem.n):
         lower, upper = problem.box.dense(rows)

@@ -1,0 +1,58 @@
+"""A short way to the answer of a large, plain problem whose matrix is wrong in only a few directions.
+
+It builds the matrix and the dual from the thin factors of `solvers/subspace`, and holds no other array of their size.
+The verifier judges the result as any other, and whatever does not pass is left to the driver's stages.
+"""
+
+from itertools import islice
+
+import numpy as np
+
+from gramsmith._numerics import linalg
+from gramsmith._numerics.linalg import diagonal_of
+from gramsmith._repair.problem.control import Control
+from gramsmith._repair.problem.definition import round_off, row_blocks
+from gramsmith._repair.problem.margin import CHOLESKY_MARGIN
+from gramsmith._repair.proof.certificate import certify
+from gramsmith._repair.proof.verification import assess
+from gramsmith._repair.solve.candidates import Candidate, Judge
+from gramsmith._repair.solvers import subspace
+from gramsmith._types import Array
+
+_TRIALS = 3
+
+
+def shortcut(judge: Judge, control: Control) -> Candidate | None:
+    """The optimal matrix with the widest margin that is wanted, or None."""
+    # A limit on iterations is meant for Newton's, of which far fewer are needed.
+    if judge.lift or control.max_iter is not None or not subspace.applies(judge.problem):
+        return None
+    for proposal in islice(subspace.solve(judge.problem, control), _TRIALS):
+        if (found := _judged(judge, proposal)) is not None:
+            return found
+    return None
+
+
+def _judged(judge: Judge, proposal: subspace.Proposal) -> Candidate | None:
+    problem = judge.problem
+    X = linalg.symmetric_product(proposal.Q, -proposal.R)
+    X += problem.target
+    diagonal_of(X)[...] += proposal.y
+    share, margin = next(iter(judge.margins(X)), (0.0, 0.0))
+    _lift(X, judge, margin)
+    certificate = certify(problem, linalg.gram(proposal.V), None, X.diagonal())
+    verdict = assess(problem, X, certificate, judge.tol, margin=share, insist=True)
+    return Candidate(X, certificate, verdict, "subspace", True) if verdict.optimal else None
+
+
+def _lift(X: Array, judge: Judge, margin: float) -> None:
+    """Add the floor and a margin to a semidefinite X in place, and rescale it to make room if its diagonal is fixed."""
+    problem, squares = judge.problem, X.diagonal().copy()
+    lower, upper = problem.box.diagonal()
+    sizes = np.minimum(np.maximum(squares, problem.magnitudes), upper)
+    rise = problem.floor + np.maximum(margin, CHOLESKY_MARGIN * round_off(problem.n) * sizes)
+    if (lower == upper).all():
+        stretch = np.sqrt(np.maximum(upper - rise, 0) / np.where(squares > 0, squares, np.inf))
+        for rows in row_blocks(problem.n):
+            X[rows] *= stretch[rows, None] * stretch
+    diagonal_of(X)[...] = np.clip(squares + rise, lower, upper)
