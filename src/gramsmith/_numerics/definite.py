@@ -9,26 +9,31 @@ from gramsmith._types import Array
 
 _LARGE = 500  # rows
 _LOW_RANK = 1 / 20  # of the rows
+_PANEL = 256  # rows
 _BAND = 32  # rows that are compared at a time
 
 
 def is_definite(A: Array, shift: float | Array = 0.0) -> bool:
-    """Whether the float64 A + diag(shift) has a Cholesky factor. A large one is held two quarters at a time."""
+    """Whether the symmetric float64 A + diag(shift) has a Cholesky factor.
+
+    A large one is factorised in panels, which hold one triangle only and are not copied before they are reached.
+    """
     if (n := len(A)) < _LARGE:
         return linalg.cholesky(A, shift=shift) is not None
-    columns, shifts = A if A.flags.f_contiguous else A.T, np.broadcast_to(shift, n)
-    first, second = slice(n // 2), slice(n // 2, n)
-
-    def corner(part: slice) -> Array:
-        block = columns[part, part].copy("F")
-        diagonal_of(block)[...] += shifts[part]
-        return block
-
-    if (factor := linalg.cholesky_in_place(corner(first))) is None:
-        return False
-    below = blas.dtrsm(1.0, factor, columns[second, first].copy("F"), side=1, lower=1, trans_a=1, overwrite_b=1)
-    del factor
-    return linalg.cholesky_in_place(blas.dsyrk(-1.0, below, 1.0, corner(second), lower=1, overwrite_c=1)) is not None
+    rows, shifts = A.T if A.flags.f_contiguous else A, np.broadcast_to(shift, n)
+    panels: list[Array] = []  # of the upper factor, each from the present column on
+    for start in range(0, n, _PANEL):
+        panel = rows[start:, start : start + _PANEL].copy().T
+        height = len(panel)
+        diagonal_of(panel)[...] += shifts[start : start + height]
+        for above in panels:
+            panel = blas.dgemm(-1.0, above[:, :height], above, 1.0, panel, trans_a=1, overwrite_c=1)
+        if (corner := linalg.cholesky_in_place(panel[:, :height])) is None:
+            return False
+        panels = [above[:, height:] for above in panels]
+        if start + height < n:
+            panels.append(blas.dtrsm(1.0, corner, panel[:, height:], lower=1, overwrite_b=1))
+    return True
 
 
 @np.errstate(all="ignore")  # what overflows fails the comparisons

@@ -34,7 +34,8 @@ def repair(
     check_choice(options.solver, "solver", SOLVERS)
     control = options.control()
     is_free = all(getattr(options, name) is None for name in HARD)
-    if len(shape := getattr(A, "shape", ())) == 2 and shape[0] == shape[1]:
+    shape: tuple[int, ...] = getattr(A, "shape", ())
+    if len(shape) == 2 and shape[0] == shape[1]:
         room.require_room(shape[0], room.least_for(options, is_free))
     statement = state_problem(with_absent(A, absent), options)
     if statement.problem.row_weights is None:

@@ -52,10 +52,10 @@ def solve(
     if (trivial := _nearest_in_box(judge, stages[0].name)) is not None:
         return trivial
     _require_moderate_scale(problem)
-    if solver == "auto" and problem.is_unweighted:
-        if (found := few_negative.shortcut(judge, control)) is not None:
-            return found
-        room.require_room(problem.n, room.PLAIN - 1)  # the target is held already
+    if solver == "auto" and (found := few_negative.shortcut(judge, control)) is not None:
+        return found
+    if solver == "auto" and problem.is_unweighted:  # it was let in for the shortcut's memory, and holds the target
+        room.require_room(problem.n, room.PLAIN - 1)
 
     best: Candidate | None = None
     if start is not None:
@@ -122,6 +122,12 @@ def _require_moderate_scale(problem: Problem) -> None:
         raise InputError(
             f"Entries of about 1e{size:.0f} with weights of about 1e{weight:.0f} would overflow or underflow when "
             "squared. Rescale them to be nearer 1."
+        )
+    diagonal = float((problem.weights.diagonal() * problem.magnitudes).max())
+    if 0 < diagonal < problem.target_norm / 10.0**_MOST_DECADES and np.isfinite(problem.box.diagonal()[1]).any():
+        raise InputError(
+            f"Entries of about 1e{size:.0f} are too large to be squared on the scale of a diagonal that is held at "
+            f"about {problem.magnitudes.max():.0e}. Check them and the diagonal, or let the diagonal move."
         )
 
 

@@ -23,12 +23,15 @@ _TRIALS = 3
 
 
 def shortcut(judge: Judge, control: Control) -> Candidate | None:
-    """The optimal matrix with the widest margin that is wanted, or None."""
-    # A limit on iterations is meant for Newton's, of which far fewer are needed.
-    if judge.lift or control.max_iter is not None or not subspace.applies(judge.problem):
+    """The optimal matrix with the widest margin that the tolerance pays for, or None.
+
+    It takes less time than one iteration of a solver, which any limit allows, and so counts as one.
+    """
+    if judge.lift or not subspace.applies(judge.problem):
         return None
-    for proposal in islice(subspace.solve(judge.problem, control), _TRIALS):
+    for proposal in islice(subspace.solve(judge.problem, control.tol), _TRIALS):
         if (found := _judged(judge, proposal)) is not None:
+            control.step("Newton")
             return found
     return None
 
@@ -38,11 +41,17 @@ def _judged(judge: Judge, proposal: subspace.Proposal) -> Candidate | None:
     X = linalg.symmetric_product(proposal.Q, -proposal.R)
     X += problem.target
     diagonal_of(X)[...] += proposal.y
-    share, margin = next(iter(judge.margins(X)), (0.0, 0.0))
+    share, margin = next((pair for pair in judge.margins(X) if _may_afford(judge, proposal, pair[1])), (0.0, 0.0))
     _lift(X, judge, margin)
     certificate = certify(problem, linalg.gram(proposal.V), None, X.diagonal())
     verdict = assess(problem, X, certificate, judge.tol, margin=share, insist=True)
-    return Candidate(X, certificate, verdict, "subspace", True) if verdict.optimal else None
+    return Candidate(X, certificate, verdict, "newton", True) if verdict.optimal else None
+
+
+def _may_afford(judge: Judge, proposal: subspace.Proposal, margin: float) -> bool:
+    """False if the margin alone costs more than the tolerance: it adds margin tr S to half the squared distance."""
+    allowed = judge.tol * judge.problem.target_norm
+    return margin * linalg.norm(proposal.V) ** 2 <= allowed * (allowed / 2 + proposal.distance)
 
 
 def _lift(X: Array, judge: Judge, margin: float) -> None:

@@ -3,7 +3,7 @@
 from gramsmith._memory import require_memory
 from gramsmith._repair.problem.options import RepairOptions
 
-# Peaks in n by n matrices, from benchmarks/few_negative.py and benchmarks/repair.py.
+# Peaks in n by n matrices, from benchmarks/repair.py.
 FEW_NEGATIVE, PLAIN, GENERAL = 4, 10, 40
 _ALWAYS_FITS = 100  # rows
 

@@ -20,6 +20,7 @@ from gramsmith._types import Array
 # The gap is quadratic in the error of the entries. Up to this size, taking them to `tol` as well costs next to nothing.
 POLISH_UP_TO = 150
 _SINGLE_PRECISION_SPREAD = 1e-3
+_SINGLE_PRECISION_RANGE = 1e15  # of the target over its diagonal; squares must stay within float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +63,17 @@ def allowed_squared_gap(distance: float, allowed_gap: float) -> float:
 
 
 def suits_single_precision(problem: Problem) -> bool:
-    """Whether float32 saves time here and still resolves the smallest row."""
+    """Whether float32 saves time on a scaled problem, and still holds its largest entry and its smallest row."""
     sizes = problem.magnitudes
     # Cutting off a forced null space costs digits that float32 does not have.
     return (
         problem.n > POLISH_UP_TO
         and problem.null_space is None
-        and bool(sizes.min() > _SINGLE_PRECISION_SPREAD * sizes.max())
+        and are_alike(sizes)
+        and bool(problem.target_norm < _SINGLE_PRECISION_RANGE * sizes.max())
     )
+
+
+def are_alike(sizes: Array) -> bool:
+    """Whether float32 resolves the smallest of rows with these diagonal entries."""
+    return bool(sizes.min() > _SINGLE_PRECISION_SPREAD * sizes.max())

@@ -15,10 +15,9 @@ import numpy as np
 from gramsmith._numerics import linalg
 from gramsmith._numerics.conjugate_gradients import conjugate_gradients
 from gramsmith._numerics.linalg import diagonal_of, matmul, row_squares
-from gramsmith._repair.problem.control import Control
-from gramsmith._repair.problem.definition import Problem
+from gramsmith._repair.problem.definition import Problem, row_blocks
 from gramsmith._repair.solvers import newton
-from gramsmith._repair.solvers.base import allowed_squared_gap, suits_single_precision
+from gramsmith._repair.solvers.base import allowed_squared_gap, are_alike
 from gramsmith._types import Array
 
 _FROM = 600  # rows; below, a full decomposition is as quick
@@ -29,21 +28,20 @@ _GUARDS = 6  # Ritz vectors beyond the negative ones, in which a further negativ
 _HIGHEST = 12  # Ritz vectors kept from the other end, whose directions would otherwise dominate the residuals
 _SHIFT, _LEAST_SHIFT = 1.3, 1e-3  # of the preconditioner: over the least eigenvalue, and in units of the diagonal
 _WILD = 1e3  # no valid matrix has entries above 1 in these units, and single precision loses one of this size
-_CAUTION = 30  # by which that share falls when the verifier refuses
-_DISTANCE_SHARE = 1e-4  # the same of the squared distance, so that a slight fault gets no larger a repair than it needs
-_PATIENCE = 5  # steps in which to find a negative direction
 _GAP_SHARE = 0.3  # of the allowed gap, to aim at
+_DISTANCE_SHARE = 1e-4  # the same of the squared distance, so that a slight fault gets no larger a repair than it needs
+_CAUTION = 30  # by which those shares fall when the verifier refuses
+_PATIENCE = 5  # steps in which to find a negative direction
 _RESTORING_STEPS = 100
 
 
 def applies(problem: Problem) -> bool:
-    """Whether the problem is large and unweighted, and its diagonal either free or fixed above the floor."""
-    if problem.n < _FROM or not problem.is_unweighted or newton.obstacle(problem) or problem.null_space is not None:
+    """Whether the problem is large and `newton`'s, and its diagonal either free or fixed above the floor."""
+    if problem.n < _FROM or newton.obstacle(problem) or problem.null_space is not None:
         return False
     lower, upper = problem.box.diagonal()
-    if not suits_single_precision(problem):  # rows of unlike sizes would need a scaling
-        return False
-    return bool((lower < upper).all() or ((lower == upper) & (upper > problem.floor)).all())
+    is_plain = (lower < upper).all() or ((lower == upper) & (upper > problem.floor)).all()
+    return bool(is_plain) and are_alike(problem.weights.diagonal() * problem.magnitudes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +52,7 @@ class Proposal:
     Q: Array
     R: Array
     V: Array
+    distance: float  # an estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,19 +75,30 @@ class _Ritz(newton.Point):
 
 
 class _Operator:
-    """The target less its floor, with any fixed diagonal, in units of its mean diagonal and the working precision."""
+    """A = D (target - floor I) D with any fixed diagonal put in, for the D that leaves even weights and unit size."""
 
     def __init__(self, problem: Problem, tol: float) -> None:
         lower, upper = problem.box.diagonal()
-        self.fixed, self.unit = lower == upper, float(problem.magnitudes.mean())
-        self.diagonal = (np.where(self.fixed, upper, problem.target.diagonal()) - problem.floor) / self.unit
+        weights, given = problem.weights.diagonal(), problem.target.diagonal()
+        self.fixed, self.unit = lower == upper, float(np.mean(weights * problem.magnitudes))
+        self.scales = np.sqrt(weights / self.unit)
+        self.diagonal = (np.where(self.fixed, upper, given) - problem.floor) * self.scales**2
+        self.offset = self.diagonal - given * self.scales**2
+        self.forced = linalg.norm(np.where(self.fixed, upper - given, 0.0) * self.scales**2)  # part of the distance
+        self.size = problem.target_norm / self.unit
         self.dtype = np.float32 if tol >= newton.SINGLE_PRECISION_TOL else np.float64
         self.shift = _LEAST_SHIFT
-        self._target = problem.target
+        self._problem = problem
 
     @cached_property
     def matrix(self) -> Array:
-        A = np.divide(self._target, self.unit, out=np.empty(self._target.shape, self.dtype), casting="same_kind")
+        target, weights = self._problem.target, self._problem.weights
+        A = np.empty(target.shape, self.dtype)
+        if self._problem.is_unweighted:
+            np.multiply(target, 1 / self.unit, out=A, casting="same_kind")
+        else:
+            for rows in row_blocks(len(A)):
+                A[rows] = target[rows] * (weights[rows] / self.unit)
         diagonal_of(A)[...] = self.diagonal
         return A
 
@@ -104,6 +114,14 @@ class _Operator:
     def release(self) -> None:
         """Free both large arrays until they are next needed."""
         del self.matrix, self._factor
+
+    def proposal(self, point: _Ritz, y: Array, distance: float) -> Proposal:
+        """A + diag(y) with the negative Ritz vectors projected out, in double precision and the user's units."""
+        d, y = self.scales[:, None], y + self.offset
+        Q = linalg.qr(point.vectors[:, : point.n_negative].astype(np.float64))[0]
+        image = d * matmul(self._problem.target, d * Q) + y[:, None] * Q
+        R = image - matmul(Q, matmul(Q.T, image)) / 2
+        return Proposal(y / self.scales**2, Q / d, R / d, point.factor(-1) * (d * self.unit), distance * self.unit)
 
 
 class _Space:
@@ -141,11 +159,10 @@ class _Space:
         return np.asarray(matmul(self.AZ, point.rotation[:, :count]) + shifts * point.vectors[:, :count])
 
 
-def solve(problem: Problem, control: Control) -> Iterator[Proposal]:
+def solve(problem: Problem, tol: float) -> Iterator[Proposal]:
     """Better and better proposals for an invalid matrix. It ends as soon as a full decomposition looks the quicker."""
-    n, A, rng = problem.n, _Operator(problem, control.tol), np.random.default_rng(0)
-    size, offset = problem.target_norm / A.unit, A.diagonal - problem.target.diagonal() / A.unit
-    if not size < _WILD * n or (probe := _probe(A.matrix, rng)) is None:
+    n, A, rng = problem.n, _Operator(problem, tol), np.random.default_rng(0)
+    if not (size := A.size) < _WILD * n or (probe := _probe(A.matrix, rng)) is None:
         return
     least, expected, krylov = probe
     A.shift = max(-_SHIFT * least, A.shift)
@@ -155,7 +172,7 @@ def solve(problem: Problem, control: Control) -> Iterator[Proposal]:
 
     space, width, kept = _Space(A), expected + 2 * _GUARDS, 0
     space.extend(np.hstack([krylov.astype(A.dtype), A.precondition(A.precondition(noise(width)))]))
-    y, caution, forced = np.zeros(n), 1.0, linalg.norm(offset + problem.floor / A.unit)
+    y, caution = np.zeros(n), 1.0
     resolution = float(np.finfo(A.dtype).eps) * size
     for step in range(_MOST_STEPS):
         point = space.improve(y)
@@ -166,21 +183,18 @@ def solve(problem: Problem, control: Control) -> Iterator[Proposal]:
         gap = float(errors[:k].sum())
         if k > _MOST_NEGATIVE * n or space.products > _MOST_PRODUCTS * n:
             return
-        if not control.step("Subspace", np.sqrt(gap) / size):
-            return
         if step >= _PATIENCE and values[0] > -resolution / 10:
             return
-        squared = max(-2 * point.theta, 0.0) + forced**2
+        squared = max(-2 * point.theta, 0.0) + A.forced**2
         allowed = min(
-            _GAP_SHARE * allowed_squared_gap(np.sqrt(squared), control.tol * size),
+            _GAP_SHARE * allowed_squared_gap(np.sqrt(squared), tol * size),
             max(_DISTANCE_SHARE * squared, k * resolution**2),
         ) / caution
-        print(space.products,width,k,gap/allowed,point.residual,values[k-1:k+1],errors[k:k+1]**.5) if DEBUG else 0
         if 0 < k < width and gap < allowed and errors[k] < (2 * values[k]) ** 2:
             change, cost = _diagonal_step(point, R[:, :k], size**2 / n)
             if gap + cost < allowed:
                 A.release()
-                yield _proposal(problem, point, (y + change + offset) * A.unit, A.unit)
+                yield A.proposal(point, y + change, np.sqrt(squared))
                 caution, allowed = caution * _CAUTION, allowed / _CAUTION
             else:
                 allowed *= gap / (gap + cost)
@@ -190,7 +204,6 @@ def solve(problem: Problem, control: Control) -> Iterator[Proposal]:
         width = max(width, 3 * k // 2) if k + _GUARDS >= width else width
         space.extend(A.precondition(np.hstack([R[:, active], noise(width - kept)])))
 
-DEBUG=False
 
 def _probe(A: Array, rng: np.random.Generator) -> tuple[float, int, Array] | None:
     """Guesses at the least eigenvalue and the number of negative ones, from a short Lanczos run. None if many.
@@ -252,11 +265,3 @@ def _diagonal_step(point: _Ritz, R: Array, stiffness: float) -> tuple[Array, flo
 
     change = conjugate_gradients(system, -error, own + leverage**2, 1e-3, _RESTORING_STEPS)
     return change, -linalg.inner(change, error) / 2
-
-
-def _proposal(problem: Problem, point: _Ritz, y: Array, unit: float) -> Proposal:
-    """In double precision and the user's units."""
-    V = point.factor(-1) * np.sqrt(unit)
-    Q = linalg.qr(point.vectors[:, : point.n_negative].astype(np.float64))[0]
-    image = matmul(problem.target, Q) + y[:, None] * Q
-    return Proposal(y, Q, image - matmul(Q, matmul(Q.T, image)) / 2, V)
