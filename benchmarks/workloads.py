@@ -92,6 +92,21 @@ def pairwise_correlation(table: Matrix) -> Matrix:
     return _from_upper(np.where(common >= 3, correlation, 0.0), 1.0)
 
 
+def stressed_block(n: int, block: int = 20, level: float = 0.9, seed: int = 0) -> Matrix:
+    """The correlations of 4 n periods of `returns`, with those among the first few assets set to `level`."""
+    correlation = np.corrcoef(returns(n, 4 * n, seed=seed).T)
+    correlation[:block, :block] = level
+    return _from_upper(correlation, 1.0)
+
+
+def late_listings(n: int, periods: int, late: int = 20, seed: int = 0) -> Matrix:
+    """Pairwise correlations of `returns` in which the first few assets lack the first 50 to 90% of the periods."""
+    table = returns(n, periods, seed=seed)
+    for asset, share in enumerate(np.random.default_rng(seed + 1).uniform(0.5, 0.9, late)):
+        table[: int(np.ceil(share * periods)), asset] = np.nan
+    return pairwise_correlation(table)
+
+
 def invalid_stack(count: int, n: int, seed: int = 0) -> Matrix:
     """The first indefinite ones among such correlations of independent `returns`, short and 30% missing."""
     rng = np.random.default_rng(seed)

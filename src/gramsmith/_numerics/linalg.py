@@ -43,13 +43,12 @@ def matmul(A: Array, B: Array) -> Array:
     """A @ B, row-major, for a matrix A and a matrix or vector B."""
     if A.size == 0 or B.size == 0:
         return np.asarray(A @ B)
-    product: Array
     if B.ndim == 1:
         a, transposed = _column_major(A)
-        product = _routine("gemv", a.dtype, B.dtype)(1.0, a, B, trans=int(transposed))
-        return product
+        image: Array = _routine("gemv", a.dtype, B.dtype)(1.0, a, B, trans=int(transposed))
+        return image
     (b, b_transposed), (a, a_transposed) = _column_major(B.T), _column_major(A.T)
-    product = _routine("gemm", a.dtype, b.dtype)(1.0, b, a, trans_a=int(b_transposed), trans_b=int(a_transposed))
+    product: Array = _routine("gemm", a.dtype, b.dtype)(1.0, b, a, trans_a=int(b_transposed), trans_b=int(a_transposed))
     return product.T
 
 
@@ -128,7 +127,7 @@ def absolute_sum(A: Array) -> float:
 
 
 def is_finite(A: Array) -> bool:
-    return np.count_nonzero(np.isfinite(A)) == A.size  # counting has a fraction of the overhead of `all`
+    return not A.size - np.count_nonzero(np.isfinite(A))  # counting has a fraction of the overhead of `all`
 
 
 def is_symmetric(A: Array) -> bool:

@@ -126,7 +126,7 @@ def with_diagonal(product: Array, squares: Array, diagonal: Array, margin: Array
     """Rescale F F' on both sides, which leaves it semidefinite, so that with the margin it has this diagonal."""
     wanted = np.maximum(diagonal - margin, 0)
     stretch = np.sqrt(wanted / (squares + (squares == 0)))  # a row that has vanished stays so
-    Z = stretch[:, None] * stretch
+    Z: Array = stretch[:, None] * stretch
     Z *= product
     diagonal_of(Z)[...] = diagonal
     return Z

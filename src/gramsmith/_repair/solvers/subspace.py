@@ -186,10 +186,13 @@ def solve(problem: Problem, tol: float) -> Iterator[Proposal]:
         if step >= _PATIENCE and values[0] > -resolution / 10:
             return
         squared = max(-2 * point.theta, 0.0) + A.forced**2
-        allowed = min(
-            _GAP_SHARE * allowed_squared_gap(np.sqrt(squared), tol * size),
-            max(_DISTANCE_SHARE * squared, k * resolution**2),
-        ) / caution
+        allowed = (
+            min(
+                _GAP_SHARE * allowed_squared_gap(np.sqrt(squared), tol * size),
+                max(_DISTANCE_SHARE * squared, k * resolution**2),
+            )
+            / caution
+        )
         if 0 < k < width and gap < allowed and errors[k] < (2 * values[k]) ** 2:
             change, cost = _diagonal_step(point, R[:, :k], size**2 / n)
             if gap + cost < allowed:
