@@ -17,6 +17,7 @@ rng = np.random.default_rng(0)
 POINTS = rng.normal(size=(N + 2, N + 3))
 WHOLE = POINTS @ POINTS.T / N
 K, ROWS = WHOLE[:N, :N], WHOLE[N:, :N]
+CORRELATIONS = K / np.sqrt(np.outer(K.diagonal(), K.diagonal()))
 WEIGHTS = np.eye(N) + np.outer(*[rng.uniform(1, 2, N)] * 2)
 COEFFICIENTS = np.cov(rng.normal(size=(N, 2 * N)))
 BAND = np.abs(np.subtract.outer(range(N), range(N))) <= 2
@@ -152,11 +153,37 @@ def matrix_eg(give):
     return [predicted, on_points.predict(give.features(WEIGHTS))]
 
 
+def combine(give):
+    found = gs.combine([give.main(K), give.shuffled(K + WEIGHTS)], proxy=give.shuffled(WEIGHTS))
+    return [found.matrix, *found.views]
+
+
+def stress(give):
+    return [
+        gs.stress(give.main(CORRELATIONS), {tuple(give.names([0, 4])): 0.95}, weights=give.shuffled(WEIGHTS)).matrix
+    ]
+
+
+def fitted_with_weights(function):
+    return lambda give: [function(give.main(CORRELATIONS), 2, weights=give.shuffled(WEIGHTS)).matrix]
+
+
 CALLS = {
     "nearest_psd": lambda give: [gs.nearest_psd(give.main(K), **problem(give)).matrix],
     "nearest_correlation": lambda give: [gs.nearest_correlation(give.main(M)).matrix for M in (K, GAPS)],
     "verify": verify,
     "entry_range": lambda give: [gs.entry_range(give.main(M), *give.names([0, 4])) for M in (K, GAPS)],
+    "variance_range": lambda give: [list(gs.variance_range(give.main(M), POINTS[0, :N])) for M in (K, GAPS)],
+    "stress": stress,
+    "nearest_sparse": lambda give: [gs.nearest_sparse(give.main(M)).matrix.toarray() for M in (K, 1.0 * BAND)],
+    "shrink": lambda give: [gs.shrink(give.main(K), give.shuffled(WEIGHTS), min_eigenvalue=0.5).matrix],
+    "conditioned_correlation": lambda give: [gs.conditioned_correlation(give.main(CORRELATIONS), 3).matrix],
+    "low_rank_correlation": fitted_with_weights(gs.low_rank_correlation),
+    "factor_correlation": fitted_with_weights(gs.factor_correlation),
+    "estimate_covariance": lambda give: [gs.estimate_covariance(give.features(GAPS)).matrix],
+    "IncompleteCovariance": lambda give: [estimators.IncompleteCovariance().fit(give.features(GAPS)).covariance_],
+    "KernelPCADetector": lambda give: [estimators.KernelPCADetector(2).score_and_learn(give.features(K))],
+    "combine": combine,
     "diagnose": diagnose,
     "complete": complete,
     "approximate_kernel": approximate_kernel,
