@@ -17,6 +17,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import average_precision_score
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import minmax_scale
 
 from benchmarks.harness import eigh_seconds, print_table, timed
 from gramsmith.estimators import KernelPCADetector, MatrixEGRegressor, OnlineKernelPCA
@@ -184,6 +185,7 @@ def anomalies():
         "KernelPCADetector, score_one and learn_one": lambda X: one_at_a_time(KernelPCADetector(), X),
         'KernelPCADetector(kernel="rbf")': lambda X: KernelPCADetector(kernel="rbf").score_and_learn(X)[0],
         "half-space trees": lambda X: one_at_a_time(MinMaxScaler() | HalfSpaceTrees(seed=0), X),
+        "half-space trees, ranges known": lambda X: one_at_a_time(HalfSpaceTrees(seed=0), minmax_scale(X)),
         "isolation forest, sliding": sliding_forest,
         "isolation forest, in hindsight": lambda X: -IsolationForest(random_state=0).fit(X).score_samples(X),
     }
