@@ -275,13 +275,14 @@ def least_eigenvalue(A: Array) -> float:
     return float(found[0][0]) if found[-1] == 0 else float(eigvalsh(A)[0])
 
 
-def packed_multiply(packed: Array, x: Array, *, transpose: bool = False) -> Array:
-    """L x or L' x, for a float64 lower triangular L that is stored row after row, so that it can grow in place."""
-    return np.asarray(scipy.linalg.blas.dtpmv(len(x), packed, x, trans=int(not transpose))) if len(x) else x
+def symmetric_times(A: Array, v: Array) -> Array:
+    """A @ v for a symmetric A, of which only one triangle is read."""
+    product: Array = _routine("symv", A.dtype, v.dtype)(1.0, _column_major(A)[0], v, lower=1)
+    return product
 
 
 def packed_solve(packed: Array, b: Array) -> Array:
-    """Solve L x = b, for an L that is stored as in `packed_multiply`."""
+    """Solve L x = b, for a float64 lower triangular L that is stored row after row, so that it can grow in place."""
     return np.asarray(scipy.linalg.blas.dtpsv(len(b), packed, b, trans=1)) if len(b) else b
 
 

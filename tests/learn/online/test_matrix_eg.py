@@ -6,6 +6,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import PolynomialFeatures
 
 import gramsmith as gs
+from gramsmith._learn.online import exponent
 from gramsmith._learn.online import matrix_eg as learner
 from gramsmith._numerics import linalg
 from gramsmith.estimators import MatrixEGRegressor
@@ -252,11 +253,13 @@ def test_kernel_values_whose_gradients_underflow_are_refused():
 
 
 @pytest.mark.parametrize("options", [{}, {"max_dictionary": 25}, {"kernel": "poly", "degree": 2}])
-def test_the_compiled_product_of_large_models_changes_nothing(monkeypatch, options):
+def test_when_steps_are_added_to_the_exponent_changes_nothing(monkeypatch, tmp_path, options):
     X = np.random.default_rng(0).normal(size=(110, 3))
     y = np.sin(X[:, 0]) ** 2
     expected = MatrixEGRegressor(**options).fit(X, y)
-    monkeypatch.setattr(learner, "_COMPILED_FROM", 0)
+    monkeypatch.setattr(exponent, "_WAITING", 3)
     model = MatrixEGRegressor(**options).fit(X, y)
     assert model.cumulative_loss_ == pytest.approx(expected.cumulative_loss_, rel=1e-10)
     assert model.predict(X[:1] + 0.1) == pytest.approx(expected.predict(X[:1] + 0.1), rel=1e-9)
+    MatrixEGRegressor(**options).fit(X[:80], y[:80]).save(tmp_path / "model.npz")
+    assert gs.load(tmp_path / "model.npz").partial_fit(X[80:], y[80:]).cumulative_loss_ == model.cumulative_loss_

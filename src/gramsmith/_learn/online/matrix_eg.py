@@ -5,7 +5,6 @@ so S is L' D L. A few Lanczos steps on S from x give x' exp(S) x by Gauss quadra
 that Krylov space, so the same small tridiagonal matrix gives the change in Z = tr exp(S) too.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,12 +15,13 @@ import numpy as np
 from gramsmith._errors import warn
 from gramsmith._kernels.functions import INDEFINITE, BadPointError, KernelFunction, Points, indefinite
 from gramsmith._learn.online.dictionary import AS_ARRAY, NOTHING, Dictionary, Growing, pack, unpack
+from gramsmith._learn.online.exponent import Exponent
 from gramsmith._learn.online.losses import Loss
 from gramsmith._learn.online.reduction import JITTERS, jittered_cholesky, spanning_points, thin, within_dimension
 from gramsmith._learn.online.weights import Weights
 from gramsmith._memory import require_memory
 from gramsmith._numerics import linalg
-from gramsmith._numerics.linalg import EPS, eigh, matmul, packed_multiply
+from gramsmith._numerics.linalg import EPS, eigh, matmul
 from gramsmith._schema import stored
 from gramsmith._types import Array
 
@@ -40,7 +40,6 @@ _NEW_DIRECTION = 1e-6  # a squared distance from the span, as a share of k(x, x)
 _FAR_FROM_ZERO = 30.0  # a common part of the exponent's eigenvalues that is worth the digits regained by removing it
 _QUERIES_PER_DECOMPOSITION = 1 / 30  # times the dictionary's size: the number of quadratures that cost one eigh
 _LOG_HALF = -math.log(2)
-_COMPILED_FROM = 600  # points; a smaller factor stays in cache, and its model is not worth Numba's import
 _USUAL_STEPS = 16  # of Lanczos, for which room is made at the start
 
 
@@ -69,6 +68,7 @@ class MatrixEG:
     n_limited: int = 0
     total_loss: float = 0.0
     decomposed: Weights | None = None
+    multiplied_out: Exponent | None = None  # until the factor is replaced
 
     @classmethod
     def start(cls, kernel: KernelFunction, dimension: float, rank_bound: float, limit: int | None) -> Self:
@@ -100,13 +100,14 @@ class MatrixEG:
                     i, f"gives the kernel value {square:.3g}, whose gradient underflows. Scale the data."
                 )
             x = self._admit(points[i : i + 1], row, square, i)
-            tridiagonal = self._tridiagonal(x, row)
+            tridiagonal = _lanczos(self._explicit().times, x)
             nodes, vectors = eigh(tridiagonal)
             prediction = self._quadrature(nodes, vectors, float(x @ x), square)
             values, slopes = loss(np.array([prediction]), targets[i : i + 1])
             self.total_loss += float(values[0])
 
             step = self._step(float(slopes[0]) * square, eta)
+            self.multiplied_out = self._explicit().plus(step / square, x)
             self.steps = self.steps.extended(np.array([step / square]))
             if self.is_normalised:
                 tridiagonal[0, 0] += step / square * (x @ x)
@@ -134,34 +135,18 @@ class MatrixEG:
 
     def _factorise(self, jitter: float, i: int) -> None:
         L, self.jitter = jittered_cholesky(self.dictionary.gram(), jitter, i)
-        self.packed_factor = pack(L)
+        self.packed_factor, self.multiplied_out = pack(L), None
 
-    def _tridiagonal(self, x: Array, row: Array) -> Array:
-        """S on the Krylov space of the point with these coordinates and kernel values."""
-        L, steps, block = self.packed_factor.values, self.steps.values, len(self.dense_steps)
-        # Each pass starts at the end where the last one stopped, which is still in cache.
-        backwards = itertools.cycle((True, False))
-
-        def exponent_times(products: Array) -> Array:
-            """S v, from the leading entries of L v: those rows' share of it. A point without a step yet has none."""
-            u, image = np.zeros(len(products)), np.zeros(len(x))
-            if block:
-                u[:block] = matmul(self.dense_steps, products[:block])
-            count = min(len(steps), len(products) - block)
-            u[block : block + count] = steps[:count] * products[block : block + count]
-            image[: len(u)] = packed_multiply(L, u, transpose=True)
-            return image
-
-        def multiply(v: Array) -> Array:
-            if len(x) < _COMPILED_FROM:
-                return exponent_times(packed_multiply(L, v))
-            from gramsmith._learn.online._loops import add_weighted_rows
-
-            image = exponent_times(packed_multiply(L, v[:block])) if block else np.zeros(len(x))
-            add_weighted_rows(L, block, steps, v, image, next(backwards))
-            return image
-
-        return _lanczos(multiply, x, exponent_times(row))
+    def _explicit(self) -> Exponent:
+        """S, summed in the order of the stream, so that a model that was saved and loaded goes on to the same digits."""
+        if self.multiplied_out is None:
+            packed, block = self.packed_factor.values, len(self.dense_steps)
+            L = unpack(Growing.of(packed[: block * (block + 1) // 2]), block)
+            S = Exponent.of(matmul(L.T, matmul(self.dense_steps, L)))
+            for t, step in enumerate(self.steps.values.tolist(), block):
+                S = S.plus(step, packed[t * (t + 1) // 2 :][: t + 1])
+            self.multiplied_out = S
+        return self.multiplied_out
 
     def _eigenvalues_of_weights(self, exponents: Array) -> Array:
         ceiling = math.log(2) if self.is_normalised else _LARGEST_EXPONENT  # c itself may reach 2
@@ -263,7 +248,7 @@ class MatrixEG:
             row = self.dictionary.row(points, i)
             x = linalg.packed_solve(self.packed_factor.values, row)
             if (inside := float(x @ x)) > EPS**2 * square:
-                predictions[i] = self._quadrature(*eigh(self._tridiagonal(x, row)), inside, square)
+                predictions[i] = self._quadrature(*eigh(_lanczos(self._explicit().times, x)), inside, square)
         return predictions
 
 
@@ -275,18 +260,17 @@ def _log_trace(exponents: Array, dimension: float) -> float:
     return float(np.logaddexp.reduce(np.append(exponents, others)))
 
 
-def _lanczos(multiply: Callable[[Array], Array], x: Array, product: Array) -> Array:
-    """The tridiagonal form of a symmetric S on enough of the Krylov space of x to give x' exp(S) x. `product` is S x.
+def _lanczos(multiply: Callable[[Array], Array], x: Array) -> Array:
+    """The tridiagonal form of a symmetric S on enough of the Krylov space of x to give x' exp(S) x.
 
     Gauss quadrature with j nodes errs by at most exp(largest eigenvalue) (beta_1 ... beta_j)^2 / (2j)! times x'x.
     The betas do not change when a multiple of x x' is added to S, so the same space serves after the step.
     """
-    length = linalg.norm(x)
-    basis, w = np.empty((_USUAL_STEPS, len(x))), product / length
-    basis[0] = x / length
+    basis, w, beta = np.empty((_USUAL_STEPS, len(x))), x, linalg.norm(x)
     alphas, betas, log_error = list[float](), list[float](), 0.0
     for j in range(1, len(x) + 1):
-        overlaps, w, beta = linalg.orthogonalise(basis[:j], w)
+        image = multiply(np.divide(w, beta, out=basis[j - 1]))
+        overlaps, w, beta = linalg.orthogonalise(basis[:j], image)
         alphas.append(overlaps[-1])
         if j == len(x) or beta <= EPS * math.hypot(*overlaps[-2:]):
             break
@@ -296,5 +280,4 @@ def _lanczos(multiply: Callable[[Array], Array], x: Array, product: Array) -> Ar
         betas.append(beta)
         if j == len(basis):
             basis = np.concatenate([basis, np.empty_like(basis)])
-        w = multiply(np.divide(w, beta, out=basis[j]))
     return np.asarray(np.diag(alphas) + np.diag(betas, 1) + np.diag(betas, -1))
