@@ -138,7 +138,7 @@ class MatrixEG:
         self.packed_factor, self.multiplied_out = pack(L), None
 
     def _explicit(self) -> Exponent:
-        """S, summed in the order of the stream, so that a model that was saved and loaded goes on to the same digits."""
+        """S, summed in the order of the stream, so that a saved and loaded model goes on to the same digits."""
         if self.multiplied_out is None:
             packed, block = self.packed_factor.values, len(self.dense_steps)
             L = unpack(Growing.of(packed[: block * (block + 1) // 2]), block)
