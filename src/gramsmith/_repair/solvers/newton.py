@@ -21,11 +21,13 @@ from gramsmith._numerics.linalg import diagonal_of
 from gramsmith._repair.problem.control import Control
 from gramsmith._repair.problem.definition import Problem
 from gramsmith._repair.solvers.base import POLISH_UP_TO, Iterate, allowed_squared_gap, suits_single_precision
+from gramsmith._repair.solvers.row_curvature import bent
 from gramsmith._types import Array
 
 _MAX_STEPS = 200
 _MAX_CG_STEPS = 200
 _MAX_BACKTRACKS = 25
+_BENT_STEPS = 8  # a solve that needs more has a matrix of very low rank, whose rows do not move alone
 SINGLE_PRECISION_TOL = 1e-7  # whoever asks for less wants more digits in the entries than float32 has
 _SINGLE_PRECISION_RESIDUAL = 3e-3  # one Newton step from here goes below the noise of float32 eigenvectors
 
@@ -110,7 +112,7 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
     single = bool(fixed.any()) and suits_single_precision(problem)
     point = decompose(np.where(fixed, b - A.diagonal(), 0.0), single)
     caution = 1.0
-    for _ in range(_MAX_STEPS):
+    for steps in range(_MAX_STEPS):
         if not control.step("Newton", point.residual) or not fixed.any():
             break
         excess = _excess(point, problem, control.tol) * caution
@@ -120,7 +122,7 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
         if point.residual < _SINGLE_PRECISION_RESIDUAL:
             needed = point.residual / np.sqrt(max(excess, 1.0))
             single = single and control.tol >= SINGLE_PRECISION_TOL and needed > _SINGLE_PRECISION_RESIDUAL**2
-        successor = line_search(point, direction_from(point), decompose, single)
+        successor = line_search(point, direction_from(point, bend=steps < _BENT_STEPS), decompose, single)
         if successor is None and point.vectors.dtype == np.float64:
             break
         if successor is None:
@@ -152,8 +154,11 @@ def _excess(point: Point, problem: Problem, tol: float) -> float:
     return max(excess, (10 * point.residual / tol) ** 2) if problem.n <= POLISH_UP_TO else excess
 
 
-def direction_from(point: Point) -> Array:
-    """Solve V h = -gradient, where V h = diag(P (Omega o (P' diag(h) P)) P') is formed from the smaller eigenspace."""
+def direction_from(point: Point, *, bend: bool = False) -> Array:
+    """Solve V h = -gradient, where V h = diag(P (Omega o (P' diag(h) P)) P') is formed from the smaller eigenspace.
+
+    `bend` corrects h for each row's own curvature, which needs the whole spectrum.
+    """
     P, k, n = point.vectors, point.n_negative, len(point.y)
     from_negative = k < n - k
     small, large = (slice(k), slice(k, None)) if from_negative else (slice(k, None), slice(k))
@@ -176,6 +181,10 @@ def direction_from(point: Point) -> Array:
 
     reduction = float(np.clip(point.residual / 4, 1e-6, 0.02))
     direction = conjugate_gradients(hessian, -point.gradient, diagonal, reduction, _MAX_CG_STEPS)
+    if bend:
+        curved = bent(direction, diagonal, point.values, point.squares)
+        if linalg.inner(curved, point.gradient) < linalg.inner(direction, point.gradient) / 2:
+            direction = curved
     # Where a row of X has vanished the model is flat, and the step would leave the range of the spectrum.
     reach = 2 * float(size.max()) + point.b.max()
     return direction * min(1.0, reach / (np.abs(direction).max() or 1.0))
