@@ -200,13 +200,30 @@ def memory():
     print_table(("weights", "n", "peak memory in matrices"), map(row, ("none", *FAMILIES)))
 
 
+def few_negative():
+    def row(name, A):
+        unit, (seconds, r) = eigh_seconds(len(A)), timed(lambda: gs.nearest_correlation(A))
+        memory = peak_bytes(lambda: gs.nearest_correlation(A)) / A.nbytes
+        return name, len(A), r.status, r.solver, seconds, seconds / unit, memory
+
+    def rows():
+        yield row("a stressed block", workloads.stressed_block(2000))
+        yield row("late listings", workloads.late_listings(2000, 8000))
+        A = workloads.stressed_block(10_000)
+        seconds, r = timed(lambda: gs.nearest_correlation(A), repeats=1)
+        memory = peak_bytes(lambda: gs.nearest_correlation(A)) / A.nbytes
+        yield "a stressed block", len(A), r.status, r.solver, seconds, "", memory
+
+    print_table(("problem", "n", "status", "solver", "seconds", "eigh", "peak memory in matrices"), rows())
+
+
 def largest_real():
     if has_data():
         A = np.load(DATA / "correlation" / "bccd16.npz")["A"].astype(float)
         unit = eigh_seconds(len(A))
 
         def row(tol):
-            seconds, r = timed(lambda: gs.nearest_correlation(A, tol=tol), repeats=1)
+            seconds, r = timed(lambda: gs.nearest_correlation(A, tol=tol))
             return "bccd16", len(A), tol, r.status, f"{r.distance:.8f}", seconds, seconds / unit
 
         print_table(("matrix", "n", "tol", "status", "distance", "seconds", "eigh"), map(row, (1e-6, 1e-9)))
@@ -225,4 +242,4 @@ def import_time():
     print_table(("statement", "seconds", "ratio"), rows)
 
 
-TABLES = [plain, weighted, weighted_300, small, downstream, completion, memory, largest_real, import_time]
+TABLES = [plain, weighted, weighted_300, small, downstream, completion, memory, few_negative, largest_real, import_time]

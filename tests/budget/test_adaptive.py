@@ -75,7 +75,10 @@ def test_a_useless_proxy_leaves_the_landmarks_their_budget():
     keywords = {"items": np.arange(300), "budget": 0.35}
     with pytest.warns(gs.DataWarning, match="features shows no relation"):
         a = run(Table(whole), proxy=None, features=np.random.default_rng(1).permutation(cheap), **keywords)
-    np.testing.assert_array_equal(a.matrix, run(Table(whole), proxy=None, **keywords).matrix)
+    without = run(Table(whole), proxy=None, **keywords)
+    np.testing.assert_array_equal(a.landmarks, without.landmarks)
+    assert np.mean(a.matrix != without.matrix) < 0.004  # the pairs that it chose in place of random ones
+    assert rmse(a.matrix, whole, ...) < 1.01 * rmse(without.matrix, whole, ...)
     assert a.transform([0], features=cheap[:1]).shape == (1, a.factor.shape[1])
 
 

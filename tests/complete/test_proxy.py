@@ -157,7 +157,7 @@ def test_cross_validation_slices_the_proxy_as_one_would_by_hand():
 
 def test_a_thin_result_places_objects_by_their_features(tmp_path):
     rng, n = np.random.default_rng(0), 3100
-    Z = rng.normal(size=(n + 5, 3))
+    Z = rng.normal(size=(n + 100, 3))
     X = Z + 0.2 * rng.normal(size=Z.shape)
     i, j = np.divmod(np.unique(rng.integers(10, n, 40_000) * n + rng.integers(10, n, 40_000)), n)
     i, j = np.append(i[i < j], np.arange(n)), np.append(j[i < j], np.arange(n))
@@ -171,5 +171,5 @@ def test_a_thin_result_places_objects_by_their_features(tmp_path):
     assert rmse(c.entries(np.arange(10)[:, None], np.arange(10, n)), Z[:10] @ Z[10:n].T, ...) < 1.2 * limit(slice(10))
     assert rmse(c.entries(np.arange(10, 40)[:, None], np.arange(40, n)), Z[10:40] @ Z[40:n].T, ...) < 0.2
     c.save(tmp_path / "c.npz")
-    rows = gs.load(tmp_path / "c.npz").extend(np.full((5, n), np.nan), features=X[n:])
-    assert rmse(rows, Z[n:] @ Z[:n].T, ...) < 1.2 * limit(slice(n, None))
+    rows = gs.load(tmp_path / "c.npz").extend(np.full((100, n), np.nan), features=X[n:])
+    assert rmse(rows, Z[n:] @ Z[:n].T, ...) < 1.1 * limit(slice(n, None))

@@ -57,7 +57,7 @@ class Buyer:
         self._sample.add_pairs(codes)
         is_held = (np.arange(len(codes)) % _HELD_ONE_IN == 1) & (np.arange(len(codes)) < _HELD_ONE_IN * _MOST_HELD)
         self._held = codes[is_held]
-        self.learn(codes[~is_held])
+        self.learn(np.append(codes[~is_held], self._sample.aimed))
 
     def choose(self, count: int) -> Array:
         """A round's pairs, `count` of them new. It refits even if a cache recalls them, so that a rerun ends alike."""
@@ -153,7 +153,7 @@ def bought_rows(model: RowModel, means: Array, calls: int, evaluate: Callable[[A
     buy(np.tile((np.arange(spent) + 0.5) * n // max(1, spent), (count, 1)).astype(np.intp))
     for left in range(_NEW_ROW_ROUNDS, 0, -1):
         if k := -(-(calls - spent) // left):
-            expected, misfits = conditioned(process := model.process(rows), means, model.misfit)
+            expected, misfits = conditioned(process := model.process(rows, means)[0], means, model.misfit)
             buy(most_promising(process, misfits, expected - typical, is_open, k)[0])
             spent += k
     return np.where(np.isnan(rows), model.predict_rows(rows, means), rows)

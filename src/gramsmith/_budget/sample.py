@@ -34,6 +34,7 @@ class Sample:
         self._columns = np.empty((0, n))  # a row for each landmark, with room for more
         self._codes, self._scattered = np.zeros(0, dtype=np.int64), np.zeros(0)
         self._order = np.zeros(0, dtype=np.intp)  # that sorts the codes, unless they have changed since
+        self.aimed = self._codes  # scattered pairs that a proxy chose, and that are thus no fair sample
         self.decay: Decay | None = None
 
         self._mixer = stream(seed, "order")
@@ -139,6 +140,10 @@ class Sample:
         self._scattered = np.concatenate([self._scattered, self._evaluate(*np.divmod(codes, self.n))])
         self._codes = np.concatenate([self._codes, codes])
 
+    def add_aimed_pairs(self, codes: Array) -> None:
+        self.aimed = np.append(self.aimed, codes[~self.has(codes)])
+        self.add_pairs(codes)
+
     @property
     def n_scattered(self) -> int:
         return len(self._codes)
@@ -175,9 +180,11 @@ class Sample:
         unasked[self.landmarks] = unasked[:, self.landmarks] = unasked.flat[self._codes] = False
         return np.flatnonzero(unasked)
 
-    def scattered(self) -> tuple[Array, Array, Array]:
+    def scattered(self, *, with_aimed: bool = True) -> tuple[Array, Array, Array]:
         """Rows, columns and values of the known pairs outside the landmarks' columns."""
         known = ~np.isnan(self._scattered)
+        if not with_aimed:
+            known &= ~np.isin(self._codes, self.aimed)
         i, j = np.divmod(self._codes[known], self.n)
         return i, j, self._scattered[known]
 

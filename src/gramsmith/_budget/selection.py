@@ -71,7 +71,7 @@ def fit_landmarks(sample: Sample, scale: str, seed: int, *, are_uniform: bool, i
         if not are_uniform:
             finalists.append((error, LandmarkModel(mapping, core.centre, core.projection(Truncation())), judge))
 
-    i, j, values = sample.scattered()
+    i, j, values = sample.scattered(with_aimed=False)
     if are_uniform or not len(values):
         finalists = [min(finalists, key=lambda finalist: finalist[0])]
     best: Fit | None = None

@@ -13,9 +13,10 @@ from gramsmith._budget.pivots import Pivots
 from gramsmith._budget.plan import Plan, all_pairs, reserve_of
 from gramsmith._budget.sample import Sample
 from gramsmith._budget.selection import fit_landmarks
+from gramsmith._complete.proxy.assessment import FEWEST_TO_TEST, assess, telling_pairs
 from gramsmith._complete.proxy.inputs import SideData
 from gramsmith._complete.proxy.rows import require_room
-from gramsmith._complete.proxy.views import FEWEST_TO_TEST, Proxy, assess, blank_proxy
+from gramsmith._complete.proxy.views import Proxy, blank_proxy
 from gramsmith._errors import warn
 from gramsmith._memory import available_memory, require_memory
 from gramsmith._progress import Report
@@ -24,7 +25,7 @@ from gramsmith._types import Array
 _TARGET_MARGIN = 0.9  # stopping at the first estimate below the target would favour those that are too low
 _UNEVEN_DIAGONAL = 1 / 3  # the effective share of objects that carry the trace, below which uniform draws miss them
 _FEWEST_TO_ADAPT = 20  # pairs
-_SECOND_LOOK = 4  # times the pairs on which a proxy was neither shown to help nor to be useless
+_SECOND_LOOK = 80  # pairs that a proxy may choose, to prove itself where random ones have not
 # Peak memory, with room to spare: in copies of the landmarks' columns, in n by n matrices, and for a pair.
 _COLUMN_COPIES, _DENSE_MATRICES, _BYTES_A_PAIR = 6, 14, 120
 
@@ -77,8 +78,7 @@ class Run:
     def _spend(self) -> Built:
         plan = self._plan
         if plan.distances is not None:
-            self._sample.add_pairs(self._choices.pairs(plan.probe))
-            self._evaluator.require_mostly_values()
+            self._add_uniform(plan.probe)
             self._sample.settle_decay(plan.distances, plan.gamma)
         may_stop_early = plan.target_error is not None or plan.strategy == "pivoted_cholesky"
         if plan.covers_all_pairs and (not may_stop_early or plan.n <= 2):
@@ -93,17 +93,28 @@ class Run:
         return self._from_entries() if strategy in ("entries", "adaptive") else self._from_landmarks(strategy)
 
     def _proxy_if_useful(self, side: SideData) -> Proxy | None:
-        """It is tried on the pairs that landmarks would be checked on, so that a useless one has cost nothing."""
+        """It is tried on as many pairs as landmarks would be checked on, so that a useless one has cost nothing.
+
+        Random pairs seldom meet the few near ones of which a proxy may know, so it can name the last of them itself.
+        """
         plan, sample = self._plan, self._sample
         count = plan.validation_pairs(plan.rounds(self._cautious.landmarks("landmarks"))[0], "landmarks")
-        for tried in (count, _SECOND_LOOK * count):
-            self._plan = replace(plan, probe=tried)
-            sample.add_pairs(self._choices.pairs(tried))
-            self._evaluator.require_mostly_values()
+        second = _SECOND_LOOK if count >= FEWEST_TO_TEST else 0
+        first = max(count - second, sample.n_scattered)  # distances have bought theirs already
+        self._plan = replace(plan, probe=count)
+        self._add_uniform(first)
+        assessment = assess(side, *sample.scattered(), sample.diagonal)
+        if second and not assessment.is_convincing:
+            i, j = telling_pairs(assessment.proxy, self._choices.turn_order(0), second)
+            sample.add_aimed_pairs(np.minimum(i, j).astype(np.int64) * plan.n + np.maximum(i, j))
+            self._plan = replace(plan, probe=max(count, sample.n_scattered))
             assessment = assess(side, *sample.scattered(), sample.diagonal)
-            if not assessment.is_undecided or 4 * _SECOND_LOOK * count > plan.n_pairs or count < FEWEST_TO_TEST:
-                break
         return assessment.proxy_or_warning()
+
+    def _add_uniform(self, count: int) -> None:
+        """Those that a proxy chose count among them."""
+        self._sample.add_pairs(self._choices.pairs(max(0, count - len(self._sample.aimed))))
+        self._evaluator.require_mostly_values()
 
     def _automatic_strategy(self) -> str:
         if self._proxy is not None:
@@ -146,8 +157,7 @@ class Run:
                 self._add_landmarks(step, pivots)
             if len(sample.landmarks) >= plan.n - 1:
                 return self._from_all_pairs()
-            sample.add_pairs(self._choices.pairs(plan.validation_pairs(len(sample.landmarks), strategy)))
-            self._evaluator.require_mostly_values()
+            self._add_uniform(plan.validation_pairs(len(sample.landmarks), strategy))
             fit = fit_landmarks(sample, plan.scale, plan.seed, are_uniform=pivots is None, is_thin=not plan.is_dense)
             if self._reaches_target(self._builder.error_of(fit)) or len(sample.landmarks) < count:
                 break
@@ -178,8 +188,7 @@ class Run:
             if count == all_pairs(plan.n - 1):
                 return self._from_all_pairs()
             for step in self._steps_to(count, self._cautious.calls - plan.n, cost):
-                self._sample.add_pairs(self._choices.pairs(step))
-            self._evaluator.require_mostly_values()
+                self._add_uniform(step)
             built = self._builder.from_entries("entries", -(-2 * step // plan.n), self._proxy)
             if self._reaches_target(built.relative_error) or step < count:
                 break

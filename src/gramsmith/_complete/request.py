@@ -9,9 +9,10 @@ from scipy import sparse
 
 from gramsmith._complete.distances import Decay, check_distances, from_distances
 from gramsmith._complete.observed import Observed
+from gramsmith._complete.proxy.assessment import assess
 from gramsmith._complete.proxy.inputs import SideData, as_side_data
 from gramsmith._complete.proxy.rows import require_room
-from gramsmith._complete.proxy.views import Proxy, assess
+from gramsmith._complete.proxy.views import Proxy
 from gramsmith._complete.selection import Choices
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import as_symmetric, as_weight_matrix, check_choice, check_integer, check_positive, with_absent

@@ -137,7 +137,7 @@ def draw_folds(data: Training, setting: str, folds: int, seed: int, *, symmetric
 
 def cross_validate(model: PairModel, data: Training, splits: Splits) -> dict[str, float]:
     """The folds' mean scores at the model's penalty and alpha. Folds in which a score is undefined are skipped."""
-    options = {"penalty": model.penalty_, "alpha": model.alpha_, "tol": model.tol, "progress": False}
+    options: dict[str, object] = {"penalty": model.penalty_, "alpha": model.alpha_, "tol": model.tol, "progress": False}
     options |= {"col_alpha": model.col_alpha_, "bias_alpha": model.bias_alpha_ or "auto"}
     if model.penalty_ == "trace" or not isinstance(model.penalty_, str):
         options["tol"] = max(model.tol or 0, _SCORING_TOLERANCE)

@@ -7,8 +7,8 @@ import numpy as np
 from gramsmith._complete.combine.consensus import made_whole, units_of
 from gramsmith._complete.combine.result import Combination, Combined
 from gramsmith._complete.combine.sources import Source, as_sources, coverage, joined, named, require_linked, valid
+from gramsmith._complete.proxy.assessment import assess
 from gramsmith._complete.proxy.inputs import SideData, as_proxy
-from gramsmith._complete.proxy.views import assess
 from gramsmith._errors import InputError
 from gramsmith._inputs import aligned, as_square
 from gramsmith._inputs.labels import only_counts

@@ -294,16 +294,21 @@ class RowModel:
         terms, kinship = maker.of_new(new)
         return prior.means(_combined(terms, self.coefficients), kinship)
 
-    def process(self, rows: Array) -> Process:
-        """For new rows of kernel entries, with NaN for gaps."""
-        known, gaps = rows / self._units, np.isnan(rows)
-        targets = np.where(gaps, np.nan, self.scale.targets(np.where(gaps, 1.0, known)))
-        return Process(self._prior[2], None, self.rung.noise, Entries.of(targets))
+    def process(self, rows: Array, means: Array) -> tuple[Process, Array | float]:
+        """For new rows of kernel entries, with NaN for gaps; and the units that they were divided by."""
+        units, gaps = self._units(rows, means), np.isnan(rows)
+        targets = np.where(gaps, np.nan, self.scale.targets(np.where(gaps, 1.0, rows / units)))
+        return Process(self._prior[2], None, self.rung.noise, Entries.of(targets)), units
 
     def predict_rows(self, rows: Array, means: Array) -> Array:
-        targets = conditioned(self.process(rows), means)[0]
-        return np.asarray(self.scale.entries(targets.astype(np.float64)) * self._units)
+        process, units = self.process(rows, means)
+        return np.asarray(self.scale.entries(conditioned(process, means)[0].astype(np.float64)) * units)
 
-    @property
-    def _units(self) -> Array | float:
-        return 1.0 if self.scale.units is None else self.scale.units
+    def _units(self, rows: Array, means: Array) -> Array | float:
+        """Outsized objects were scaled down. A new one is outsized as far as its entries exceed their prior."""
+        if self.scale.units is None:
+            return 1.0
+        expected = np.where(np.isnan(rows), 0.0, np.abs(self.scale.entries(means.astype(np.float64)))).sum(axis=1)
+        found = np.nansum(np.abs(rows) / self.scale.units, axis=1)
+        own = np.divide(found, expected, out=np.ones(len(rows)), where=expected > 0)
+        return np.asarray(np.clip(own, 1.0, 2 * self.scale.units.max())[:, None] * self.scale.units)

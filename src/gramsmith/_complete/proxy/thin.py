@@ -133,4 +133,6 @@ def refit_with_proxy(
     refit = _Refit(observed, proxy, None, noise)
     for objects in [everyone] * rounds or [np.flatnonzero(refit.is_little_known)] * refit.is_little_known.any():
         model = refit.improved(model, objects)
-    return model, refit.prior(model), tested
+    # The prior serves new objects, of which nobody knows how outsized they are, so it must predict that too.
+    units = 1.0 if model.scale.units is None else model.scale.units[:, None]
+    return model, refit.prior(replace(model, factor=model.factor * units)), tested

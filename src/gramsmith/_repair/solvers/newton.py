@@ -104,6 +104,8 @@ def solve(problem: Problem, control: Control) -> Iterator[Iterate]:
 
     def iterate(point: Point) -> Iterate:
         slack, factor = linalg.gram(point.factor(-1)), point.factor(1)
+        if fixed.any():
+            factor *= 1 + _restoring_move(point)[0]
         if vanishing.any():
             slack += A - problem.target
             factor[vanishing] = 0
@@ -142,16 +144,35 @@ def with_matching_trace(point: AnyPoint, identity: Array | float = 1.0) -> AnyPo
     return replace(point, y=point.y + shift * identity, values=point.values + shift)
 
 
+def _restoring_move(point: Point) -> tuple[Array, float]:
+    """The relative change of the positive factor that nearly gives the right diagonal, and the gap once it is right.
+
+    Stretching row i along an eigenvector costs in proportion to its eigenvalue plus S_ii, so that a plain rescaling
+    of rows is dear beside a few large eigenvalues. Each takes a share in inverse proportion.
+    """
+    dtype, b, s = point.vectors.dtype, np.where(point.fixed, point.b, 1.0), point.diagonal(np.maximum(-point.values, 0))
+    values, squares = point.values[point.n_negative :].astype(dtype), point.squares[:, point.n_negative :]
+    stiffness = s + b  # b keeps the stretch small where both the eigenvalue and S_ii are tiny
+    move = 1 / (values[:, None] + stiffness.astype(dtype)).T
+    yields = linalg.matmul(squares * move, values).astype(np.float64)
+    pull = np.clip(-point.gradient / np.maximum(2 * yields, linalg.EPS), -stiffness / 2, stiffness / 2)
+    move *= pull.astype(dtype)[:, None]
+    # What is left, the driver removes by rescaling.
+    x = b + point.gradient + 2 * pull * yields + linalg.matmul(squares * move * move, values)
+    stretch = np.sqrt(b / np.maximum(x, linalg.EPS * b)) - 1
+    rescaling = linalg.inner(stretch**2, linalg.matmul(squares, values**2) + x * s)
+    return move, (np.sqrt(linalg.inner(pull**2, yields * (1 + yields))) + np.sqrt(rescaling)) ** 2
+
+
 def _excess(point: Point, problem: Problem, tol: float) -> float:
-    """The gap to expect once the rows of X are rescaled to the right diagonal, over the gap that is allowed."""
+    """The gap to expect once X has the right diagonal, over the gap that is allowed."""
+    if problem.n <= POLISH_UP_TO and point.residual > tol / 10:
+        return (10 * point.residual / tol) ** 2
     positive, negative = np.maximum(point.values, 0), np.maximum(-point.values, 0)
-    x, s = point.diagonal(positive), point.diagonal(negative)
-    stretch = np.sqrt(point.b[point.fixed] / np.maximum(x[point.fixed], linalg.EPS * point.b[point.fixed])) - 1
-    gap = linalg.inner(stretch**2, (point.diagonal(positive**2) + x * s)[point.fixed]) * 1.25
+    s, gap = point.diagonal(negative), _restoring_move(point)[1]
     # X - A = S + diag(y)
     distance = np.sqrt(max(0.0, linalg.inner(negative, negative) + linalg.inner(point.y, point.y + 2 * s)))
-    excess = gap / allowed_squared_gap(distance, tol * max(problem.target_norm, linalg.norm(positive)))
-    return max(excess, (10 * point.residual / tol) ** 2) if problem.n <= POLISH_UP_TO else excess
+    return gap / allowed_squared_gap(distance, tol * max(problem.target_norm, linalg.norm(positive)))
 
 
 def direction_from(point: Point, *, bend: bool = False) -> Array:
