@@ -14,6 +14,7 @@ from gramsmith._types import Array, Labels, MatrixLike, Sparse
 
 # Relative asymmetry that arithmetic can leave, an ill-conditioned inverse included, by the bytes of a float.
 ROUND_OFF = {2: 2e-3, 4: 1e-5, 8: 1e-10}
+_TILE = 256  # columns of a data frame, which is column-major, that the cache holds while they are transposed
 
 
 def is_instance(value: object, library: str, name: str) -> bool:
@@ -122,7 +123,12 @@ def as_real(value: MatrixLike, name: str, *, unstored: float = np.nan) -> Array:
     if raw.dtype.kind not in "biuf":
         return _from_objects(table, raw, name)
     require_memory(8 * raw.size, f"A copy of {name}", "Use a smaller matrix.")
-    return np.array(raw, dtype=np.float64, order="C")
+    if raw.ndim != 2 or raw.flags.c_contiguous or len(raw) <= _TILE:
+        return np.array(raw, dtype=np.float64, order="C")
+    values = np.empty(raw.shape)
+    for start in range(0, raw.shape[1], _TILE):
+        values[:, start : start + _TILE] = raw[:, start : start + _TILE]
+    return values
 
 
 def as_stored(source: Sparse, name: str) -> Sparse:

@@ -9,7 +9,7 @@ from gramsmith._types import Array
 
 _LARGE = 500  # rows
 _LOW_RANK = 1 / 20  # of the rows
-_PANEL = 256  # rows
+_PANEL = 384  # rows
 _BAND = 32  # rows that are compared at a time
 
 

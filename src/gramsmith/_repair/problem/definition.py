@@ -67,6 +67,10 @@ class Box:
         with np.errstate(over="ignore"):  # a bound beyond the type's range is as good as none
             return Box(self.lower.astype(dtype, copy=False), self.upper.astype(dtype, copy=False))
 
+    def contains(self, X: Array) -> bool:
+        part = X.diagonal() if self.is_diagonal else X
+        return not np.count_nonzero((part < self.lower) | (part > self.upper))
+
     def clip(self, X: Array) -> Array:
         """Move X into the box, in place."""
         part = diagonal_of(X) if self.is_diagonal else X

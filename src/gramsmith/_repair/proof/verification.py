@@ -144,8 +144,7 @@ def violations(
         i, j = first_entry(np.abs(X - X.T))
         reasons.append(f"The matrix is not symmetric: entry {entry_name(i, j, labels)} differs from its mirror.")
         X = X / 2 + X.T / 2
-    part = X.diagonal() if problem.box.is_diagonal else X
-    if np.count_nonzero((part < problem.box.lower) | (part > problem.box.upper)):
+    if not problem.box.contains(X):
         lower, upper = problem.box.dense()
         i, j = first_entry(np.maximum(lower - X, X - upper))
         low, high = float(lower[i, j]), float(upper[i, j])

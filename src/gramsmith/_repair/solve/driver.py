@@ -89,12 +89,14 @@ def solve(
 
 def _nearest_in_box(judge: Judge, solver: str) -> Candidate | None:
     """The answer that needs no solver: the input, moved into the box, if that is already valid."""
-    problem = judge.problem
-    X: Array = problem.box.clip(problem.target.copy())
-    if not X.any() and problem.weights.diagonal().all():
+    problem, X = judge.problem, judge.problem.target
+    if not (problem.box.is_diagonal and problem.box.contains(X)):
+        X = problem.box.clip(X.copy())
+    if not (X.diagonal().any() or X.any()) and problem.weights.diagonal().all():
         X = problem.box.clip(np.eye(problem.n) * (_TINY_DIAGONAL if judge.definite else 0.0))
     elif problem.unknown is not None or judge.lift or not meets_floor(X, problem.floor):
         return None
+    X = X.copy() if X is problem.target else X  # only now, since most inputs are not valid
     certificate, wanted = replace(empty_certificate(problem), face=judge.face), judge.margins(X)
     solution = judge.judged(X, certificate, solver, True, wanted[0][0] if wanted else 0.0)
     if not solution.verdict.optimal:
