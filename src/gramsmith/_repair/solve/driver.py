@@ -19,7 +19,6 @@ from gramsmith._repair.solve.candidates import Candidate, Judge
 from gramsmith._repair.solve.tie_break import break_ties
 from gramsmith._repair.solvers.base import Iterate, Ray
 from gramsmith._repair.solvers.choice import plan
-from gramsmith._types import Array
 
 _TINY_DIAGONAL = 1e-300  # makes the zero matrix definite, at a distance that the verifier calls negligible
 _MOST_DECADES = 140
