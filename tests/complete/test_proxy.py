@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from packaging.version import Version
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.model_selection import KFold, cross_val_score
@@ -146,8 +147,12 @@ def test_cross_validation_slices_the_proxy_as_one_would_by_hand():
     expected = by_hand({"proxy": proxy[np.ix_(a, a)]}, {"proxy": proxy[np.ix_(b, a)]})
     assert score(np.dstack([given, proxy])) == expected
     with sklearn.config_context(enable_metadata_routing=True):
-        assert score(given, proxy=proxy) == expected
-        assert score(given, features=X) == by_hand({"features": X[a]}, {"features": X[b]})
+        if Version(sklearn.__version__) >= Version("1.8"):
+            assert score(given, proxy=proxy) == expected
+            assert score(given, features=X) == by_hand({"features": X[a]}, {"features": X[b]})
+        else:  # which routes nothing to a pipeline's score
+            with pytest.raises(gs.InputError, match="dstack"):
+                score(given, proxy=proxy)
     with pytest.raises(gs.InputError, match="dstack"):
         score(given, kernelcompleter__proxy=proxy)
     pipeline.set_params(kernelcompleter__proxy=proxy)

@@ -48,7 +48,7 @@ class KernelCompleter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StoredE
     Notes
     -----
     Cross-validation slices ``np.dstack([K, proxy])`` as it slices K, and that can stand for X everywhere. With
-    scikit-learn's metadata routing, ``params={"proxy": P}`` or ``params={"features": F}`` works too.
+    the metadata routing of scikit-learn 1.8, ``params={"proxy": P}`` or ``params={"features": F}`` works too.
 
     Attributes
     ----------
