@@ -219,3 +219,10 @@ def test_the_estimator_scores_the_known_values_of_each_row(tmp_path):
     np.testing.assert_allclose(model.mahalanobis(X.dropna()), np.array(distances)[X.notna().all(axis=1)])
     np.testing.assert_allclose(model.get_precision() @ S, np.eye(4), atol=1e-9)
     assert model.precision_ is None and model.estimate_.matrix.equals(gs.estimate_covariance(X).matrix)
+
+
+def test_one_gap_among_many_values_is_not_rounded_away():
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    assert "100%" in str(gs.estimate_covariance(X))
+    X[0, 0] = np.nan
+    assert "over 99.9%" in str(gs.estimate_covariance(X))

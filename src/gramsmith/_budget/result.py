@@ -12,7 +12,7 @@ from gramsmith._budget.evaluate.workers import Executor
 from gramsmith._budget.plan import all_pairs
 from gramsmith._budget.record import Approximated, absent_kernel
 from gramsmith._complete.proxy.inputs import SideData, as_new_side_data, refuse_side_data
-from gramsmith._display import Summary, Table, counted
+from gramsmith._display import Summary, Table, counted, percent
 from gramsmith._errors import InputError
 from gramsmith._inputs import features_with_labels
 from gramsmith._kernels.factored import FactoredKernel
@@ -156,7 +156,7 @@ class Approximation(PredictedKernel):
             ("scale", self.scale),
             *([("landmarks", len(self.landmarks))] if placer.rows is None else []),
             *([("kernel", f"{placer.decay} of the distances d")] if placer.decay else []),
-            ("pairs used", f"{self.n_evaluations:,} ({100 * share:.3g}% of {all_pairs(self.shape[0]):,})"),
+            ("pairs used", f"{self.n_evaluations:,} ({percent(share)} of {all_pairs(self.shape[0]):,})"),
             ("from the cache", self.n_cached),
             ("estimated relative error", _rounded(self.relative_error)),
             ("held-out RMSE", _rounded(self.heldout_rmse)),

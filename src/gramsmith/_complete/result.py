@@ -10,7 +10,7 @@ from gramsmith._complete.distances import Decay
 from gramsmith._complete.estimate import Estimate
 from gramsmith._complete.extension import Extender, Extension
 from gramsmith._complete.proxy.inputs import SideData, as_new_side_data, refuse_side_data
-from gramsmith._display import Summary
+from gramsmith._display import Summary, percent
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import as_real, axes_of, features_with_labels, label_of, list_names, with_labels
 from gramsmith._inputs.matrices import as_rows
@@ -170,7 +170,7 @@ class Completion(PredictedKernel):
         n, details, notes = self.shape[0], self._details, []
         share = details.n_pairs / max(1, n * (n - 1) // 2)
         facts = [
-            ("observed", f"{details.n_pairs:,} pairs ({100 * share:.3g}%)"),
+            ("observed", f"{details.n_pairs:,} pairs ({percent(share)})"),
             ("kernel", details.decay and f"{details.decay} of the distances d"),
             ("method", self.method),
             ("rank", self.rank),

@@ -9,6 +9,7 @@ from gramsmith._diagnose.dependence import Relation
 from gramsmith._diagnose.entries import Asymmetry, Diagonal, Gaps, ImpossibleEntries
 from gramsmith._diagnose.meaning import Meaning
 from gramsmith._diagnose.spectrum import ILL_CONDITIONED, Definiteness, Precision
+from gramsmith._display import percent
 from gramsmith._display.text import counted, shortened
 from gramsmith._errors import in_words
 from gramsmith._inputs.labels import NAMES_SHOWN, label_of
@@ -17,7 +18,7 @@ from gramsmith._types import Array, Labels
 
 # No row stands out if each carries under this share of the negative part, and under this many even shares.
 _SMALL_SHARE, _EVEN_SHARES = 0.05, 3
-_MOSTLY_UNKNOWN = 95  # percent: the sparsity that lists of hits have
+_MOSTLY_UNKNOWN = 0.95  # the sparsity that lists of hits have
 _GROUPS_SHOWN = 3
 _TERMS_SHOWN = 8
 _FAULTS = {"absent": "The diagonal is empty", "zero": "The diagonal is zero", "foreign": "The diagonal does not fit"}
@@ -153,10 +154,9 @@ class Describer:
 
     def gaps(self, gaps: Gaps) -> Iterator[Finding]:
         if gaps.n_pairs:
-            share = 100 * gaps.n_pairs / gaps.n_all_pairs
-            percent = f"{share:.3g}%" if share < 99.95 or share == 100 else "over 99.9%"
+            share = gaps.n_pairs / gaps.n_all_pairs
             verb = "is" if gaps.n_pairs == 1 else "are"
-            count = f"{gaps.n_pairs:,} of {counted(gaps.n_all_pairs, 'pair')} ({percent}) {verb} unknown."
+            count = f"{gaps.n_pairs:,} of {counted(gaps.n_all_pairs, 'pair')} ({percent(share)}) {verb} unknown."
             yield Finding("unknown_entries", "error", f"{count} {self._pattern(gaps)}".strip())
             if gaps.pattern == "scattered" and share > _MOSTLY_UNKNOWN:
                 message = (

@@ -8,3 +8,4 @@ from .plots import plot_matrix as plot_matrix
 from .summary import Summary as Summary
 from .summary import Table as Table
 from .text import counted as counted
+from .text import percent as percent

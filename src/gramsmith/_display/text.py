@@ -49,6 +49,11 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def percent(share: float) -> str:
+    """A share to three digits. Only the whole reads as 100%."""
+    return "over 99.9%" if 0.9995 <= share < 1 else f"{100 * share:.3g}%"
+
+
 def display_width(text: str) -> int:
     """The terminal columns that `text` takes."""
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

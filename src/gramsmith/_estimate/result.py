@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramsmith._display import Account, Displayed, Summary, Table, counted, plot_matrix
+from gramsmith._display import Account, Displayed, Summary, Table, counted, percent, plot_matrix
 from gramsmith._inputs import label_of, with_labels
 from gramsmith._schema import Stored, stored
 from gramsmith._types import Array, DataFrame, Figure, Labels, Series
@@ -87,7 +87,7 @@ class CovarianceEstimate(Displayed, Stored):
         details = self._details
         counts = details.overlap.diagonal()
         facts: list[tuple[str, object]] = [
-            ("known values", f"{counts.mean() / self.n_rows:.1%}"),
+            ("known values", percent(counts.mean() / self.n_rows)),
             ("least overlap", counted(int(details.overlap.min()), "row")),
             ("condition of the correlations", float(f"{self.condition:.3g}")),
         ]

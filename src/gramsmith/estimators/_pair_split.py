@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
+from gramsmith._display import percent
 from gramsmith._errors import InputError, warn
 from gramsmith._inputs import check_choice, check_flag, check_integer
 from gramsmith._learn.pairs.objects import Pairs, split_columns
@@ -83,7 +84,7 @@ def _warn_of_mirrors(codes: Array, names: Array, y: object, folds: list[tuple[Ar
     if crossing and _are_from_one_set(rows, columns, mirror, names, y):
         share = crossing / sum(np.count_nonzero(test) for _, test in folds)
         warn(
-            f"{100 * share:.3g}% of the test pairs (a, b) have their mirror (b, a) among the training pairs, which "
+            f"{percent(share)} of the test pairs (a, b) have their mirror (b, a) among the training pairs, which "
             'flatters the score. For pairs from one set, give the model symmetry="symmetric" or "antisymmetric", and '
             "split with PairSplit(..., symmetric=True)."
         )
